@@ -1,0 +1,51 @@
+"""The other ways to score: formulas written by hand under `jax.jit`, and ONNX Runtime."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnxruntime
+from skl2onnx import to_onnx
+
+jax.config.update("jax_enable_x64", True)
+
+FINISH = {
+    "predict_proba": lambda scores: jax.nn.softmax(scores, axis=1),
+    "predict": lambda scores: jnp.argmax(scores, axis=1),
+}
+
+
+def on_device(formula, X, *parameters):
+    """The rows are already JAX's, and the result stays there: no transfer is timed."""
+    arrays = [jnp.asarray(values, X.dtype) for values in (X, *parameters)]
+    compiled = jax.jit(formula)
+    return lambda: compiled(*arrays).block_until_ready()
+
+
+def jax_linear(model, X, method):
+    coef, intercept = model.coef_, model.intercept_
+    if len(coef) == 1:
+        coef, intercept = np.vstack([0 * coef, coef]), np.r_[0, intercept]
+    return on_device(lambda X, A, b: FINISH[method](X @ A + b), X, coef.T, intercept)
+
+
+def jax_quadratic(model, X, method):
+    pairs = zip(model.rotations_, model.scalings_, strict=True)
+    whiteners = np.stack([rotation / np.sqrt(scaling) for rotation, scaling in pairs])
+    bias = np.log(model.priors_) - np.log(model.scalings_).sum(axis=1) / 2
+
+    def formula(X, means, whiteners, bias):
+        z = jnp.einsum("np,kpq->nkq", X, whiteners) - jnp.einsum("kp,kpq->kq", means, whiteners)
+        return FINISH[method](bias - (z * z).sum(axis=2) / 2)
+
+    return on_device(formula, X, model.means_, whiteners, bias)
+
+
+def onnx_linear(model, X, method):
+    graph = to_onnx(model, X[:1], options={"zipmap": False})
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = os.cpu_count()
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
+    wanted = ["label" if method == "predict" else "probabilities"]
+    return lambda: session.run(wanted, {"X": X})[0]

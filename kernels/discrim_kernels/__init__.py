@@ -1,0 +1,1 @@
+"""Compiled loops behind discrim: arrays in, arrays out. Not a public interface."""

@@ -1,0 +1,254 @@
+"""Rows to scores, posteriors or labels, in one read of X.
+
+A strip of rows, a few registers long, is transposed into a columns x rows buffer and centred.
+From there every lane is a row: the product, the distances, the softmax and the choice of a class
+are all plain vector arithmetic, with no padding wasted however few the columns or the classes.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from .jit import aligned_zeros, helper, inlined, kernel, reads, round_up, writes
+from .simd import (
+    REGISTER_BYTES,
+    WIDEST,
+    Lanes,
+    Pointer,
+    address,
+    at,
+    element_bytes,
+    lanes,
+    load,
+    low_bits_as_exponent,
+    store,
+    where_greater,
+    zeros,
+)
+from .tiles import TILE, line_length, multiply, pack
+
+OUTPUTS = ("SCORES", "POSTERIOR", "LOG_POSTERIOR", "LABEL", "LOG_ODDS")
+SCORES, POSTERIOR, LOG_POSTERIOR, LABEL, LOG_ODDS = range(len(OUTPUTS))
+
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
+_LOG2_E = 1 / math.log(2)
+_LN2_HEAD = 355 / 512  # few bits, so that its product with a whole exponent is exact
+_LN2_TAIL = -2.1219444005469058e-4  # ln 2 less the head
+
+
+@inlined
+def _exp(x: Lanes, single: bool) -> Lanes:
+    """exp(x) for x <= 0, within 2 ulp. Results that would be subnormal are 0."""
+    # Adding `magic` rounds x / ln 2 to a whole n, and leaves n's biased exponent in the low bits.
+    magic = 1.5 * 2.0**23 + 127 if single else 1.5 * 2.0**52 + 1023
+    rounded = x * _LOG2_E + magic
+    n = rounded - magic
+    r = x - n * _LN2_HEAD - n * _LN2_TAIL
+    degree = 7 if single else 13
+    series = r * _TAYLOR[degree] + _TAYLOR[degree - 1]
+    for power in range(degree - 2, -1, -1):
+        series = series * r + _TAYLOR[power]
+    lowest = -87.0 if single else -708.0
+    return where_greater(x, lowest, series * low_bits_as_exponent(rounded), 0.0)
+
+
+@helper
+def _project(
+    panels: Pointer,
+    p: int,
+    r: int,
+    triangular: bool,
+    strip: Pointer,
+    z: Pointer,
+    ahead: Pointer,
+    step: int,
+) -> None:
+    """`z = matrix.T @ strip`, for a matrix stored as panels of four columns."""
+    zero = zeros(strip, WIDEST)
+    height = lanes(zero)
+    for j in range(0, r, TILE):
+        depth = min(j + TILE, p) if triangular else p
+        pace = step if j + TILE >= r else 0
+        c0, c1, c2, c3 = multiply(at(panels, j * p), TILE, strip, height, depth, zero, ahead, pace)
+        store(z, j * height, c0)
+        store(z, (j + 1) * height, c1)
+        store(z, (j + 2) * height, c2)
+        store(z, (j + 3) * height, c3)
+
+
+@inlined
+def _squared_distance(z: Pointer, point: Pointer, r: int, zero: Lanes) -> Lanes:
+    total = zero
+    for j in range(r):
+        gap = load(z, j * lanes(zero), zero) - point[j]
+        total += gap * gap
+    return total
+
+
+@helper
+def _normalize(scores: Pointer, k: int, logs: bool, spare: Pointer) -> None:
+    """Softmax over the classes, or its logarithm, in place."""
+    zero = zeros(scores, WIDEST)
+    height = lanes(zero)
+    top = load(scores, 0, zero)
+    for c in range(1, k):
+        score = load(scores, c * height, zero)
+        top = where_greater(score, top, score, top)
+    total = zero
+    for c in range(k):
+        shifted = load(scores, c * height, zero) - top
+        odds = _exp(shifted, element_bytes(scores) == 4)
+        total += odds
+        store(scores, c * height, shifted if logs else odds)
+    if logs:
+        store(spare, 0, total)
+        for i in range(height):
+            spare[i] = math.log(spare[i])
+        for c in range(k):
+            store(scores, c * height, load(scores, c * height, zero) - load(spare, 0, zero))
+    else:
+        inverse = 1.0 / total
+        for c in range(k):
+            store(scores, c * height, load(scores, c * height, zero) * inverse)
+
+
+@inlined
+def _choose(scores: Pointer, k: int, costs: Pointer, by_cost: bool, zero: Lanes) -> Lanes:
+    """The first class with the top score, or with the least expected cost."""
+    height = lanes(zero)
+    best, choice = zero - math.inf, zero
+    for c in range(k):
+        merit = load(scores, c * height, zero)
+        if by_cost:
+            merit = zero
+            for true in range(k):
+                merit = merit - load(scores, true * height, zero) * costs[true * k + c]
+        choice = where_greater(merit, best, c, choice)
+        best = where_greater(merit, best, merit, best)
+    return choice
+
+
+@kernel(
+    lambda real: (
+        *(reads(real, 2, "A"), reads(real, 1), reads(real, 4), types.boolean, reads(real, 2)),
+        *(types.float64, reads(real, 1), reads(real, 2), types.intp),
+        *(writes(real, 2), writes(real, 2), writes(real, 2)),
+        *(writes(real, 2), writes(types.intp, 1)),
+    )
+)
+def _score(
+    X: Any,
+    anchor: Any,
+    panels: Any,
+    triangular: bool,
+    points: Any,
+    scale: float,
+    bias: Any,
+    costs: Any,
+    output: int,
+    strip_buffer: Any,
+    z_buffer: Any,
+    score_buffer: Any,
+    values: Any,
+    labels: Any,
+) -> int:
+    n, p = X.shape
+    k, r = len(bias), points.shape[1]
+    source, strip = address(X), address(strip_buffer)
+    z, scores = address(z_buffer), address(score_buffer)
+    down, across = X.strides[0] // element_bytes(source), X.strides[1] // element_bytes(source)
+    zero = zeros(source, WIDEST)
+    height, bad = lanes(zero), 0
+    linear, by_cost = len(points) == 0, len(costs) > 0 and output == LABEL
+    lead = height * (1 + 8192 // (height * p * element_bytes(source)))  # rows to prefetch ahead
+    step = height if down == p else 0
+    for start in range(0, n, height):
+        count, rows = min(height, n - start), at(source, start * down)
+        pack(rows, p, count, across, down, strip, height)
+        for j in range(p):
+            store(strip, j * height, load(strip, j * height, zero) - anchor[j])
+
+        ahead = at(rows, lead * down)
+        poison = zero  # stays 0 while every score is finite
+        for c in range(k):
+            if c < len(panels):
+                matrix = at(address(panels), c * panels.shape[1] * p * TILE)
+                _project(matrix, p, r, triangular, strip, z, ahead, step if c == 0 else 0)
+            if linear:
+                score = load(z, c * height, zero) if c < r else zero
+            else:
+                score = _squared_distance(z, at(address(points), c * r), r, zero) * scale
+            poison += score * 0.0
+            store(scores, c * height, score + bias[c])
+
+        if output in (POSTERIOR, LOG_POSTERIOR) or by_cost:
+            _normalize(scores, k, output == LOG_POSTERIOR, z)
+        if output == LABEL:
+            choice = _choose(scores, k, address(costs), by_cost, zero)
+            store(z, 0, where_greater(1.0, poison, choice, -1.0))
+            for i in range(count):
+                labels[start + i] = np.intp(z[i])
+        else:
+            if output == LOG_ODDS:
+                store(scores, 0, load(scores, height, zero) - load(scores, 0, zero))
+            wide = values.shape[1]
+            target = at(address(values), start * wide)
+            for c in range(wide):
+                store(scores, c * height, load(scores, c * height, zero) + poison)
+                for i in range(count):
+                    target[i * wide + c] = scores[c * height + i]
+        store(z, 0, poison)
+        for i in range(count):
+            bad += z[i] != 0
+    return bad
+
+
+class Scorer:
+    """Scores of the form `z + bias`, or `scale * |z - point|^2 + bias` where there are points.
+
+    Here `z = (x - anchor) @ matrix`, with one matrix for all classes or one for each.
+    Any number of threads may call it at once.
+    """
+
+    def __init__(
+        self,
+        anchor: NDArray[Any],
+        matrices: NDArray[Any],
+        bias: NDArray[Any],
+        points: NDArray[Any] | None,
+        scale: float,
+        triangular: bool,
+        costs: NDArray[Any] | None,
+        output: str,
+    ) -> None:
+        dtype = self._dtype = anchor.dtype
+        if points is None and output != "SCORES" and len(bias) % TILE == 1:
+            matrices = matrices[..., :-1] - matrices[..., -1:]  # only differences matter
+        count, p, r = matrices.shape
+        padded = np.zeros((count, p, round_up(r, TILE)), dtype)
+        padded[:, :, :r] = matrices
+        self._kernel = _score(dtype)
+        self._labels = output == "LABEL"
+        self._model = (
+            np.ascontiguousarray(anchor),
+            np.ascontiguousarray(padded.reshape(count, p, -1, TILE).transpose(0, 2, 1, 3)),
+            triangular,
+            np.empty((0, r), dtype) if points is None else np.ascontiguousarray(points),
+            scale,
+            np.ascontiguousarray(bias),
+            np.empty((0, 0), dtype) if costs is None else np.ascontiguousarray(costs),
+            OUTPUTS.index(output),
+        )
+        self._buffer_rows = [round_up(rows, 16) for rows in (p, r, len(bias))]
+
+    def __call__(self, X: NDArray[Any], out: NDArray[Any]) -> int:
+        """Fill `out`, and count the rows whose scores are not finite. They get NaN, or label -1."""
+        dtype = self._dtype
+        p, r, k = self._buffer_rows
+        work = aligned_zeros((p + r + k, WIDEST * REGISTER_BYTES // dtype.itemsize), dtype)
+        values = np.empty((0, 0), dtype) if self._labels else out.reshape(len(X), -1)
+        labels = out if self._labels else np.empty(0, np.intp)
+        return int(self._kernel(X, *self._model, work[:p], work[p:-k], work[-k:], values, labels))

@@ -1,0 +1,62 @@
+"""Discriminant analysis: the statistics of SPSS and SAS, the interface of scikit-learn.
+
+Names load on first use, so importing the package costs almost nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .core.boundary import Boundary as Boundary
+    from .core.canonical import Canonical as Canonical
+    from .core.canonical import canonical as canonical
+    from .core.estimation import linear_rule as linear_rule
+    from .core.estimation import quadratic_rule as quadratic_rule
+    from .core.options import options as options
+    from .core.reduction import scatter as scatter
+    from .core.rules import LinearRule as LinearRule
+    from .core.rules import QuadraticRule as QuadraticRule
+    from .core.scatter import Scatter as Scatter
+    from .core.status import DiscrimError as DiscrimError
+    from .core.status import DiscrimWarning as DiscrimWarning
+    from .core.status import Status as Status
+    from .data.samples import load_bordeaux as load_bordeaux
+    from .estimators.lda import LDA as LDA
+    from .estimators.qda import QDA as QDA
+    from .inference.error_rates import normal_error_rates as normal_error_rates
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Boundary": "core.boundary",
+    "Canonical": "core.canonical",
+    "canonical": "core.canonical",
+    "linear_rule": "core.estimation",
+    "quadratic_rule": "core.estimation",
+    "options": "core.options",
+    "scatter": "core.reduction",
+    "LinearRule": "core.rules",
+    "QuadraticRule": "core.rules",
+    "Scatter": "core.scatter",
+    "DiscrimError": "core.status",
+    "DiscrimWarning": "core.status",
+    "Status": "core.status",
+    "load_bordeaux": "data.samples",
+    "LDA": "estimators.lda",
+    "QDA": "estimators.qda",
+    "normal_error_rates": "inference.error_rates",
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'discrim' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -1,0 +1,1 @@
+"""Scatters, rules and canonical functions, written against the Array API."""

@@ -1,0 +1,192 @@
+"""The one module that knows array libraries by name.
+
+It fills the gaps in the Array API, and never imports a library that the caller has not.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast, dataclass_transform
+
+import array_api_compat as compat
+import numpy as np
+from numpy.typing import NDArray
+
+Array = Any  # the Array API has no static type that its libraries share
+Namespace = Any
+T = TypeVar("T")
+P = ParamSpec("P")
+
+_unregistered: list[type] = []
+_registering = threading.Lock()
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def record(cls: type[T]) -> type[T]:
+    """An immutable bundle of arrays, which is a pytree under JAX. `bool` fields are static."""
+    made = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    _unregistered.append(made)
+    register_pytrees()
+    return made
+
+
+def register_pytrees() -> None:
+    """Tell JAX of our records, once JAX is loaded."""
+    if _unregistered and "jax" in sys.modules:
+        from jax.tree_util import register_dataclass
+
+        with _registering:
+            while _unregistered:
+                fields = dataclasses.fields(_unregistered[-1])
+                static = [field.name for field in fields if field.type is bool]
+                leaves = [field.name for field in fields if field.name not in static]
+                register_dataclass(_unregistered[-1], leaves, static)
+                _unregistered.pop()
+
+
+def numerical(function: Callable[P, T]) -> Callable[P, T]:
+    """Run with full-precision products, and without NumPy's warnings: we check for NaN ourselves.
+
+    On recent GPUs JAX would otherwise round float32 operands to 10 bits.
+    """
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        register_pytrees()
+        jax = sys.modules.get("jax")
+        precise = jax.default_matmul_precision("highest") if jax else contextlib.nullcontext()
+        with precise, np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+
+    return run
+
+
+def is_foreign(x: object) -> bool:
+    """Whether `x` is an array of a library other than NumPy."""
+    return not isinstance(x, np.ndarray | np.generic) and bool(compat.is_array_api_obj(x))
+
+
+def namespace(x: object) -> Namespace:
+    return compat.array_namespace(x) if is_foreign(x) else np
+
+
+def is_traced(x: object) -> bool:
+    """Whether `x` stands for a value that is not known yet, as under `jit`."""
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(x, jax.core.Tracer)
+
+
+def device(x: Array) -> Any:
+    """Where to make small arrays that will meet `x`. JAX places those by itself."""
+    return compat.device(x) if is_foreign(x) and not compat.is_jax_array(x) else None
+
+
+def dtype_for(x: Array, kind: str) -> Any:
+    """The widest "real floating" or "signed integer" type on the device of `x`."""
+    if not is_foreign(x):
+        return np.float64 if kind == "real floating" else np.intp
+    xp = namespace(x)
+    available = xp.__array_namespace_info__().dtypes(device=device(x), kind=kind)
+    return available[max(available, key=lambda name: int(name.lstrip("aflnoit")))]
+
+
+def widest_float(x: Array) -> Any:
+    return dtype_for(x, "real floating")
+
+
+def to_numpy(x: Array) -> NDArray[Any]:
+    if compat.is_torch_array(x):
+        x = x.detach().cpu()
+    elif compat.is_cupy_array(x):
+        x = x.get()
+    elif is_foreign(x) and not compat.is_jax_array(x):
+        x = np.from_dlpack(x, device="cpu")
+    return np.asarray(x)
+
+
+def convert(values: Any, like: Array, dtype: Any = None) -> Array:
+    """`values` in the library and on the device of `like`, and by default in its dtype."""
+    xp, dtype = namespace(like), like.dtype if dtype is None else dtype
+    if not is_foreign(values):
+        if xp is not np and isinstance(values, np.ndarray):
+            values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])  # for torch
+        return xp.asarray(values, dtype=dtype, device=device(like))
+    if namespace(values) is not xp:
+        return convert(to_numpy(values), like, dtype)
+    if device(values) != device(like):
+        if dtype_for(values, "real floating") != dtype_for(like, "real floating"):
+            return convert(to_numpy(values), like, dtype)
+        values = compat.to_device(values, device(like))
+    return xp.astype(values, dtype, copy=False)
+
+
+def indices(count: int, like: Array) -> Array:
+    return namespace(like).arange(count, device=device(like))
+
+
+def identity(size: int, like: Array) -> Array:
+    return namespace(like).eye(size, dtype=like.dtype, device=device(like))
+
+
+def detach(x: Array) -> Array:
+    """The same values, as a constant to differentiation."""
+    if is_traced(x):
+        return sys.modules["jax"].lax.stop_gradient(x)
+    return x.detach() if compat.is_torch_array(x) else x
+
+
+def settled(flag: Array) -> Array:
+    """A Python bool where the value is known, so that later use never waits for a device."""
+    return flag if is_traced(flag) else bool(flag)
+
+
+def branch(flag: Array, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
+    """An `if` that also works under `jit`."""
+    if is_traced(flag):
+        return cast(T, sys.modules["jax"].lax.cond(flag, then, otherwise))
+    return then() if flag else otherwise()
+
+
+def inverse_cholesky(matrices: Array) -> Array:
+    """L⁻¹ for each L L' in a stack of positive definite matrices."""
+    xp = namespace(matrices)
+    lower = xp.linalg.cholesky(matrices)
+    if xp is np:
+        return _invert_lower(lower)
+    if compat.is_jax_array(lower):
+        from jax.scipy.linalg import solve_triangular
+
+        unit = xp.broadcast_to(identity(lower.shape[-1], lower), lower.shape)
+        return solve_triangular(lower, unit, lower=True)
+    return xp.tril(xp.linalg.inv(lower))
+
+
+def _invert_lower(lower: NDArray[Any]) -> NDArray[Any]:
+    """By halves. NumPy has no triangular inverse, and SciPy's wakes a second pool of threads."""
+    half = lower.shape[-1] // 2
+    if half <= 16:
+        return np.linalg.inv(lower.mT).mT  # an upper triangle needs no pivots, so zeros stay exact
+    inverse = np.zeros_like(lower)
+    top = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
+    bottom = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
+    inverse[..., half:, :half] = -bottom @ (lower[..., half:, :half] @ top)
+    return inverse
+
+
+def chi2_tail(statistic: Array, df: Array) -> Array:
+    """P(χ² on df degrees of freedom > statistic)."""
+    half, shape = statistic / 2, convert(df, statistic) / 2
+    if compat.is_jax_array(half):
+        from jax.scipy.special import gammaincc
+    elif compat.is_torch_array(half):
+        from torch.special import gammaincc
+    elif compat.is_cupy_array(half):
+        from cupyx.scipy.special import gammaincc
+    else:
+        from scipy.special import gammaincc
+
+        return convert(gammaincc(to_numpy(shape), to_numpy(half)), statistic)
+    return gammaincc(shape, half)

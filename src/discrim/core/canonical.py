@@ -1,0 +1,171 @@
+"""Fisher's canonical functions: the solutions of B a = λ W a."""
+
+from typing import Any
+
+from .backend import Array, detach, is_traced, namespace, numerical, record
+from .covariance import Divisor, Target, sample_size
+from .model import NormalModel, normal_model
+from .scatter import Scatter, divide
+from .scoring import Form, Output, evaluate
+from .status import NO_NAMES, Checks, Names, warn
+
+
+@record
+class Canonical:
+    """The min(columns, classes - 1) canonical functions, in falling order of eigenvalue.
+
+    Scores have grand mean 0 and pooled variance 1. Each function's standardized coefficients sum
+    to a positive number. If the class means span fewer dimensions, the last functions are zero.
+
+    Attributes
+    ----------
+    eigenvalues : (functions,)
+        Between-class over within-class sum of squares of the scores.
+    coefficients : (columns, functions)
+        A, with A'SA = I.
+    standardized : (columns, functions)
+        The coefficients times the columns' pooled standard deviations.
+    centroids : (classes, functions)
+        The mean scores of each class.
+    origin, centre : (columns,)
+        Their sum is the grand mean.
+    status
+        A `Status` code; under `jit` it says why the results are NaN.
+    """
+
+    eigenvalues: Array
+    coefficients: Array
+    standardized: Array
+    centroids: Array
+    origin: Array
+    centre: Array
+    status: Array
+
+    @property
+    def rank(self) -> Array:
+        """How many dimensions the class means span."""
+        return namespace(self.eigenvalues).count_nonzero(self.eigenvalues > 0, axis=-1)
+
+    @property
+    def shares(self) -> Array:
+        """Each function's part of the between-class variance."""
+        total = namespace(self.eigenvalues).sum(self.eigenvalues, axis=-1, keepdims=True)
+        return divide(self.eigenvalues, total)
+
+    @property
+    def correlations(self) -> Array:
+        """The canonical correlations, √(λ / (1 + λ))."""
+        return _root(self.eigenvalues / (1 + self.eigenvalues))
+
+    @property
+    def constants(self) -> Array:
+        """What to add to `x @ coefficients` to get the scores."""
+        mean = (self.origin + self.centre)[..., None]
+        return -namespace(mean).sum(mean * self.coefficients, axis=-2)
+
+    @numerical
+    def transform(self, X: Any, n_components: int | None = None) -> Array:
+        """The rows' scores on the first `n_components` functions, or on all."""
+        axes = self.coefficients[:, :n_components]
+        return evaluate(Form(self.origin, axes[None, ...], -(self.centre @ axes)), X, Output.SCORES)
+
+
+@numerical
+def canonical(
+    s: Scatter,
+    shrinkage: Any = None,
+    *,
+    shrinkage_target: Target = "diagonal",
+    divisor: Divisor = "df",
+    names: Names = NO_NAMES,
+) -> Canonical:
+    """Fisher's canonical functions. Classes count by their size; priors play no part.
+
+    The other parameters are those of `linear_rule`.
+    """
+    checks = Checks(s.status)
+    model = normal_model(s, 1, shrinkage, shrinkage_target, divisor, names, checks, separate=False)
+    return canonical_functions(s, model, divisor, checks.status)
+
+
+@numerical
+def canonical_functions(
+    s: Scatter, model: NormalModel, divisor: Divisor, status: Array
+) -> Canonical:
+    """Once S is whitened away, the functions are the principal axes of the class means."""
+    xp = namespace(s.weights)
+    whitener, shares = model.whiteners[0, ...], s.shares
+    centre = shares @ model.centres
+    deviations = xp.where(s.present[:, None], model.centres - centre, 0.0)
+    _, spreads, directions = xp.linalg.svd(
+        _contrasts(deviations @ whitener, _root(shares)), full_matrices=False
+    )
+    sds = _root(xp.linalg.diagonal(model.covariances[0, ...]))
+    real = ~(spreads <= _rounding_of_means(s, whitener, sds, deviations))  # NaN must show
+    coefficients = xp.where(real, whitener @ directions.mT, 0.0)
+    coefficients = coefficients * _signs(coefficients * sds[:, None])
+
+    n = sample_size(xp.sum(s.weights), xp.sum(s.rows))
+    classes = xp.sum(xp.astype(s.present, n.dtype))
+    per_df = divide(n, n - classes) if divisor == "df" else 1.0
+    result = Canonical(
+        eigenvalues=xp.where(real, spreads**2 * per_df, 0.0),
+        coefficients=coefficients,
+        standardized=coefficients * sds[:, None],
+        centroids=deviations @ coefficients,
+        origin=model.origin,
+        centre=centre,
+        status=status,
+    )
+    if not is_traced(real):
+        _comment_on_rank(int(result.rank), min(int(xp.count_nonzero(model.kept)), int(classes) - 1))
+    return result
+
+
+def _root(x: Array) -> Array:
+    """√x, with a gradient of 0 at 0."""
+    xp = namespace(x)
+    return xp.where(x == 0, 0.0, xp.sqrt(xp.where(x == 0, 1.0, x)))
+
+
+def _contrasts(points: Array, roots: Array) -> Array:
+    """k - 1 rows with the same cross-products as the k centred points, weighted by roots².
+
+    The weighted points are orthogonal to `roots`; a reflection turns that into a first row of 0.
+    """
+    weighted = points * roots[:, None]
+    return weighted[1:, :] - roots[1:, None] * weighted[:1, :] / (1 + roots[0])
+
+
+def _rounding_of_means(s: Scatter, whitener: Array, sds: Array, deviations: Array) -> Array:
+    """How far apart rounding alone can put the class means, in standard deviations.
+
+    It is never judged against the first function: one far class would hide the others.
+    """
+    xp = namespace(whitener)
+    eps = float(xp.finfo(whitener.dtype).eps)
+    size, spread = xp.max(xp.abs(s.means), axis=0), xp.max(xp.abs(deviations), axis=0)
+    errors = s.resolution * (size / 2 + 4 * sds) + 16 * eps * (sds + spread)
+    return xp.linalg.vector_norm(detach(errors[:, None] * whitener))
+
+
+def _signs(standardized: Array) -> Array:
+    """±1 to make each column's sum positive; if that vanishes, its first sizeable entry."""
+    xp = namespace(standardized)
+    standardized = detach(standardized)
+    total, sizes = xp.sum(standardized, axis=0), xp.abs(standardized)
+    largest = xp.max(sizes, axis=0)
+    place = xp.argmax(xp.astype(sizes > largest / 2, xp.int8), axis=0, keepdims=True)
+    leading = xp.take_along_axis(standardized, place, axis=0)[0, :]
+    clear = xp.abs(total) > largest * float(xp.finfo(total.dtype).eps) ** 0.5
+    return xp.sign(xp.where(clear, total, leading))
+
+
+def _comment_on_rank(rank: int, possible: int) -> None:
+    if rank == 0:
+        warn("The class means are equal (rank 0): every canonical function is zero.")
+    elif rank < possible:
+        warn(
+            f"The class means span only {rank} of {possible} dimensions (rank {rank}): "
+            "the later canonical functions are zero."
+        )

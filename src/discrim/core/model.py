@@ -1,0 +1,219 @@
+"""The normal model that a `Scatter` supports: means, covariances and their factors.
+
+This is where the rank policy is applied, and where each way of having no answer is put in words.
+"""
+
+from typing import Any
+
+from .backend import Array, convert, is_traced, namespace, record, to_numpy
+from .covariance import (
+    Divisor,
+    Estimate,
+    Target,
+    class_covariances,
+    fraction,
+    pool,
+    pooled_covariance,
+    shrink,
+    target_variances,
+)
+from .rank import (
+    dependent_columns,
+    inflation,
+    restrict,
+    rounding_variance,
+    screen_columns,
+    whiten,
+)
+from .scatter import Scatter
+from .status import Checks, Names, Status, check_choice, first, warn
+
+_REMEDY = 'Use shrinkage="auto" to fit all the same.'
+
+
+@record
+class NormalModel:
+    """Class means with one covariance matrix (g = 1) or one for each class (g = classes).
+
+    Attributes
+    ----------
+    origin : (columns,)
+        Subtracted from rows before any product.
+    centres : (classes, columns)
+        The class means less the origin.
+    present : (classes,)
+        Which classes had any rows.
+    covariances : (g, columns, columns)
+        After pooling and shrinkage.
+    whiteners : (g, columns, columns)
+        Upper triangles A with A'SA = I; 0 in the rows and columns that were dropped.
+    log_determinants, shrinkage : (g,)
+    kept : (columns,)
+        Which columns are in use.
+    """
+
+    origin: Array
+    centres: Array
+    present: Array
+    covariances: Array
+    whiteners: Array
+    log_determinants: Array
+    shrinkage: Array
+    kept: Array
+
+
+def normal_model(
+    s: Scatter,
+    pooling: Any,
+    shrinkage: Any,
+    target: Target,
+    divisor: Divisor,
+    names: Names,
+    checks: Checks,
+    *,
+    separate: bool,
+) -> NormalModel:
+    """Estimate and factor the covariances: one for each class if `separate`, else one."""
+    xp = namespace(s.weights)
+    check_choice("shrinkage_target", target, ("diagonal", "identity"))
+    pooled = pooled_covariance(s, divisor)
+    variances = None if shrinkage is None else target_variances(s, pooled)
+
+    def regularize(estimate: Estimate) -> tuple[Array, Array]:
+        if variances is None:
+            return estimate.matrices, xp.zeros_like(estimate.df)
+        return shrink(estimate, variances, shrinkage, target, checks)
+
+    covariances, intensity = regularize(pooled)
+    pooling = fraction("pooling", pooling, covariances, checks) if separate else None
+    _require_classes(s, names, checks)
+    _require_range(s, pooled.matrices[0, ...], names, checks)
+    kept = _usable_columns(s, covariances[0, ...], names, checks)
+    sds = xp.sqrt(xp.linalg.diagonal(covariances))[0, :]
+    if separate:
+        own, intensity = regularize(pool(class_covariances(s, divisor), pooled, pooling))
+        covariances = xp.where(s.present[:, None, None], own, covariances)
+        _require_regular_classes(s, covariances, kept, names, checks)
+    whiteners, log_determinants = whiten(covariances, kept)
+    if not is_traced(whiteners):
+        _comment_on_columns(s, covariances, whiteners, kept, names)
+    origin = _float32_if_close(s.origin(), sds)
+    return NormalModel(
+        origin, s.means_from(origin), s.present, covariances, checks.spoil(whiteners),
+        log_determinants, intensity, kept,
+    )  # fmt: skip
+
+
+def _float32_if_close(origin: Array, sds: Array) -> Array:
+    """An origin that float32 holds exactly lets the same rule centre float32 rows without error."""
+    xp = namespace(origin)
+    rounded = convert(xp.astype(origin, xp.float32), origin)
+    return xp.where(xp.abs(rounded - origin) <= sds, rounded, origin)
+
+
+def _require_classes(s: Scatter, names: Names, checks: Checks) -> None:
+    count = namespace(s.weights).count_nonzero(s.present)
+
+    def explain() -> str:
+        if not count:
+            return "There are no rows to fit: 0 samples, or all sample weights are zero."
+        only = names.of_class(first(s.present))
+        return f"Two or more classes are needed, but the data hold only one class: {only}."
+
+    checks.require(count >= 2, Status.TOO_FEW_CLASSES, explain)
+
+
+def _require_range(s: Scatter, covariance: Array, names: Names, checks: Checks) -> None:
+    """Squares that underflow would pass for a constant column; those that overflow, for NaN."""
+    xp, limits = namespace(covariance), namespace(covariance).finfo(covariance.dtype)
+    size = xp.maximum(xp.max(xp.abs(s.means), axis=0), xp.sqrt(xp.linalg.diagonal(covariance)))
+    smallest, largest = float(limits.smallest_normal / limits.eps) ** 0.5, float(limits.max) ** 0.5
+    bad = (size > 0) & ((size < smallest) | (size > largest / 4))
+    checks.require(
+        ~xp.any(bad),
+        Status.OUT_OF_RANGE,
+        lambda: (
+            f"The values in {names.columns_where(bad)} are out of range: their size must lie "
+            f"between {smallest:.0e} and {largest / 4:.0e} for their squares to fit. Rescale them."
+        ),
+    )
+
+
+def _usable_columns(s: Scatter, covariance: Array, names: Names, checks: Checks) -> Array:
+    xp = namespace(covariance)
+    kept, separators = screen_columns(s, covariance)
+    separable, rank = xp.any(separators), xp.count_nonzero(kept)
+    rows, classes = xp.sum(s.rows), xp.count_nonzero(s.present)
+    checks.require(
+        rank > 0,
+        Status.NO_SPREAD,
+        lambda: (
+            f"There is no spread within the classes ({int(rows)} rows in {int(classes)} classes), "
+            f"so no covariance can be estimated. {_REMEDY}"
+            if separable
+            else "There is no spread at all: every column is constant, at the input's precision."
+        ),
+    )
+    checks.require(
+        ~separable | (xp.astype(rank + classes, rows.dtype) < rows),
+        Status.TOO_FEW_ROWS,
+        lambda: (
+            f"Too few rows: {int(rows)} rows in {int(classes)} classes support at most "
+            f"{int(rank)} columns, and there are {s.n_columns}. {_REMEDY}"
+        ),
+    )
+    checks.require(
+        ~separable,
+        Status.SEPARATOR,
+        lambda: (
+            f"The classes are separated perfectly by {names.columns_where(separators)}, alone or "
+            "with earlier columns: there is spread between the classes and none within them. "
+            f"Is it a copy of the label? {_REMEDY}"
+        ),
+    )
+    return kept
+
+
+def _require_regular_classes(
+    s: Scatter, covariances: Array, kept: Array, names: Names, checks: Checks
+) -> None:
+    xp = namespace(covariances)
+    variances = xp.linalg.diagonal(covariances)
+    noise = xp.where(kept, rounding_variance(s, variances), 0.0)
+    singular = dependent_columns(restrict(covariances, kept), noise)
+
+    def explain() -> str:
+        code = first(xp.any(singular, axis=1))
+        column = first(singular[code, :])
+        rows, rank = int(s.rows[code]), int(xp.count_nonzero(kept))
+        if rows <= rank:
+            cause = f"it has only {rows} sample{'s' * (rows > 1)} for {rank} columns"
+        elif variances[code, column] <= noise[code, column]:
+            cause = f"{names.column(column)} is constant in it"
+        else:
+            cause = f"in it {names.column(column)} is a linear combination of earlier columns"
+        return f"The covariance of {names.of_class(code)} is singular: {cause}. {_REMEDY}"
+
+    checks.require(~xp.any(singular), Status.SINGULAR_CLASS, explain)
+
+
+def _comment_on_columns(
+    s: Scatter, covariances: Array, whiteners: Array, kept: Array, names: Names
+) -> None:
+    xp = namespace(covariances)
+    if not xp.all(kept):
+        variances = xp.linalg.diagonal(covariances)
+        flat = xp.all(variances <= rounding_variance(s, variances), axis=0)
+        for dropped, reason in (
+            (~kept & flat, "constant"),
+            (~kept & ~flat, "redundant, a linear combination of earlier columns"),
+        ):
+            if xp.any(dropped):
+                warn(f"Dropped {names.columns_where(dropped)}: {reason}.")
+    factors = to_numpy(xp.max(inflation(covariances, whiteners), axis=0))
+    if (inflated := factors > float(xp.finfo(covariances.dtype).eps) ** -0.5).any():
+        warn(
+            f"The covariance is poorly conditioned: {names.columns_where(inflated)} are nearly "
+            f"collinear (variance inflation up to {factors.max():.0e}). "
+            "Look for placeholder values, drift or near-copies."
+        )

@@ -1,0 +1,58 @@
+"""How many threads to use, and whether to run kernels or the portable code."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal, get_args
+
+Engine = Literal["auto", "kernels", "portable"]
+
+# Below this many cells the portable code takes about a millisecond, less than loading numba.
+_KERNEL_CELLS = 2**15
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_engine: ContextVar[Engine] = ContextVar("engine", default="auto")
+
+
+@contextmanager
+def options(*, threads: int | None = None, engine: Engine | None = None) -> Iterator[None]:
+    """Change settings for the calls made in a `with` block, in this thread or task.
+
+    Parameters
+    ----------
+    threads
+        The most threads that one call may use. The default is `DISCRIM_NUM_THREADS`, else
+        `OMP_NUM_THREADS` (which joblib sets for its workers), else the CPUs open to the process.
+        Results do not depend on it, to the last bit.
+    engine
+        "kernels" or "portable" forces that path at any size; "auto" chooses by size.
+    """
+    if threads is not None and not (threads == int(threads) and threads >= 1):
+        raise ValueError(f"threads must be a whole number, 1 or more; got {threads!r}.")
+    if engine is not None and engine not in get_args(Engine):
+        raise ValueError(f"engine must be one of {get_args(Engine)}; got {engine!r}.")
+    old_threads = _threads.set(int(threads) if threads else _threads.get())
+    old_engine = _engine.set(engine or _engine.get())
+    try:
+        yield
+    finally:
+        _threads.reset(old_threads)
+        _engine.reset(old_engine)
+
+
+def thread_count() -> int:
+    if chosen := _threads.get():
+        return chosen
+    if ours := os.environ.get("DISCRIM_NUM_THREADS"):
+        if not ours.isdecimal() or int(ours) < 1:
+            raise ValueError(f"DISCRIM_NUM_THREADS must be a whole number, 1 or more; got {ours}.")
+        return int(ours)
+    if (shared := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return max(int(shared), 1)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def wants_kernels(cells: int) -> bool:
+    engine = _engine.get()
+    return cells >= _KERNEL_CELLS if engine == "auto" else engine == "kernels"

@@ -1,0 +1,45 @@
+"""Ranges of rows, and threads to work through them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from .options import thread_count
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+def blocks(rows: slice, size: int) -> list[slice]:
+    """Cut a range of rows into pieces of `size`. An empty range gives one empty piece."""
+    starts = range(rows.start, max(rows.stop, rows.start + 1), max(size, 1))
+    return [slice(start, min(start + starts.step, rows.stop)) for start in starts]
+
+
+def even_ranges(n: int, most: float) -> list[slice]:
+    """Cut n rows into at most `most` ranges; a power of two, which threads share evenly."""
+    count = 1 << (max(int(most), 1).bit_length() - 1)
+    return blocks(slice(0, n), -(-n // (count * 64)) * 64)
+
+
+def in_order(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
+    """`map(work, items)` on threads, with few results held at a time.
+
+    The threads live for one call: a pool that outlived it would hang in a forked child.
+    """
+    threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(threads, "discrim")
+    pending: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

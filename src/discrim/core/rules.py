@@ -1,0 +1,165 @@
+"""Classification rules. Building one does all the decomposing; scoring is products and sums."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .backend import (
+    Array,
+    branch,
+    chi2_tail,
+    detach,
+    is_traced,
+    namespace,
+    numerical,
+    record,
+)
+from .boundary import Boundary, boundary
+from .decision import log_priors
+from .model import NormalModel
+from .scoring import Form, Output, evaluate
+from .table import Table, as_table
+
+Then = Callable[[Array], Array] | None
+
+
+@record
+class Rule:
+    """What linear and quadratic rules share.
+
+    Results come in the library, on the device and in the precision of X. With NumPy, a row that is
+    not finite raises. Elsewhere scoring never waits to look: such a row gets NaN, or class -1.
+
+    Attributes
+    ----------
+    model
+        The class means and covariances, and which columns are `kept`.
+    axes : (1 or classes, columns, width)
+        Distances are Euclidean in `x @ axes`.
+    centroids : (classes, width)
+        The class means, less the model's origin, in that space.
+    priors : (classes,)
+    costs : (classes, classes) or None
+    status
+        A `Status` code; under `jit` it says why the results are NaN.
+    """
+
+    model: NormalModel
+    axes: Array
+    centroids: Array
+    priors: Array
+    costs: Array | None
+    status: Array
+    triangular: bool
+
+    def posterior(self, X: Any) -> Array:
+        """P(class | row), as rows x classes."""
+        return self.apply(X, Output.POSTERIOR)
+
+    def log_posterior(self, X: Any) -> Array:
+        """The logarithms of the posteriors, right even where those underflow."""
+        return self.apply(X, Output.LOG_POSTERIOR)
+
+    def classify(self, X: Any, then: Then = None) -> Array:
+        """The code of the likeliest class, or of least expected cost. The first wins a tie."""
+        return self.apply(X, Output.LABEL, then)
+
+    def mahalanobis(self, X: Any) -> Array:
+        """Squared distances to the class means, as rows x classes."""
+        return evaluate(self._distances(1.0), X, Output.SCORES)
+
+    def nearest(self, X: Any, then: Then = None) -> Array:
+        """The code of the nearest class by Mahalanobis distance; priors and costs play no part.
+
+        With a covariance for each class this is not the Bayes rule: it leaves out ln|S_k|.
+        """
+        return evaluate(self._distances(-1.0), X, Output.LABEL, then)
+
+    def typicality(self, X: Any) -> Array:
+        """The chance that a member of each class lies farther from its mean than the row does."""
+        df = self.dimensions
+        return evaluate(self._distances(1.0), X, Output.SCORES, lambda d2: chi2_tail(d2, df))
+
+    @property
+    def dimensions(self) -> Array:
+        """How many directions the distances span: the kept columns, or the functions in use."""
+        xp = namespace(self.axes)
+        return xp.count_nonzero(xp.any(self.axes[0, ...] != 0, axis=0))
+
+    @numerical
+    def boundary(self, first: int = 0, second: int = 1) -> Boundary:
+        """Where the rule is undecided between two classes, and the cut-off that it uses."""
+        return boundary(self.model, self.axes, self.priors, self.costs, first, second)
+
+    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+        """Any output of the discriminant scores, which are log posteriors up to a row constant."""
+        bias = log_priors(self.priors) - self.model.log_determinants / 2
+        form = self._distances(-0.5)._replace(bias=bias, costs=self.costs)
+        return evaluate(form, X, output, then)
+
+    def _distances(self, scale: float) -> Form:
+        xp = namespace(self.priors)
+        nowhere = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
+        return Form(self.model.origin, self.axes, nowhere, self.centroids, scale, self.triangular)
+
+
+@record
+class QuadraticRule(Rule):
+    """The Bayes rule for normal classes that each have their own covariance matrix."""
+
+
+@record
+class LinearRule(Rule):
+    """The Bayes rule for normal classes that share a covariance matrix.
+
+    Class k scores `(x - origin) @ slopes[:, k] + intercepts[k]`. Those terms grow with the square
+    of the distance between classes, and if one class lies very far off they drown the difference
+    between two near ones. The rule then scores by distances, which do not; `far_in_float32` and
+    `far_in_float64` say when.
+    """
+
+    slopes: Array
+    intercepts: Array
+    far_in_float32: Array
+    far_in_float64: Array
+
+    @numerical
+    def classification_functions(self) -> tuple[Array, Array]:
+        """Fisher's functions as SPSS prints them: columns x classes coefficients, and constants.
+
+        They are m_k'S⁻¹x - m_k'S⁻¹m_k / 2 + ln π_k, and the class with the largest value wins.
+        """
+        xp, axes = namespace(self.axes), self.axes[0, ...]
+        means = self.centroids + self.model.origin @ axes
+        return axes @ means.mT, log_priors(self.priors) - xp.sum(means * means, axis=1) / 2
+
+    @numerical
+    def decision_coefficients(self) -> tuple[Array, Array]:
+        """The scores as `x @ coefficients.T + constants`; for two classes, the second's log odds."""
+        coefficients, constants = self.slopes.mT, self.intercepts - self.model.origin @ self.slopes
+        if constants.shape[0] > 2:
+            return coefficients, constants
+        return coefficients[1:, :] - coefficients[:1, :], constants[1:] - constants[:1]
+
+    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+        table = as_table(X)
+        single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
+        linear = Form(self.model.origin, self.slopes[None, ...], self.intercepts, costs=self.costs)
+        return branch(
+            self.far_in_float32 if single else self.far_in_float64,
+            lambda: self._by_distance(table, output, then),
+            lambda: evaluate(linear, table, output, then),
+        )
+
+    @numerical
+    def _by_distance(self, table: Table, output: Output, then: Then) -> Array:
+        xp = namespace(self.axes)
+        form = self._distances(-0.5)._replace(bias=log_priors(self.priors), costs=self.costs)
+        k, width = self.centroids.shape
+        if xp is np and not is_traced(table.data) and k < width:
+            # Only the space that the centroids span tells classes apart.
+            basis = xp.linalg.qr(detach(self.centroids).mT).Q
+            points = self.centroids @ basis
+            form = form._replace(matrices=self.axes @ basis, points=points, triangular=False)
+        return evaluate(form, table, output, then)

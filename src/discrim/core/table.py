@@ -1,0 +1,142 @@
+"""Rows of numbers, read a block at a time so that no layout or dtype costs a copy of the whole."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .backend import Array, convert, detach, is_foreign, namespace, to_numpy, widest_float
+from .parallel import blocks
+from .status import DiscrimError, Names, Status
+
+_HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
+_DEVICE_BLOCK_CELLS = 2**26  # long enough to hide the cost of launching work
+
+
+class Table:
+    """A matrix of any array library, with what messages need to know about it.
+
+    `missing` says what scoring does with a row that is not finite: "raise", or "allow" it to give
+    NaN. The default raises on the host, where looking is free, and allows on a device.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        names: Sequence[Any] | None = None,
+        missing: Literal["raise", "allow"] | None = None,
+    ) -> None:
+        self.data, self.names = data, names
+        self.xp = namespace(data)
+        self.missing = missing or ("raise" if self.xp is np else "allow")
+        self.n, self.p = data.shape
+        self.dtype = working_dtype(data)
+
+    @property
+    def like(self) -> Array:
+        """An array of the table's library and device."""
+        return np.empty(0, self.dtype) if self.xp is np else self.data
+
+    def resolution(self) -> list[float]:
+        """The relative rounding that each column's values have been through."""
+        return [rounding(self.data)] * self.p
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        """Some rows in `dtype`, as a view where that is possible. Masked cells become NaN."""
+        block = self.data if rows == slice(0, self.n) else self.data[rows, :]
+        if self.xp is not np:
+            return self.xp.astype(block, dtype, copy=False)
+        if isinstance(block, np.ma.MaskedArray):
+            return block.astype(dtype).filled(np.nan)
+        block = np.asarray(block, dtype)
+        return block if block.flags.aligned else block.copy()
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        data = self.data
+        plain = isinstance(data, np.ndarray) and not isinstance(data, np.ma.MaskedArray)
+        return plain and data.dtype == dtype and data.flags.aligned
+
+    def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
+        """Pieces of `rows` small enough to copy, at `width` working cells a row or more."""
+        cells = _HOST_BLOCK_CELLS if self.xp is np else _DEVICE_BLOCK_CELLS
+        return blocks(rows or slice(0, self.n), max(cells // max(self.p, width), 1))
+
+    def complete_rows(self) -> Array:
+        """Which rows hold no NaN."""
+        xp = self.xp
+        gaps = [xp.any(xp.isnan(self.read(rows, self.dtype)), axis=1) for rows in self.blocks()]
+        return ~xp.concat(gaps)
+
+    def refuse_bad_cell(self, among: Array | None = None) -> None:
+        """Raise for the first NaN or infinity in the rows that `among` marks, if there is one."""
+        xp = self.xp
+        for rows in self.blocks():
+            block = detach(self.read(rows, self.dtype))
+            bad = ~xp.isfinite(block)
+            if among is not None:
+                bad = bad & convert(among[rows], block, xp.bool)[:, None]
+            if xp.any(bad):
+                row, column = map(int, np.argwhere(to_numpy(bad))[0])
+                value = "a missing value (NaN)" if xp.isnan(block[row, column]) else "an infinity"
+                place = f"row {rows.start + row}, {Names(self.names).column(column)}"
+                raise DiscrimError(f"X has {value} in {place}.", Status.NOT_FINITE)
+
+
+def as_table(X: Any) -> Table:
+    return X if isinstance(X, Table) else Table(as_matrix(X))
+
+
+def as_matrix(X: Any) -> Array:
+    """X as a real two-dimensional array, without a copy if it is one."""
+    if hasattr(X, "toarray"):
+        raise TypeError("Sparse input is not supported, as centring fills it in: use X.toarray().")
+    if not is_foreign(X):
+        X = np.asanyarray(X)
+        if X.dtype.kind in "OUS":
+            X = _parse_numbers(X)
+    xp = namespace(X)
+    if xp.isdtype(X.dtype, "complex floating"):
+        raise DiscrimError("Complex data not supported.")
+    if xp is np and X.dtype.kind not in "biuf":
+        raise DiscrimError(f"X must hold numbers, not {X.dtype}.")
+    if X.ndim != 2:
+        raise DiscrimError(
+            f"X must have rows and columns, but its shape is {tuple(X.shape)}. Reshape your data: "
+            "X.reshape(-1, 1) for a single column, X.reshape(1, -1) for a single row."
+        )
+    if X.shape[1] == 0:
+        shape = tuple(X.shape)
+        raise DiscrimError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return X
+
+
+def _parse_numbers(cells: Array) -> Array:
+    try:
+        return cells.astype(np.float64)
+    except ValueError:
+        for place, cell in np.ndenumerate(cells):
+            try:
+                np.float64(cell)
+            except ValueError:
+                where = "row {}, column {}".format(*place) if cells.ndim == 2 else f"cell {place}"
+                raise DiscrimError(f"X must hold numbers, but {where} is {str(cell)!r}.") from None
+        raise
+
+
+def _is_float(x: Array) -> bool:
+    if is_foreign(x):
+        return bool(namespace(x).isdtype(x.dtype, "real floating"))
+    return bool(x.dtype.kind == "f")
+
+
+def working_dtype(x: Array) -> Any:
+    """float32 for floats that narrow or narrower, else the widest float that there is."""
+    xp = namespace(x)
+    return xp.float32 if _is_float(x) and xp.finfo(x.dtype).bits <= 32 else widest_float(x)
+
+
+def rounding(x: Array) -> float:
+    """The machine epsilon of x's values, once they are in a float that we compute with."""
+    xp = namespace(x)
+    working = float(xp.finfo(working_dtype(x)).eps)
+    return max(float(xp.finfo(x.dtype).eps), working) if _is_float(x) else working

@@ -1,0 +1,1 @@
+"""Users' tables and labels, turned into what the core reads."""

@@ -1,0 +1,210 @@
+"""Labels of any ordinary type, to class codes and back."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.backend import Array, convert, is_foreign, namespace, to_numpy
+from ..core.options import wants_kernels
+from ..core.parallel import blocks, in_order
+from ..core.status import DiscrimError, Status, first, listing
+
+_BLOCK_ROWS = 2**18
+_SAMPLE_ROWS = 4096
+MISSING = -1
+
+
+class Encoded(NamedTuple):
+    """`classes[codes]` are the labels. Classes are sorted; a missing label has code -1."""
+
+    classes: Array
+    codes: Array
+    n_missing: int = 0
+
+    def refuse_missing(self) -> None:
+        if self.n_missing:
+            raise DiscrimError(
+                f"y has {self.n_missing} missing label{'s' * (self.n_missing > 1)} (NaN or None), "
+                f"the first in row {first(self.codes == MISSING)}.",
+                Status.NOT_FINITE,
+            )
+
+
+Factors = tuple[NDArray[Any], NDArray[Any]]  # distinct values in any order, and each row's place
+
+
+def encode(y: Any) -> Encoded:
+    if is_foreign(y):
+        return _encode_on_device(y)
+    if nw.dependencies.is_into_series(y) and not _is_plain(y):
+        series = nw.from_native(y, series_only=True)
+        return _in_blocks(len(series), lambda rows: _factorize_series(series[rows]))
+    labels = _as_array(y)
+    if labels.dtype.kind in "biu" and (counted := _already_codes(labels)):
+        return counted
+    return _in_blocks(len(labels), lambda rows: _factorize(labels[rows], len(labels)))
+
+
+def _is_plain(series: Any) -> bool:
+    """Whether NumPy can view the series as it is."""
+    if nw.dependencies.is_pandas_series(series):
+        return isinstance(series.dtype, np.dtype)
+    wrapped = nw.from_native(series, series_only=True)
+    return bool(wrapped.dtype.is_integer() and not wrapped.null_count())
+
+
+def _as_array(y: Any) -> NDArray[Any]:
+    if isinstance(y, np.ma.MaskedArray) and y.mask.any():
+        return np.where(y.mask, np.array(None), y.data.astype(object))
+    if hasattr(y, "__array__"):
+        return np.asarray(y)
+    # NumPy would turn [1, "1"] and ["a", nan] into text, and large ids beside a NaN into floats.
+    labels = list(y)
+    alike = len(set(map(type, labels))) == 1
+    return np.array(labels) if alike else np.fromiter(labels, object, len(labels))
+
+
+def _already_codes(labels: NDArray[Any]) -> Encoded | None:
+    """Consecutive integers, all of which show in a sample, need no search."""
+    if not len(labels) or (highest := int(labels.max())) >= _SAMPLE_ROWS:
+        return None
+    lowest = int(labels.min())
+    if lowest < 0:
+        return None
+    sample = labels[:: len(labels) // _SAMPLE_ROWS | 1].astype(np.intp)
+    if not np.bincount(sample, minlength=highest + 1)[lowest:].all():
+        return None
+    classes = np.arange(lowest, highest + 1).astype(labels.dtype)
+    if not lowest:
+        return Encoded(classes, labels)
+    return Encoded(classes, np.subtract(labels, lowest, dtype=np.int16, casting="unsafe"))
+
+
+def _factorize(labels: NDArray[Any], total: int) -> Factors:
+    """Equal bytes are equal labels. For objects the bytes are addresses, so some values repeat."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "T":
+        labels = labels.astype(object)
+    if len(labels) and labels.itemsize and wants_kernels(total):
+        from discrim_kernels.cpu.factorize import factorize
+
+        firsts, places = factorize(labels)
+        labels = labels[firsts]
+    else:
+        places = np.arange(len(labels))
+    if labels.dtype != object:
+        distinct, inverse = np.unique(labels, return_inverse=True)
+    else:
+        seen: dict[Any, int] = {}  # keyed with the type, as 1 == True
+        keys = zip(map(type, labels), labels, strict=True)
+        inverse = np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)
+        distinct = np.fromiter((label for _, label in seen), object, len(seen))
+    return distinct, inverse[places]
+
+
+def _factorize_series(series: nw.Series[Any]) -> Factors:
+    """Each library's own hashing. Nulls get place -1."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        places, distinct = native.factorize()
+        if series.dtype == nw.Categorical or series.dtype == nw.Enum:
+            distinct = distinct.categories.take(distinct.codes)
+        return np.asarray(distinct), places
+    if series.implementation.is_pyarrow() and series.dtype == nw.Categorical:
+        series = nw.from_native(native.cast(native.type.value_type), series_only=True)
+    elif series.dtype == nw.Categorical or series.dtype == nw.Enum:
+        series = series.cast(nw.String)
+    values = series.drop_nulls().unique()
+    places = series.replace_strict(
+        values.to_list(), range(len(values)), default=MISSING, return_dtype=nw.Int32
+    )
+    return values.to_numpy(), places.fill_null(MISSING).to_numpy()
+
+
+def _in_blocks(n: int, factorize: Callable[[slice], Factors]) -> Encoded:
+    """Factorize block by block, so that what is held for each row is one small integer."""
+
+    def compact(rows: slice) -> Factors:
+        distinct, places = factorize(rows)
+        return distinct, places.astype(np.min_scalar_type(-len(distinct) - 1))
+
+    pieces = blocks(slice(0, n), _BLOCK_ROWS)
+    factors = list(in_order(compact, pieces))
+    known = [~_is_missing(distinct) for distinct, _ in factors]
+    found = [distinct[mask] for (distinct, _), mask in zip(factors, known, strict=True)]
+    classes = sorted_classes([values for values in found if len(values)] or found)
+    codes = np.empty(n, np.min_scalar_type(-len(classes) - 1))
+    for rows, (_, places), mask, values in zip(pieces, factors, known, found, strict=True):
+        lookup = np.full(len(mask) + 1, MISSING, codes.dtype)  # the last serves place -1
+        lookup[:-1][mask] = np.searchsorted(classes, values.astype(classes.dtype))
+        lookup.take(places, out=codes[rows], mode="wrap")
+    return Encoded(classes, codes, int(np.count_nonzero(codes < 0)))
+
+
+def _is_missing(values: NDArray[Any]) -> NDArray[np.bool]:
+    if values.dtype != object:
+        return np.asarray(values != values)
+    # NaN and NaT are unequal to themselves, and pandas.NA compares to NA.
+    same = (value is not None and value == value for value in values)
+    return np.array([not (isinstance(flag, bool | np.bool) and flag) for flag in same], bool)
+
+
+def _kind(label: Any) -> str:
+    if isinstance(label, bool | np.bool):
+        return "bool"
+    if isinstance(label, numbers.Real):
+        return "number"
+    return "text" if isinstance(label, str) else type(label).__name__
+
+
+def sorted_classes(groups: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """The sorted union of some arrays of labels, which must all be of one kind."""
+    samples = [label for group in groups for label in group[: None if group.dtype == object else 1]]
+    kinds = {_kind(label): label for label in samples}
+    if len(kinds) > 1:
+        examples = listing(f"{label!r} ({kind})" for kind, label in kinds.items())
+        raise DiscrimError(f"The labels are of mixed types: {examples}.")
+    classes = np.unique(np.concatenate(groups))
+    if classes.dtype == object and kinds.keys() & {"bool", "number"}:
+        classes = np.array(classes.tolist())  # scikit-learn's metrics refuse numbers as objects
+    if classes.dtype.kind in "fc":
+        _refuse_continuous(classes)
+    return classes
+
+
+def _refuse_continuous(classes: NDArray[Any]) -> None:
+    if (odd := ~np.isfinite(classes) | (classes != np.round(classes.real))).any():
+        raise DiscrimError(
+            f"Unknown label type: continuous. y holds {classes[odd][0]}, which looks like a "
+            "measurement, not a class. If it is a class, pass the labels as text."
+        )
+
+
+def _encode_on_device(y: Array) -> Encoded:
+    xp = namespace(y)
+    labels = xp.astype(y, xp.int8) if y.dtype == xp.bool else y
+    known = labels == labels
+    classes = xp.sort(xp.unique_values(labels[known]))
+    _refuse_continuous(to_numpy(classes))
+    codes = xp.where(known, xp.searchsorted(classes, labels), MISSING)
+    return Encoded(xp.astype(classes, y.dtype), codes, int(xp.count_nonzero(~known)))
+
+
+def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
+    """Codes to labels, beside `like` if its library can hold them. None if codes will do."""
+    host = to_numpy(classes)
+    if not is_foreign(like):
+        if host.dtype == np.intp and host[0] == 0 and host[-1] == len(host) - 1:
+            return None
+        return lambda codes: host.take(codes, mode="wrap")
+    xp = namespace(like)
+    if host.dtype.kind in "biuf":
+        available = xp.__array_namespace_info__().dtypes()
+        narrow = np.dtype(host.dtype.kind + "4") if host.dtype.name not in available else host.dtype
+        if (host.astype(narrow) == host).all():
+            table = convert(host.astype(narrow), like, available[narrow.name])
+            return lambda codes: xp.take(table, codes)
+    return lambda codes: host.take(to_numpy(codes), mode="wrap")

@@ -1,0 +1,28 @@
+"""Data to try things on."""
+
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Sample(NamedTuple):
+    X: NDArray[np.float64]
+    y: NDArray[Any]
+    columns: list[str]
+    ids: NDArray[Any]
+
+
+def load_bordeaux() -> Sample:
+    """The weather and the quality (good, medium, poor) of the Bordeaux vintages of 1924 to 1957.
+
+    The columns are the sum of daily mean temperatures (°C), hours of sun, days of great heat and
+    millimetres of rain. The table is the Bordeaux example of the French lecture slides
+    "Analyse discriminante".
+    """
+    with files(__package__).joinpath("bordeaux.csv").open(encoding="utf-8") as text:
+        cells = np.loadtxt(text, str, delimiter=",")
+    header, rows = cells[0].tolist(), cells[1:]
+    quality = np.array(rows[:, -1].tolist())
+    return Sample(rows[:, 1:-1].astype(np.float64), quality, header[1:-1], rows[:, 0].astype(int))

@@ -1,0 +1,150 @@
+"""Linear discriminant analysis."""
+
+from typing import Any, cast
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from ..core.backend import Array, namespace
+from ..core.canonical import Canonical, canonical_functions
+from ..core.covariance import Divisor, Target
+from ..core.estimation import check_function_count, linear_rule
+from ..core.rules import LinearRule
+from ..core.scatter import Scatter
+from ..core.status import Names
+from .base import Discriminant
+
+
+class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
+    """Linear discriminant analysis: a classifier, and a transformer to canonical scores.
+
+    Parameters
+    ----------
+    priors
+        The classes' shares by default; or "equal", a sequence, or a mapping by label.
+    costs
+        `costs[true][assigned]`, or a mapping by label in which errors left out cost 1.
+        They change `predict`, never the posteriors.
+    shrinkage
+        γ from 0 to 1 in (1 - γ) S + γ T, or "auto", with which any table with some spread fits.
+    n_components
+        How many canonical functions `transform` gives. It never affects classification.
+    n_functions
+        Classify, and measure distances, on this many canonical functions only.
+    shrinkage_target
+        T: the "diagonal" of the pooled covariance, or the "identity" times the mean variance.
+    divisor
+        "df" divides cross-products by n - k, as SPSS and SAS do; "n" as scikit-learn does.
+    decision
+        "bayes", or "nearest" for `predict` to go by Mahalanobis distance alone.
+    missing
+        "raise", or "drop" to leave incomplete rows out of the fit and give them empty results.
+
+    Attributes
+    ----------
+    classes_, priors_, means_, covariance_, shrinkage_, support_, n_incomplete_
+        The sorted labels; the estimates; which columns are in use; how many rows were left out.
+    coef_, intercept_
+        `decision_function` as a linear function, with one row for two classes.
+    scalings_, eigenvalues_, explained_variance_ratio_
+        The canonical functions that `transform` gives.
+    scatter_, rule_, canonical_
+        The objects of the functional core.
+    """
+
+    _pooled = True
+    _canonical: Canonical
+    _width: int
+
+    def __init__(
+        self,
+        priors: Any = None,
+        costs: Any = None,
+        shrinkage: float | str | None = None,
+        n_components: int | None = None,
+        *,
+        n_functions: int | None = None,
+        shrinkage_target: Target = "diagonal",
+        divisor: Divisor = "df",
+        decision: str = "bayes",
+        missing: str = "raise",
+    ) -> None:
+        self.priors = priors
+        self.costs = costs
+        self.shrinkage = shrinkage
+        self.n_components = n_components
+        self.n_functions = n_functions
+        self.shrinkage_target = shrinkage_target
+        self.divisor = divisor
+        self.decision = decision
+        self.missing = missing
+
+    def _solve(self, s: Scatter, names: Names) -> dict[str, Any]:
+        rule = linear_rule(
+            s,
+            self.priors,
+            self.shrinkage,
+            costs=self.costs,
+            n_functions=self.n_functions,
+            shrinkage_target=self.shrinkage_target,
+            divisor=self.divisor,
+            names=names,
+        )
+        if self.n_components is not None:
+            check_function_count("n_components", self.n_components, s)
+        columns = int(namespace(s.weights).count_nonzero(rule.model.kept))
+        return {
+            "_rule": rule,
+            "_canonical": canonical_functions(s, rule.model, self.divisor, rule.status),
+            "_width": self.n_components or min(columns, s.n_classes - 1),
+        }
+
+    def transform(self, X: Any) -> Array:
+        """Canonical scores, with grand mean 0 and pooled variance 1 on the fitted rows."""
+        return self.canonical_.transform(self._read_as_fitted(X), self._width)
+
+    def classification_functions(self) -> tuple[Array, Array]:
+        """Fisher's functions as SPSS prints them: columns x classes coefficients, and constants."""
+        return cast(LinearRule, self.rule_).classification_functions()
+
+    @property
+    def canonical_(self) -> Canonical:
+        _ = self.rule_  # raises unless fitted
+        return self._canonical
+
+    @property
+    def _n_features_out(self) -> int:
+        _ = self.rule_
+        return self._width
+
+    @property
+    def covariance_(self) -> Array:
+        return self.rule_.model.covariances[0, ...]
+
+    @property
+    def shrinkage_(self) -> float:
+        return float(self.rule_.model.shrinkage[0])
+
+    @property
+    def coef_(self) -> Array:
+        return cast(LinearRule, self.rule_).decision_coefficients()[0]
+
+    @property
+    def intercept_(self) -> Array:
+        return cast(LinearRule, self.rule_).decision_coefficients()[1]
+
+    @property
+    def scalings_(self) -> Array:
+        return self.canonical_.coefficients[:, : self._width]
+
+    @property
+    def eigenvalues_(self) -> Array:
+        return self.canonical_.eigenvalues[: self._width]
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self.canonical_.shares[: self._width]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

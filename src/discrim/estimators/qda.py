@@ -1,0 +1,82 @@
+"""Quadratic and regularized discriminant analysis."""
+
+from typing import Any
+
+from ..core.backend import Array
+from ..core.covariance import Divisor, Target
+from ..core.estimation import quadratic_rule
+from ..core.scatter import Scatter
+from ..core.status import Names
+from .base import Discriminant
+
+
+class QDA(Discriminant):
+    """Quadratic discriminant analysis: a covariance matrix for each class.
+
+    Parameters
+    ----------
+    priors, costs, shrinkage, shrinkage_target, missing
+        As in `LDA`. With "auto", each class gets its own intensity.
+    pooling
+        From 0 to 1: each class's matrix becomes (1 - pooling) S_g + pooling S before it is shrunk.
+    divisor
+        "df" divides a class's cross-products by n_g - 1; "n" by n_g, as scikit-learn does.
+    decision
+        "bayes", or "nearest" for `predict` to go by Mahalanobis distance alone. That leaves out
+        the determinants as well as the priors, so it is not QDA with equal priors.
+
+    Attributes
+    ----------
+    classes_, priors_, means_, support_, n_incomplete_, scatter_, rule_
+        As in `LDA`.
+    covariance_, shrinkage_, log_determinants_
+        One for each class.
+    """
+
+    _pooled = False
+
+    def __init__(
+        self,
+        priors: Any = None,
+        costs: Any = None,
+        shrinkage: float | str | None = None,
+        pooling: float = 0.0,
+        *,
+        shrinkage_target: Target = "diagonal",
+        divisor: Divisor = "df",
+        decision: str = "bayes",
+        missing: str = "raise",
+    ) -> None:
+        self.priors = priors
+        self.costs = costs
+        self.shrinkage = shrinkage
+        self.pooling = pooling
+        self.shrinkage_target = shrinkage_target
+        self.divisor = divisor
+        self.decision = decision
+        self.missing = missing
+
+    def _solve(self, s: Scatter, names: Names) -> dict[str, Any]:
+        rule = quadratic_rule(
+            s,
+            self.priors,
+            self.shrinkage,
+            self.pooling,
+            costs=self.costs,
+            shrinkage_target=self.shrinkage_target,
+            divisor=self.divisor,
+            names=names,
+        )
+        return {"_rule": rule}
+
+    @property
+    def covariance_(self) -> Array:
+        return self.rule_.model.covariances
+
+    @property
+    def shrinkage_(self) -> Array:
+        return self.rule_.model.shrinkage
+
+    @property
+    def log_determinants_(self) -> Array:
+        return self.rule_.model.log_determinants

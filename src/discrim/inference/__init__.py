@@ -1,0 +1,1 @@
+"""Distribution theory, on the host in float64."""
