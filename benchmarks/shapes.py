@@ -43,4 +43,6 @@ def same_labels(ours, theirs):
 def same_posteriors(X):
     tolerance = 2e-3 if X.dtype == np.float32 else 1e-8
     rows = X[:2000]
-    return lambda ours, theirs: close(tolerance)(ours.predict_proba(rows), theirs.predict_proba(rows))
+    return lambda ours, theirs: close(tolerance)(
+        ours.predict_proba(rows), theirs.predict_proba(rows)
+    )

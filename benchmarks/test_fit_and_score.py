@@ -3,14 +3,14 @@ import sys
 
 import numpy as np
 import pandas as pd
-import peers
 import polars as pl
 import pytest
-from shapes import close, same_labels, same_posteriors, shape, simulate
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as TheirQDA
 
 import discrim
+import peers
+from shapes import close, same_labels, same_posteriors, shape, simulate
 
 JOBS = {"predict_proba": "posteriors", "predict": "labels"}
 

@@ -1,4 +1,4 @@
-"""Number the distinct values of an array by hashing their bytes; sorting text is 20 times slower."""
+"""Number the distinct values of an array by hashing their bytes, which needs no sort."""
 
 from typing import Any
 

@@ -32,7 +32,7 @@ from .simd import (
 )
 from .tiles import TILE, line_length, multiply, pack
 
-_STAGED_ROWS = 64  # rows repacked at a time when X is not row-major
+_STAGED_ROWS = 512  # rows repacked at a time when X is not row-major
 _PANEL_BYTES = 2**23  # for all panels together
 
 

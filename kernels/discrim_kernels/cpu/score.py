@@ -28,7 +28,7 @@ from .simd import (
     where_greater,
     zeros,
 )
-from .tiles import TILE, line_length, multiply, pack
+from .tiles import TILE, multiply, pack
 
 OUTPUTS = ("SCORES", "POSTERIOR", "LOG_POSTERIOR", "LABEL", "LOG_ODDS")
 SCORES, POSTERIOR, LOG_POSTERIOR, LABEL, LOG_ODDS = range(len(OUTPUTS))
@@ -65,18 +65,19 @@ def _project(
     z: Pointer,
     ahead: Pointer,
     step: int,
-) -> None:
-    """`z = matrix.T @ strip`, for a matrix stored as panels of four columns."""
+) -> Pointer:
+    """`z = matrix.T @ strip`, for a matrix in panels of four columns. Moves `ahead` along."""
     zero = zeros(strip, WIDEST)
     height = lanes(zero)
     for j in range(0, r, TILE):
         depth = min(j + TILE, p) if triangular else p
-        pace = step if j + TILE >= r else 0
-        c0, c1, c2, c3 = multiply(at(panels, j * p), TILE, strip, height, depth, zero, ahead, pace)
+        c0, c1, c2, c3 = multiply(at(panels, j * p), TILE, strip, height, depth, zero, ahead, step)
+        ahead = at(ahead, depth * step)
         store(z, j * height, c0)
         store(z, (j + 1) * height, c1)
         store(z, (j + 2) * height, c2)
         store(z, (j + 3) * height, c3)
+    return ahead
 
 
 @inlined
@@ -164,7 +165,8 @@ def _score(
     height, bad = lanes(zero), 0
     linear, by_cost = len(points) == 0, len(costs) > 0 and output == LABEL
     lead = height * (1 + 8192 // (height * p * element_bytes(source)))  # rows to prefetch ahead
-    step = height if down == p else 0
+    steps = len(panels) * panels.shape[1] * (p // 2 + 2 if triangular else p)
+    step = -(-height * p // steps) if down == p else 0  # to cover one strip in a strip's time
     for start in range(0, n, height):
         count, rows = min(height, n - start), at(source, start * down)
         pack(rows, p, count, across, down, strip, height)
@@ -176,7 +178,7 @@ def _score(
         for c in range(k):
             if c < len(panels):
                 matrix = at(address(panels), c * panels.shape[1] * p * TILE)
-                _project(matrix, p, r, triangular, strip, z, ahead, step if c == 0 else 0)
+                ahead = _project(matrix, p, r, triangular, strip, z, ahead, step)
             if linear:
                 score = load(z, c * height, zero) if c < r else zero
             else:
@@ -198,8 +200,22 @@ def _score(
             target = at(address(values), start * wide)
             for c in range(wide):
                 store(scores, c * height, load(scores, c * height, zero) + poison)
-                for i in range(count):
-                    target[i * wide + c] = scores[c * height + i]
+            if wide > 3 and start + 2 * height <= n:  # the next strip will cover the scraps
+                whole = wide - wide % lanes(target)
+                pack(
+                    at(scores, whole * height),
+                    height,
+                    wide - whole,
+                    1,
+                    height,
+                    at(target, whole),
+                    wide,
+                )
+                pack(scores, height, whole, 1, height, target, wide)
+            else:
+                for c in range(wide):
+                    for i in range(count):
+                        target[i * wide + c] = scores[c * height + i]
         store(z, 0, poison)
         for i in range(count):
             bad += z[i] != 0

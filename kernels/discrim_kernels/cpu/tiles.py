@@ -16,6 +16,9 @@ from .simd import (
 )
 
 TILE = 4  # accumulators in `multiply`
+# Memory keeps up only if it is asked without a pause, both while packing and while multiplying:
+# on 1,000,000 x 50 either alone took 21 ms a core, and both 16, against 12 for a bare read.
+_LEAD_BYTES = 16384
 
 
 @inlined
@@ -31,7 +34,7 @@ def multiply(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """`a[:depth, :4].T @ b[:depth, :lanes(zero)]`, held in registers throughout.
 
-    Each step also prefetches as much of `ahead` as it reads of `b`, so memory works while the multipliers do.
+    Each step also prefetches a vector from `ahead`, so memory works while the multipliers do.
     """
     c0 = c1 = c2 = c3 = zero
     for _ in range(depth):
@@ -66,9 +69,12 @@ def pack(
                 prefetch(source, i * down + j + 2 * columns, zeros(source, 1))
                 store(target, i * pitch + j, load_first(source, i * down + j, columns - j))
     elif down == 1:
+        lead = width + _LEAD_BYTES // (rows * element_bytes(source))
         for j in range(0, columns, width):
             for i in range(0, rows, width):
                 corner, to = at(source, j * across + i), at(target, i * pitch + j)
+                for t in range(width):
+                    prefetch(corner, (t + lead) * across, zeros(source, 1))
                 if i + width <= rows and j + width <= columns:  # constants fold the masks away
                     transpose_square(corner, across, width, width, to, pitch)
                 else:

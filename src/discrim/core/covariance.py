@@ -59,7 +59,9 @@ def fraction(name: str, value: Any, like: Array, checks: Checks) -> Array:
     if isinstance(value, str | list | tuple | dict | None) or getattr(value, "shape", ()) != ():
         raise DiscrimError(message.format(value))
     number = convert(value, like)
-    checks.require((number >= 0) & (number <= 1), Status.BAD_PARAMETER, lambda: message.format(value))
+    checks.require(
+        (number >= 0) & (number <= 1), Status.BAD_PARAMETER, lambda: message.format(value)
+    )
     return number
 
 

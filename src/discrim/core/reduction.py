@@ -128,8 +128,7 @@ def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks
         xp.all(known),
         Status.BAD_CODE,
         lambda: (
-            f"Row {first(~known)} has class code {int(codes[first(~known)])}, "
-            f"outside 0 to {k - 1}."
+            f"Row {first(~known)} has class code {int(codes[first(~known)])}, outside 0 to {k - 1}."
         ),
     )
     if weights is not None:
@@ -197,8 +196,8 @@ def _reduce_with_kernel(
         for piece in pieces:
             if not sums.add(
                 table.read(piece, dtype),
-                np.require(codes[piece], np.intp, "CA"),
-                None if weights is None else np.require(weights[piece], np.float64, "CA"),
+                np.require(codes[piece], np.intp, ["C", "A"]),
+                None if weights is None else np.require(weights[piece], np.float64, ["C", "A"]),
                 last=piece is pieces[-1],
             ):
                 _check_codes_and_weights(codes, weights, k, checks)

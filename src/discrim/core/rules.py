@@ -136,7 +136,7 @@ class LinearRule(Rule):
 
     @numerical
     def decision_coefficients(self) -> tuple[Array, Array]:
-        """The scores as `x @ coefficients.T + constants`; for two classes, the second's log odds."""
+        """The scores as `x @ coefficients.T + constants`; with two classes, the log odds."""
         coefficients, constants = self.slopes.mT, self.intercepts - self.model.origin @ self.slopes
         if constants.shape[0] > 2:
             return coefficients, constants

@@ -144,7 +144,8 @@ class Scatter:
         `means` is classes x columns. `covariance` is one matrix, or one for each class; with
         `counts`, its divisor is taken to be n - k, or n_g - 1.
         """
-        like = next((x for x in (means, covariance) if is_foreign(x)), np.asarray(covariance))
+        like = next(filter(is_foreign, (covariance, means)), None)
+        like = np.asarray(covariance) if like is None else like
         xp, dtype = namespace(like), widest_float(like)
         means, covariance = convert(means, like, dtype), convert(covariance, like, dtype)
         k, p = means.shape if means.ndim == 2 else (0, 0)

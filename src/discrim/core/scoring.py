@@ -117,7 +117,7 @@ ScoreInto = Callable[[Array, Array], int]  # (rows, out) -> how many rows are no
 def _portable(form: Form, output: Output) -> ScoreInto:
     def score_into(X: Array, out: Array) -> int:
         out[...], finite = _score_block(form, X, output)
-        return len(finite) - np.count_nonzero(finite)
+        return len(finite) - int(np.count_nonzero(finite))
 
     return score_into
 

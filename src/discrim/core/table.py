@@ -47,7 +47,7 @@ class Table:
         if self.xp is not np:
             return self.xp.astype(block, dtype, copy=False)
         if isinstance(block, np.ma.MaskedArray):
-            return block.astype(dtype).filled(np.nan)
+            return np.ma.filled(block.astype(dtype), np.nan)
         block = np.asarray(block, dtype)
         return block if block.flags.aligned else block.copy()
 

@@ -16,6 +16,8 @@ def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
     """An array, a frame or nested lists, with the frame's column names if it has any."""
     if isinstance(X, Table):
         return X
+    if not isinstance(X, np.ndarray) and hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame: collect it first.")
     if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
         return Table(as_matrix(X), None, missing)
     frame = nw.from_native(X, eager_only=True)

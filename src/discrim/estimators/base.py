@@ -95,11 +95,13 @@ class Discriminant(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """The rule for known normal populations.
 
-        `means` is classes x columns. `covariance` is one matrix, or for QDA one for each class.
+        `means` is classes x columns. `covariance` is one matrix for LDA, one a class for QDA.
         `classes` labels the rows of `means` (0, 1, ... by default), and must be sorted, as
         `classes_` always is. Priors are equal by default. `params` go to the constructor.
         """
         s = Scatter.from_parameters(means, covariance)
+        if s.is_pooled and not cls._pooled:
+            raise DiscrimError("QDA needs a covariance matrix for each class; for one, use LDA.")
         labels = encode(range(s.n_classes) if classes is None else classes)
         if to_numpy(labels.codes).tolist() != list(range(s.n_classes)):
             raise DiscrimError(f"classes must be {s.n_classes} distinct labels, in sorted order.")
@@ -160,7 +162,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
     @property
     def rule_(self) -> Rule:
         """The fitted rule of the functional core."""
-        rule = getattr(self, "_rule", None)
+        rule: Rule | DiscrimError | None = getattr(self, "_rule", None)
         if rule is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         if isinstance(rule, DiscrimError):
@@ -218,7 +220,11 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         n_classes = labels.classes.shape[0]
         if not n_classes:
             raise DiscrimError("There are no labelled rows to fit (0 samples).")
-        return labels.classes, scatter(table, codes, n_classes, weights, pooled=self._pooled), incomplete
+        return (
+            labels.classes,
+            scatter(table, codes, n_classes, weights, pooled=self._pooled),
+            incomplete,
+        )
 
     def _adopt(
         self,
@@ -238,7 +244,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
             if not wait or error.status not in _CURABLE:
                 raise
             solved = {"_rule": error.with_traceback(None)}
-        fitted = vars(self)
+        fitted = self.__dict__
         fitted.pop("feature_names_in_", None)
         if columns is not None and all(isinstance(name, str) for name in columns):
             fitted["feature_names_in_"] = np.array(columns, object)

@@ -73,7 +73,9 @@ def _linear_rates(squared_distance: float, limit: float) -> NDArray[np.float64]:
     return np.asarray(ndtr([cutoff / delta - delta / 2, -cutoff / delta - delta / 2]))
 
 
-def _chance_farther(own: NDArray[Any], other: NDArray[Any], gap: NDArray[Any], limit: float) -> float:
+def _chance_farther(
+    own: NDArray[Any], other: NDArray[Any], gap: NDArray[Any], limit: float
+) -> float:
     """P(d²_own - d²_other > limit) for a member of the own class, whose mean is `gap` away.
 
     On suitable axes the difference is Σ a z² + b z + c in independent standard normals. The

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench clean
+
+demo: .venv/has-discrim
+	$(BIN)/discrim demo
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench
+	$(BIN)/pytest benchmarks -q --benchmark-quiet $(if $(ONLY),-k "$(ONLY)")
+
+clean:
+	rm -rf .venv dist
+
+.venv/has-discrim: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q "pip>=25.1"
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# One for each dependency group in pyproject.toml.
+.venv/has-%: .venv/has-discrim
+	$(BIN)/pip install -q --group $*
+	touch $@

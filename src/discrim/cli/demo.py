@@ -1,0 +1,77 @@
+"""Two worked examples: a small real table, and a large simulated one."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.samples import load_bordeaux
+from ..estimators.lda import LDA
+
+T = TypeVar("T")
+
+WEATHER_OF_1958 = [[3000, 1100, 20, 300]]
+LETTER, MARGIN = 1.5, 30.0  # what a letter costs, and what a sale earns
+BUYERS = 0.03
+
+
+def bordeaux() -> None:
+    wines = load_bordeaux()
+    model = LDA().fit(wines.X, wines.y)
+    functions = model.canonical_
+    print(f"Bordeaux vintages, {wines.ids[0]} to {wines.ids[-1]}: quality from the weather\n")
+    print(f"{'':14}{'raw':>24}{'standardized':>24}")
+    print(f"{'function':14}" + f"{1:12}{2:12}" * 2)
+    for name, raw, standardized in zip(
+        wines.columns, functions.coefficients, functions.standardized, strict=True
+    ):
+        print(_line(name, raw, 5) + _line("", standardized, 3).lstrip().rjust(24))
+    print(_line("constant", functions.constants, 5))
+    print(_line("eigenvalue", functions.eigenvalues, 5))
+
+    first, second = model.transform(WEATHER_OF_1958)[0]
+    chances = zip(model.classes_, model.predict_proba(WEATHER_OF_1958)[0], strict=True)
+    print(f"\n1958 scores ({first:.5f}, {second:.5f}): {model.predict(WEATHER_OF_1958)[0]}")
+    print("posteriors: " + ", ".join(f"{label} {chance:.3f}" for label, chance in chances))
+
+
+def _line(title: str, values: Iterable[float], digits: int) -> str:
+    return f"{title:14}" + "".join(f"{value:12.{digits}f}" for value in values)
+
+
+def mail_order(rows: int) -> None:
+    print(f"\nMail order: {rows:,} simulated customers, 10 columns, {BUYERS:.0%} buyers\n")
+    X, bought = _customers(rows, seed=1)
+    model = LDA(costs={False: {True: LETTER}, True: {False: MARGIN - LETTER}})
+    print("Loading the kernels (the first run compiles them)...", flush=True)
+    model.fit(X[:100_000], bought[:100_000]).predict(X[:100_000])
+    _timed("fit", rows, lambda: model.fit(X, bought))
+
+    X, bought = _customers(rows, seed=2)  # next season's, which the rule has not seen
+    _timed("posteriors", rows, lambda: model.predict_proba(X))
+    mailed = _timed("decisions", rows, lambda: model.predict(X))
+    print(
+        f"\nA letter costs {LETTER:.2f} and a sale earns {MARGIN:.2f}, so write when "
+        f"P(buy) > {LETTER / MARGIN:.2f}.\nThat is {mailed.mean():.1%} of new customers, and it "
+        f"reaches {mailed[bought].mean():.1%} of the buyers.\n"
+        f"Profit: {MARGIN * (mailed & bought).sum() - LETTER * mailed.sum():,.0f}, against "
+        f"{MARGIN * bought.sum() - LETTER * rows:,.0f} from writing to all."
+    )
+
+
+def _customers(rows: int, seed: int) -> tuple[NDArray[Any], NDArray[np.bool]]:
+    rng = np.random.default_rng(seed)
+    bought = rng.random(rows) < BUYERS
+    X = rng.standard_normal((rows, 10), np.float32)
+    X[bought] += np.linspace(0.9, 0.0, 10, dtype=np.float32)
+    return X, bought
+
+
+def _timed(job: str, rows: int, work: Callable[[], T]) -> T:
+    start = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - start
+    print(f"{job:12}{seconds * 1e3:8.1f} ms {rows / seconds:15,.0f} rows per second")
+    return result

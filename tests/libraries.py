@@ -1,0 +1,103 @@
+"""One face for every array library, so that a test written once runs on all of them."""
+
+import contextlib
+
+import array_api_strict
+import jax
+import numpy as np
+import pytest
+
+import discrim
+
+jax.config.update("jax_enable_x64", True)
+
+
+class NumPy:
+    engine = "portable"
+    eager = True
+
+    def array(self, values):
+        values = np.array(values)
+        values.flags.writeable = False
+        return values
+
+    def host(self, array):
+        assert isinstance(array, np.ndarray | np.generic)
+        return np.asarray(array)
+
+    def call(self, function, *arrays):
+        return function(*map(self.array, arrays))
+
+    def run(self, function, *arrays):
+        """Apply a function to NumPy arrays in this library, and bring the results back."""
+        return jax.tree.map(self.host, self.call(function, *arrays))
+
+    def warns(self, match):
+        if self.eager:
+            return pytest.warns(discrim.DiscrimWarning, match=match)
+        return contextlib.nullcontext()
+
+    def refuses(self, make_rule, X, *others, status, match):
+        """Eager libraries raise and name the cause; under jit it shows as a status and NaN."""
+        if self.eager:
+            with pytest.raises(discrim.DiscrimError, match=match) as caught:
+                self.call(make_rule, X, *others)
+            assert caught.value.status == status
+            return
+
+        def outcome(X, *others):
+            rule = make_rule(X, *others)
+            return rule.status, rule.posterior(X), rule.classify(X)
+
+        found, posterior, labels = self.run(outcome, X, *others)
+        assert found == status
+        assert np.isnan(posterior).all()
+        assert (labels == -1).all()
+
+
+class Kernels(NumPy):
+    engine = "kernels"
+
+
+class Strict(NumPy):
+    """On a device of its own, which refuses arrays made elsewhere and conversion to NumPy."""
+
+    device = array_api_strict.Device("device1")
+
+    def array(self, values):
+        return array_api_strict.asarray(values, device=self.device)
+
+    def host(self, array):
+        assert array.device == self.device
+        return np.asarray(array.to_device(array_api_strict.Device("CPU_DEVICE")))
+
+
+class Jit(NumPy):
+    eager = False
+
+    def array(self, values):
+        return jax.numpy.asarray(values)
+
+    def host(self, array):
+        assert isinstance(array, jax.Array)
+        return np.asarray(array)
+
+    def call(self, function, *arrays):
+        return jax.jit(function)(*map(self.array, arrays))
+
+
+class Torch(NumPy):
+    device = "cpu"
+
+    def __init__(self):
+        self.torch = pytest.importorskip("torch")
+
+    def array(self, values):
+        return self.torch.tensor(np.array(values), device=self.device)
+
+    def host(self, array):
+        assert array.device.type == self.device
+        return array.cpu().numpy()
+
+
+LIBRARIES = {"numpy": NumPy, "kernels": Kernels, "strict": Strict, "jit": Jit, "torch": Torch}

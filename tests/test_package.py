@@ -1,0 +1,60 @@
+"""The package as users get it: imports, the built wheel, the command and the docs' examples."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import discrim
+
+ROOT = Path(__file__).parent.parent
+
+
+def modules_after(code):
+    script = f"import sys, discrim; {code}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+def test_import_is_light():
+    assert not modules_after("pass") & {"sklearn", "numba", "matplotlib", "jax", "cupy", "torch"}
+
+
+def test_small_data_never_loads_numba():
+    code = "w = discrim.load_bordeaux(); discrim.LDA().fit(w.X, w.y).predict(w.X)"
+    assert not modules_after(code) & {"numba", "jax", "torch"}
+
+
+def test_every_public_name_loads_and_is_documented():
+    for name in discrim.__all__:
+        assert getattr(discrim, name).__doc__, name
+
+
+def test_demo_runs_from_the_built_wheel(tmp_path):
+    def run(*command, **options):
+        return subprocess.check_output(command, text=True, cwd=tmp_path, **options)
+
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", "site", wheel)
+    installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    where = "import discrim, discrim_kernels as k; print(discrim.__file__, k.__file__)"
+    assert run(sys.executable, "-c", where, env=installed).count(str(tmp_path)) == 2
+    output = run(tmp_path / "site/bin/discrim", "demo", "--rows", "100000", env=installed)
+    assert "3.27886     0.13857" in output
+    assert "1958 scores (-2.02768, 0.56940): poor" in output
+    assert output.count("rows per second") == 3
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_in_the_docs(page):
+    exec(compile("\n".join(examples(page)), page.name, "exec"), {})
