@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench gpu-check gpu-wheels clean
 
 demo: .venv/has-discrim
 	$(BIN)/discrim demo
@@ -17,6 +17,13 @@ lint: .venv/has-lint
 
 bench: .venv/has-bench
 	$(BIN)/pytest benchmarks -q --benchmark-quiet $(if $(ONLY),-k "$(ONLY)")
+
+# These two use the Python at hand, with its own CuPy, JAX and torch, and no network for the check.
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check.py
+
+gpu-wheels:
+	$(PYTHON) benchmarks/gpu_check.py --download
 
 clean:
 	rm -rf .venv dist

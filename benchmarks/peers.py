@@ -8,12 +8,9 @@ import numpy as np
 import onnxruntime
 from skl2onnx import to_onnx
 
-jax.config.update("jax_enable_x64", True)
+from formulas import linear_formula, quadratic_formula
 
-FINISH = {
-    "predict_proba": lambda scores: jax.nn.softmax(scores, axis=1),
-    "predict": lambda scores: jnp.argmax(scores, axis=1),
-}
+jax.config.update("jax_enable_x64", True)
 
 
 def on_device(formula, X, *parameters):
@@ -27,19 +24,14 @@ def jax_linear(model, X, method):
     coef, intercept = model.coef_, model.intercept_
     if len(coef) == 1:
         coef, intercept = np.vstack([0 * coef, coef]), np.r_[0, intercept]
-    return on_device(lambda X, A, b: FINISH[method](X @ A + b), X, coef.T, intercept)
+    return on_device(linear_formula(method), X, coef.T, intercept)
 
 
 def jax_quadratic(model, X, method):
     pairs = zip(model.rotations_, model.scalings_, strict=True)
     whiteners = np.stack([rotation / np.sqrt(scaling) for rotation, scaling in pairs])
     bias = np.log(model.priors_) - np.log(model.scalings_).sum(axis=1) / 2
-
-    def formula(X, means, whiteners, bias):
-        z = jnp.einsum("np,kpq->nkq", X, whiteners) - jnp.einsum("kp,kpq->kq", means, whiteners)
-        return FINISH[method](bias - (z * z).sum(axis=2) / 2)
-
-    return on_device(formula, X, model.means_, whiteners, bias)
+    return on_device(quadratic_formula(method), X, model.means_, whiteners, bias)
 
 
 def onnx_linear(model, X, method):

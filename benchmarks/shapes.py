@@ -46,3 +46,7 @@ def same_posteriors(X):
     return lambda ours, theirs: close(tolerance)(
         ours.predict_proba(rows), theirs.predict_proba(rows)
     )
+
+
+def agreement(method, X):
+    return same_labels if method == "predict" else close(2e-3 if X.dtype == np.float32 else 1e-8)

@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as Their
 
 import discrim
 import peers
-from shapes import close, same_labels, same_posteriors, shape, simulate
+from shapes import agreement, close, same_posteriors, shape, simulate
 
 JOBS = {"predict_proba": "posteriors", "predict": "labels"}
 
@@ -31,10 +31,6 @@ def race_fit(race, job, kind, X, y, target=None, **timing):
 def same_frame_posteriors(frame):
     rows = frame[:2000]
     return lambda ours, theirs: close(1e-8)(ours.predict_proba(rows), theirs.predict_proba(rows))
-
-
-def agreement(method, X):
-    return same_labels if method == "predict" else close(2e-3 if X.dtype == np.float32 else 1e-8)
 
 
 @pytest.mark.parametrize("name", "ABCD")

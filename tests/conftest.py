@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import discrim
-from libraries import LIBRARIES
+from libraries import LIBRARIES, ON_GPU
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")  # scikit-learn skips a check without it
 
@@ -17,6 +17,19 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.differing_executors],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """On a GPU, run the tests that touch it. Elsewhere, leave out those that need it."""
+
+    def wanted(item):
+        needs_gpu = item.get_closest_marker("gpu") is not None
+        if not ON_GPU:
+            return not needs_gpu
+        return needs_gpu or "library" in item.fixturenames or item.path.name == "test_jax.py"
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture(params=LIBRARIES)

@@ -1,6 +1,8 @@
 """One face for every array library, so that a test written once runs on all of them."""
 
 import contextlib
+import importlib
+import os
 
 import array_api_strict
 import jax
@@ -100,4 +102,33 @@ class Torch(NumPy):
         return array.cpu().numpy()
 
 
-LIBRARIES = {"numpy": NumPy, "kernels": Kernels, "strict": Strict, "jit": Jit, "torch": Torch}
+class CuPy(NumPy):
+    def __init__(self):
+        self.cupy = importlib.import_module("cupy")
+
+    def array(self, values):
+        return self.cupy.asarray(np.array(values))
+
+    def host(self, array):
+        assert isinstance(array, self.cupy.ndarray)
+        return array.get()
+
+
+class CuPyKernels(CuPy):
+    engine = "kernels"
+
+
+class JitOnGpu(Jit):
+    def host(self, array):
+        assert {device.platform for device in array.devices()} == {"gpu"}
+        return super().host(array)
+
+
+class TorchOnGpu(Torch):
+    device = "cuda"
+
+
+ON_GPU = bool(os.environ.get("DISCRIM_TEST_GPU"))
+GPU_LIBRARIES = {"cupy": CuPy, "cupy-kernels": CuPyKernels, "jit": JitOnGpu, "torch": TorchOnGpu}
+CPU_LIBRARIES = {"numpy": NumPy, "kernels": Kernels, "strict": Strict, "jit": Jit, "torch": Torch}
+LIBRARIES = GPU_LIBRARIES if ON_GPU else CPU_LIBRARIES

@@ -57,4 +57,6 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_in_the_docs(page):
+    if any("import torch" in example for example in examples(page)):
+        pytest.importorskip("torch")
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .core.boundary import Boundary as Boundary
     from .core.canonical import Canonical as Canonical
     from .core.canonical import canonical as canonical
+    from .core.canonical import fisher_criterion as fisher_criterion
     from .core.estimation import linear_rule as linear_rule
     from .core.estimation import quadratic_rule as quadratic_rule
     from .core.options import options as options
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from .core.status import DiscrimError as DiscrimError
     from .core.status import DiscrimWarning as DiscrimWarning
     from .core.status import Status as Status
+    from .core.transfer import move as move
     from .data.samples import load_bordeaux as load_bordeaux
     from .estimators.lda import LDA as LDA
     from .estimators.qda import QDA as QDA
@@ -31,6 +33,7 @@ _HOMES = {
     "Boundary": "core.boundary",
     "Canonical": "core.canonical",
     "canonical": "core.canonical",
+    "fisher_criterion": "core.canonical",
     "linear_rule": "core.estimation",
     "quadratic_rule": "core.estimation",
     "options": "core.options",
@@ -41,6 +44,7 @@ _HOMES = {
     "DiscrimError": "core.status",
     "DiscrimWarning": "core.status",
     "Status": "core.status",
+    "move": "core.transfer",
     "load_bordeaux": "data.samples",
     "LDA": "estimators.lda",
     "QDA": "estimators.qda",

@@ -2,12 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
-from importlib.metadata import version
+
+from .. import __version__
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="discrim", description="Discriminant analysis.")
-    parser.add_argument("--version", action="version", version=f"discrim {version('discrim')}")
+    parser.add_argument("--version", action="version", version=f"discrim {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     demo = commands.add_parser("demo", help="fit the Bordeaux vintages, then score many customers")
     demo.add_argument(

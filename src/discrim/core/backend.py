@@ -1,4 +1,4 @@
-"""The one module that knows array libraries by name.
+"""Where array libraries are known by name, so that the mathematics never asks where it runs.
 
 It fills the gaps in the Array API, and never imports a library that the caller has not.
 """
@@ -6,6 +6,7 @@ It fills the gaps in the Array API, and never imports a library that the caller 
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import sys
 import threading
 from collections.abc import Callable
@@ -73,6 +74,14 @@ def namespace(x: object) -> Namespace:
     return compat.array_namespace(x) if is_foreign(x) else np
 
 
+def is_jax(x: object) -> bool:
+    return is_foreign(x) and bool(compat.is_jax_array(x))
+
+
+def is_cupy(x: object) -> bool:
+    return bool(compat.is_cupy_array(x))
+
+
 def is_traced(x: object) -> bool:
     """Whether `x` stands for a value that is not known yet, as under `jit`."""
     jax = sys.modules.get("jax")
@@ -81,7 +90,7 @@ def is_traced(x: object) -> bool:
 
 def device(x: Array) -> Any:
     """Where to make small arrays that will meet `x`. JAX places those by itself."""
-    return compat.device(x) if is_foreign(x) and not compat.is_jax_array(x) else None
+    return compat.device(x) if is_foreign(x) and not is_jax(x) else None
 
 
 def dtype_for(x: Array, kind: str) -> Any:
@@ -100,9 +109,9 @@ def widest_float(x: Array) -> Any:
 def to_numpy(x: Array) -> NDArray[Any]:
     if compat.is_torch_array(x):
         x = x.detach().cpu()
-    elif compat.is_cupy_array(x):
+    elif is_cupy(x):
         x = x.get()
-    elif is_foreign(x) and not compat.is_jax_array(x):
+    elif is_foreign(x) and not is_jax(x):
         x = np.from_dlpack(x, device="cpu")
     return np.asarray(x)
 
@@ -156,7 +165,7 @@ def inverse_cholesky(matrices: Array) -> Array:
     lower = xp.linalg.cholesky(matrices)
     if xp is np:
         return _invert_lower(lower)
-    if compat.is_jax_array(lower):
+    if is_jax(lower):
         from jax.scipy.linalg import solve_triangular
 
         unit = xp.broadcast_to(identity(lower.shape[-1], lower), lower.shape)
@@ -176,14 +185,39 @@ def _invert_lower(lower: NDArray[Any]) -> NDArray[Any]:
     return inverse
 
 
+def principal_axes(matrix: Array) -> tuple[Array, Array]:
+    """The squared singular values, largest first, and the right singular vectors as columns."""
+    if is_jax(matrix):
+        from . import jax_support
+
+        return cast(tuple[Array, Array], jax_support.principal_axes(matrix))
+    _, spreads, directions = namespace(matrix).linalg.svd(matrix, full_matrices=False)
+    return spreads**2, directions.mT
+
+
+def cuda_kernels(module: str) -> Any:
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise ImportError('The fused GPU kernels need numba-cuda: install the "cuda" extra.')
+    return importlib.import_module(f"discrim_kernels.cuda.{module}")
+
+
+def fused(function: Callable[..., T], like: Array, static: tuple[int, ...]) -> Callable[..., T]:
+    """`function`, compiled as a whole if `like` is JAX's. `static` lists its other arguments."""
+    if not is_jax(like):
+        return function
+    from . import jax_support
+
+    return jax_support.compiled(function, static)
+
+
 def chi2_tail(statistic: Array, df: Array) -> Array:
     """P(χ² on df degrees of freedom > statistic)."""
     half, shape = statistic / 2, convert(df, statistic) / 2
-    if compat.is_jax_array(half):
+    if is_jax(half):
         from jax.scipy.special import gammaincc
     elif compat.is_torch_array(half):
         from torch.special import gammaincc
-    elif compat.is_cupy_array(half):
+    elif is_cupy(half):
         from cupyx.scipy.special import gammaincc
     else:
         from scipy.special import gammaincc

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from .backend import Array, detach, is_traced, namespace, numerical, record
+from .backend import Array, detach, is_traced, namespace, numerical, principal_axes, record
 from .covariance import Divisor, Target, sample_size
+from .form import Form, Output
 from .model import NormalModel, normal_model
 from .scatter import Scatter, divide
-from .scoring import Form, Output, evaluate
+from .scoring import evaluate
 from .status import NO_NAMES, Checks, Names, warn
 
 
@@ -39,6 +40,7 @@ class Canonical:
     centroids: Array
     origin: Array
     centre: Array
+    float32_resolves: Array
     status: Array
 
     @property
@@ -67,7 +69,8 @@ class Canonical:
     def transform(self, X: Any, n_components: int | None = None) -> Array:
         """The rows' scores on the first `n_components` functions, or on all."""
         axes = self.coefficients[:, :n_components]
-        return evaluate(Form(self.origin, axes[None, ...], -(self.centre @ axes)), X, Output.SCORES)
+        form = Form(self.origin, self.float32_resolves, axes[None, ...], -(self.centre @ axes))
+        return evaluate(form, X, Output.SCORES)
 
 
 @numerical
@@ -97,29 +100,49 @@ def canonical_functions(
     whitener, shares = model.whiteners[0, ...], s.shares
     centre = shares @ model.centres
     deviations = xp.where(s.present[:, None], model.centres - centre, 0.0)
-    _, spreads, directions = xp.linalg.svd(
-        _contrasts(deviations @ whitener, _root(shares)), full_matrices=False
-    )
+    squares, directions = principal_axes(_contrasts(deviations @ whitener, _root(shares)))
     sds = _root(xp.linalg.diagonal(model.covariances[0, ...]))
-    real = ~(spreads <= _rounding_of_means(s, whitener, sds, deviations))  # NaN must show
-    coefficients = xp.where(real, whitener @ directions.mT, 0.0)
+    real = ~(squares <= _rounding_of_means(s, whitener, sds, deviations) ** 2)  # NaN must show
+    coefficients = xp.where(real, whitener @ directions, 0.0)
     coefficients = coefficients * _signs(coefficients * sds[:, None])
 
-    n = sample_size(xp.sum(s.weights), xp.sum(s.rows))
-    classes = xp.sum(xp.astype(s.present, n.dtype))
-    per_df = divide(n, n - classes) if divisor == "df" else 1.0
     result = Canonical(
-        eigenvalues=xp.where(real, spreads**2 * per_df, 0.0),
+        eigenvalues=xp.where(real, squares * _rows_per_df(s, divisor), 0.0),
         coefficients=coefficients,
         standardized=coefficients * sds[:, None],
         centroids=deviations @ coefficients,
         origin=model.origin,
         centre=centre,
+        float32_resolves=model.float32_resolves,
         status=status,
     )
     if not is_traced(real):
-        _comment_on_rank(int(result.rank), min(int(xp.count_nonzero(model.kept)), int(classes) - 1))
+        columns, classes = int(xp.count_nonzero(model.kept)), int(xp.count_nonzero(s.present))
+        _comment_on_rank(int(result.rank), min(columns, classes - 1))
     return result
+
+
+@numerical
+def fisher_criterion(
+    s: Scatter, shrinkage: Any = None, *, shrinkage_target: Target = "diagonal"
+) -> Array:
+    """tr(W⁻¹B), the sum of the canonical eigenvalues: how well the columns separate the classes.
+
+    Its negative is a loss for learning features. It needs no eigenvectors, so its gradient is
+    finite with dead features, tied eigenvalues and empty classes. Where a batch may have too few
+    rows for its columns, or separate perfectly, give a `shrinkage`.
+    """
+    checks = Checks(s.status)
+    model = normal_model(s, 1, shrinkage, shrinkage_target, "df", NO_NAMES, checks, separate=False)
+    whitened = s.deviations() @ model.whiteners[0, ...]
+    return namespace(whitened).sum(s.shares[:, None] * whitened**2) * _rows_per_df(s, "df")
+
+
+def _rows_per_df(s: Scatter, divisor: Divisor) -> Array:
+    """n over the divisor of S, which turns variances of whitened means into ratios B / W."""
+    xp = namespace(s.weights)
+    n = sample_size(xp.sum(s.weights), xp.sum(s.rows))
+    return divide(n, n - xp.sum(xp.astype(s.present, n.dtype))) if divisor == "df" else 1.0
 
 
 def _root(x: Array) -> Array:

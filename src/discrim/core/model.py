@@ -5,7 +5,7 @@ This is where the rank policy is applied, and where each way of having no answer
 
 from typing import Any
 
-from .backend import Array, convert, is_traced, namespace, record, to_numpy
+from .backend import Array, convert, is_traced, namespace, record, settled, to_numpy
 from .covariance import (
     Divisor,
     Estimate,
@@ -39,6 +39,8 @@ class NormalModel:
     ----------
     origin : (columns,)
         Subtracted from rows before any product.
+    float32_resolves
+        False if the origin is so large that float32 rows could not show the spread around it.
     centres : (classes, columns)
         The class means less the origin.
     present : (classes,)
@@ -53,6 +55,7 @@ class NormalModel:
     """
 
     origin: Array
+    float32_resolves: Array
     centres: Array
     present: Array
     covariances: Array
@@ -97,18 +100,21 @@ def normal_model(
     whiteners, log_determinants = whiten(covariances, kept)
     if not is_traced(whiteners):
         _comment_on_columns(s, covariances, whiteners, kept, names)
-    origin = _float32_if_close(s.origin(), sds)
+    # An origin that float32 holds exactly lets the same rule centre float32 rows without error.
+    origin = s.origin()
+    resolved = xp.abs(origin) * 2.0**-24 <= sds
+    origin = xp.where(resolved, convert(xp.astype(origin, xp.float32), origin), origin)
     return NormalModel(
-        origin, s.means_from(origin), s.present, covariances, checks.spoil(whiteners),
-        log_determinants, intensity, kept,
-    )  # fmt: skip
-
-
-def _float32_if_close(origin: Array, sds: Array) -> Array:
-    """An origin that float32 holds exactly lets the same rule centre float32 rows without error."""
-    xp = namespace(origin)
-    rounded = convert(xp.astype(origin, xp.float32), origin)
-    return xp.where(xp.abs(rounded - origin) <= sds, rounded, origin)
+        origin=origin,
+        float32_resolves=settled(xp.all(resolved | ~kept)),
+        centres=s.means_from(origin),
+        present=s.present,
+        covariances=covariances,
+        whiteners=checks.spoil(whiteners),
+        log_determinants=log_determinants,
+        shrinkage=intensity,
+        kept=kept,
+    )
 
 
 def _require_classes(s: Scatter, names: Names, checks: Checks) -> None:

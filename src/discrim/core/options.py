@@ -1,4 +1,4 @@
-"""How many threads to use, and whether to run kernels or the portable code."""
+"""Where work runs: how many threads, kernels or the portable code, and through which GPU."""
 
 import os
 from collections.abc import Iterator
@@ -13,10 +13,13 @@ _KERNEL_CELLS = 2**15
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _engine: ContextVar[Engine] = ContextVar("engine", default="auto")
+_gpu: ContextVar[int | None] = ContextVar("gpu", default=None)
 
 
 @contextmanager
-def options(*, threads: int | None = None, engine: Engine | None = None) -> Iterator[None]:
+def options(
+    *, threads: int | None = None, engine: Engine | None = None, gpu: int | None = None
+) -> Iterator[None]:
     """Change settings for the calls made in a `with` block, in this thread or task.
 
     Parameters
@@ -26,12 +29,19 @@ def options(*, threads: int | None = None, engine: Engine | None = None) -> Iter
         `OMP_NUM_THREADS` (which joblib sets for its workers), else the CPUs open to the process.
         Results do not depend on it, to the last bit.
     engine
-        "kernels" or "portable" forces that path at any size; "auto" chooses by size.
+        "kernels" or "portable" forces that path at any size; "auto" chooses by size for NumPy
+        arrays, and takes the portable path on a GPU.
+    gpu
+        The number of a CUDA device. Tables on the host then stream through it, in chunks, and
+        results come back to the host. This needs CuPy.
     """
     if threads is not None and not (threads == int(threads) and threads >= 1):
         raise ValueError(f"threads must be a whole number, 1 or more; got {threads!r}.")
     if engine is not None and engine not in get_args(Engine):
         raise ValueError(f"engine must be one of {get_args(Engine)}; got {engine!r}.")
+    if gpu is not None and (isinstance(gpu, bool) or not isinstance(gpu, int) or gpu < 0):
+        raise ValueError(f"gpu must be the number of a device, such as 0; got {gpu!r}.")
+    old_gpu = _gpu.set(_gpu.get() if gpu is None else gpu)
     old_threads = _threads.set(int(threads) if threads else _threads.get())
     old_engine = _engine.set(engine or _engine.get())
     try:
@@ -39,6 +49,7 @@ def options(*, threads: int | None = None, engine: Engine | None = None) -> Iter
     finally:
         _threads.reset(old_threads)
         _engine.reset(old_engine)
+        _gpu.reset(old_gpu)
 
 
 def thread_count() -> int:
@@ -56,3 +67,12 @@ def thread_count() -> int:
 def wants_kernels(cells: int) -> bool:
     engine = _engine.get()
     return cells >= _KERNEL_CELLS if engine == "auto" else engine == "kernels"
+
+
+def wants_cuda_kernels() -> bool:
+    """Only on request: they have not yet been shown right, and faster, on a real GPU."""
+    return _engine.get() == "kernels"
+
+
+def streaming_gpu() -> int | None:
+    return _gpu.get()

@@ -1,7 +1,8 @@
-"""Rows to a `Scatter`: the portable code that defines the answer, and the road to its kernel."""
+"""Rows to a `Scatter`, by the best road for where they are."""
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,32 @@ import numpy as np
 from .backend import (
     Array,
     convert,
-    detach,
+    cuda_kernels,
     device,
     dtype_for,
-    indices,
+    fused,
+    is_cupy,
     is_foreign,
+    is_jax,
     is_traced,
     namespace,
     numerical,
     to_numpy,
     widest_float,
 )
-from .options import wants_kernels
+from .options import streaming_gpu, wants_cuda_kernels, wants_kernels
 from .parallel import blocks, even_ranges, in_order
 from .rank import survives_float32
-from .scatter import Scatter, divide, merge
+from .scatter import Scatter, merge
 from .status import Checks, DiscrimError, Names, Status, first
-from .table import Table, as_table
+from .streaming import stream, using_gpu
+from .summation import Sums, centre_by_class, class_products, pooled_products
+from .table import DEVICE_BLOCK_CELLS, Table, as_table
 
 LARGEST_SCATTER_BYTES = 2**32
 
 _RANGE_WORK = 6e7  # multiply-adds, or their like, that make a range worth a thread's while
+_XLA_CPU_BLOCK_CELLS = 2**19
 _MERGED_MEAN_CELLS = 2**19  # the ranges' means are held together until they merge
 
 
@@ -58,19 +64,27 @@ def scatter(
         Keep one matrix of cross-products, not one for each class. A linear rule needs no more.
     """
     table = as_table(X)
+    if table.xp is np and (traced := next(filter(is_traced, (codes, weights)), None)) is not None:
+        table = table.beside(traced)
     codes = _per_row("codes", codes, table)
     weights = None if weights is None else _per_row("weights", weights, table)
     k = _count_classes(codes, n_classes)
     _refuse_oversize(1 if pooled else k, table.p)
-    checks = Checks.starting_on(table.like)
-    if table.xp is np and wants_kernels(table.n * max(table.p, k)):
+    checks, gpu = Checks.starting_on(table.like), streaming_gpu() if table.xp is np else None
+    if gpu is None and table.xp is np and wants_kernels(table.n * max(table.p, k)):
         result = _reduce_with_kernel(table, codes, weights, k, pooled, checks)
     else:
         _check_codes_and_weights(codes, weights, k, checks)
-        result = _reduce_portably(table, codes, weights, k, pooled)
+        if gpu is None:
+            result = _reduce_portably(table, codes, weights, k, pooled)
+        else:
+            result = _reduce_through_gpu(table, codes, weights, k, pooled, gpu)
+    return _checked(result, table, weights, checks)
 
+
+def _checked(result: Scatter, table: Table, weights: Array | None, checks: Checks) -> Scatter:
+    """NaN and infinity show in the sums, so the rows are searched only when there is one."""
     xp = table.xp
-    finite = xp.all(xp.isfinite(result.products), axis=(0, 1))
 
     def explain() -> str:
         table.refuse_bad_cell(None if weights is None else weights > 0)
@@ -78,7 +92,7 @@ def scatter(
         columns = Names(table.names).columns_where(overflowed)
         raise DiscrimError(f"Sums of squares overflow in {columns}: rescale.", Status.OUT_OF_RANGE)
 
-    checks.require(xp.all(finite), Status.NOT_FINITE, explain)
+    checks.require(xp.all(xp.isfinite(result.products)), Status.NOT_FINITE, explain)
     sums = result.weights, result.rows, result.anchors, result.offsets, result.products
     total, rows, anchors, offsets, products = map(checks.spoil, sums)
     return Scatter(total, rows, anchors, offsets, products, result.resolution, checks.status)
@@ -90,18 +104,19 @@ def _per_row(name: str, values: Any, table: Table) -> Array:
         values = np.asarray(values)
         if values.dtype.kind not in "biuf":
             raise DiscrimError(f"{name} must be numbers, not {values.dtype}.")
-    elif table.xp is np and not is_traced(values):
+    elif table.xp is np:
         values = to_numpy(values)
     elif namespace(values) is not table.xp or device(values) != device(table.data):
         raise DiscrimError(f"X and {name} must be in one array library and on one device.")
     if values.shape != (table.n,):
         raise DiscrimError(f"X has {table.n} rows, but {name} has shape {tuple(values.shape)}.")
-    return values
+    xp = namespace(values)
+    return xp.astype(values, xp.uint8) if values.dtype == xp.bool else values
 
 
 def _count_classes(codes: Array, n_classes: int | None) -> int:
     xp = namespace(codes)
-    if not xp.isdtype(codes.dtype, ("integral", "bool")) and codes.shape[0]:
+    if not xp.isdtype(codes.dtype, "integral") and codes.shape[0]:
         raise DiscrimError(f"codes must be integers, not {codes.dtype}.", Status.BAD_CODE)
     if n_classes is None:
         if is_traced(codes) or not codes.shape[0]:
@@ -132,7 +147,7 @@ def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks
         ),
     )
     if weights is not None:
-        valid = (weights >= 0) & (weights < np.inf)
+        valid = (weights >= 0) & namespace(weights).isfinite(weights)
         checks.require(
             namespace(weights).all(valid),
             Status.BAD_WEIGHT,
@@ -143,43 +158,69 @@ def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks
         )
 
 
-def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
-    dtype = widest_float(table.like)
-    resolution = convert(table.resolution(), table.like, dtype)
-
-    def reduce(rows: slice) -> Scatter:
-        X = table.read(rows, dtype)
-        block_codes = convert(codes[rows], X, dtype_for(X, "signed integer"))
-        block_weights = None if weights is None else convert(weights[rows], X)
-        sums = _reduce_block(X, block_codes, block_weights, k, pooled)
-        return Scatter(*sums, resolution, convert(0, X, table.xp.int32))
-
-    traced = any(map(is_traced, (table.data, codes, weights)))
-    pieces = [slice(0, table.n)] if traced else table.blocks(width=k)
-    return functools.reduce(operator.add, map(reduce, pieces))
-
-
-def _reduce_block(
-    X: Array, codes: Array, weights: Array | None, k: int, pooled: bool
-) -> tuple[Array, Array, Array, Array, Array]:
-    """The corrected two-pass formula: rough means, then the mean of what is left."""
-    xp = namespace(X)
-    members = counted = xp.astype(codes == indices(k, X)[:, None], X.dtype)  # classes x rows
-    if weights is not None:
-        X = xp.where(weights[:, None] > 0, X, 0.0)
-        counted, members = xp.where(weights > 0, members, 0.0), members * weights
-    totals = xp.sum(members, axis=1)
-    shares = divide(members, totals[:, None])
-    anchors = detach(shares @ X)
-    rest = X - xp.take(anchors, codes, axis=0)
-    offsets = shares @ rest
-    centred = rest - xp.take(offsets, codes, axis=0)
+def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:
+    """The first five fields of a `Scatter`, in the widest float, without waiting for a device."""
+    xp, wide = namespace(X), widest_float(X)
+    codes = xp.astype(codes, dtype_for(X, "signed integer"), copy=False)
+    weights = None if weights is None else xp.astype(weights, wide, copy=False)
+    found = None
+    if is_cupy(X) and wants_cuda_kernels():
+        found = cuda_kernels("centre").centre_by_class(X, codes, weights, k, xp)
+    *sums, centred = found or centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
+    totals, rows, anchors, offsets = sums
     if pooled:
-        weighted = [centred if weights is None else centred * weights[:, None]]
-    else:
-        weighted = (centred * members[c, :, None] for c in range(k))  # type: ignore[assignment]
-    products = xp.stack([part.mT @ centred for part in weighted])
-    return totals, xp.sum(counted, axis=1), anchors, offsets, products
+        return totals, rows, anchors, offsets, pooled_products(centred, weights)
+    return totals, rows, anchors, offsets, class_products(centred, codes, weights, k)
+
+
+def _as_scatter(sums: Sequence[Array], resolution: Sequence[float]) -> Scatter:
+    totals, rows, anchors, offsets, products = sums
+    status = convert(0, totals, namespace(totals).int32)
+    return Scatter(totals, rows, anchors, offsets, products, convert(resolution, totals), status)
+
+
+def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
+    like, resolution = table.like, tuple(table.resolution())
+
+    def beside(values: Array, kind: str) -> Array:
+        return values if is_foreign(values) else convert(values, like, dtype_for(like, kind))
+
+    def block(rows: slice) -> tuple[Array, Array, Array | None]:
+        return (
+            table.read(rows, table.dtype),
+            beside(codes[rows], "signed integer"),
+            None if weights is None else beside(weights[rows], "real floating"),
+        )
+
+    if is_jax(like):
+        reduce = fused(_reduce_in_jax, like, static=(3, 4, 5))
+        return reduce(*block(slice(0, table.n)), k, pooled, resolution)
+    width = k if pooled else max(k, 2 * table.p, 64)
+    parts = (_sum_block(*block(rows), k, pooled) for rows in table.blocks(width=width))
+    return functools.reduce(operator.add, (_as_scatter(sums, resolution) for sums in parts))
+
+
+def _reduce_in_jax(
+    X: Array, codes: Array, weights: Array, k: int, pooled: bool, resolution: tuple[float, ...]
+) -> Scatter:
+    from .jax_support import fold_rows, on_accelerator
+
+    def summarize(*block: Array) -> Scatter:
+        return _as_scatter(_sum_block(block[0], block[1], block[2], k, pooled), resolution)
+
+    cells = DEVICE_BLOCK_CELLS if on_accelerator() else _XLA_CPU_BLOCK_CELLS
+    return fold_rows(summarize, (X, codes, weights), max(cells // max(X.shape[1], k), 1))
+
+
+def _reduce_through_gpu(
+    table: Table, codes: Array, weights: Array | None, k: int, pooled: bool, gpu: int
+) -> Scatter:
+    resolution = table.resolution()
+    with using_gpu(gpu):
+        work = functools.partial(_sum_block, k=k, pooled=pooled)
+        parts = (sums for _, sums in stream(table, [codes, weights], 4 * k, work))
+        copies = (_as_scatter([field.copy() for field in sums], resolution) for sums in parts)
+        return functools.reduce(operator.add, copies)
 
 
 def _reduce_with_kernel(
@@ -188,7 +229,7 @@ def _reduce_with_kernel(
     from discrim_kernels.cpu.reduce import Reduction, compiled
 
     n, p = table.n, table.p
-    resolution = np.array(table.resolution())
+    resolution = table.resolution()
 
     def reduce(dtype: np.dtype[Any], rows: slice) -> Scatter:
         sums = Reduction(k, p, dtype, per_class=not pooled)
@@ -201,10 +242,7 @@ def _reduce_with_kernel(
                 last=piece is pieces[-1],
             ):
                 _check_codes_and_weights(codes, weights, k, checks)
-        totals, counts, anchors, offsets, products = (
-            np.asarray(field, np.float64) for field in sums.result()
-        )
-        return Scatter(totals, counts, anchors, offsets, products, resolution, checks.status)
+        return _as_scatter([np.asarray(field, np.float64) for field in sums.result()], resolution)
 
     # The ranges depend on the shape alone, so the bits do not depend on the threads.
     most = min(

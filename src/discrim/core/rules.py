@@ -1,27 +1,23 @@
 """Classification rules. Building one does all the decomposing; scoring is products and sums."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from .backend import (
     Array,
     branch,
     chi2_tail,
-    detach,
-    is_traced,
+    is_foreign,
     namespace,
     numerical,
     record,
 )
 from .boundary import Boundary, boundary
 from .decision import log_priors
+from .form import Form, Output
 from .model import NormalModel
-from .scoring import Form, Output, evaluate
-from .table import Table, as_table
-
-Then = Callable[[Array], Array] | None
+from .scoring import Then, evaluate
+from .table import as_table
 
 
 @record
@@ -95,13 +91,14 @@ class Rule:
     def apply(self, X: Any, output: Output, then: Then = None) -> Array:
         """Any output of the discriminant scores, which are log posteriors up to a row constant."""
         bias = log_priors(self.priors) - self.model.log_determinants / 2
-        form = self._distances(-0.5)._replace(bias=bias, costs=self.costs)
+        form = replace(self._distances(-0.5), bias=bias, costs=self.costs)
         return evaluate(form, X, output, then)
 
     def _distances(self, scale: float) -> Form:
         xp = namespace(self.priors)
         nowhere = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
-        return Form(self.model.origin, self.axes, nowhere, self.centroids, scale, self.triangular)
+        start = self.model.origin, self.model.float32_resolves
+        return Form(*start, self.axes, nowhere, self.centroids, None, scale, self.triangular)
 
 
 @record
@@ -145,21 +142,22 @@ class LinearRule(Rule):
     def apply(self, X: Any, output: Output, then: Then = None) -> Array:
         table = as_table(X)
         single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
-        linear = Form(self.model.origin, self.slopes[None, ...], self.intercepts, costs=self.costs)
+        start = self.model.origin, self.model.float32_resolves
+        linear = Form(*start, self.slopes[None, ...], self.intercepts, costs=self.costs)
+        far = self.far_in_float32 if single else self.far_in_float64
         return branch(
-            self.far_in_float32 if single else self.far_in_float64,
-            lambda: self._by_distance(table, output, then),
+            far,
+            lambda: evaluate(self._by_distance(), table, output, then),
             lambda: evaluate(linear, table, output, then),
         )
 
     @numerical
-    def _by_distance(self, table: Table, output: Output, then: Then) -> Array:
-        xp = namespace(self.axes)
-        form = self._distances(-0.5)._replace(bias=log_priors(self.priors), costs=self.costs)
+    def _by_distance(self) -> Form:
+        """The same scores as distances, within the few directions that tell classes apart."""
+        form = replace(self._distances(-0.5), bias=log_priors(self.priors), costs=self.costs)
         k, width = self.centroids.shape
-        if xp is np and not is_traced(table.data) and k < width:
-            # Only the space that the centroids span tells classes apart.
-            basis = xp.linalg.qr(detach(self.centroids).mT).Q
-            points = self.centroids @ basis
-            form = form._replace(matrices=self.axes @ basis, points=points, triangular=False)
-        return evaluate(form, table, output, then)
+        if k >= width or is_foreign(self.axes):  # there, QR could wait or have no derivative
+            return form
+        basis = namespace(self.axes).linalg.qr(self.centroids.mT).Q
+        points = self.centroids @ basis
+        return replace(form, matrices=self.axes @ basis, points=points, triangular=False)

@@ -10,7 +10,7 @@ from .parallel import blocks
 from .status import DiscrimError, Names, Status
 
 _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
-_DEVICE_BLOCK_CELLS = 2**26  # long enough to hide the cost of launching work
+DEVICE_BLOCK_CELLS = 2**26  # long enough to hide the cost of launching work
 
 
 class Table:
@@ -51,6 +51,19 @@ class Table:
         block = np.asarray(block, dtype)
         return block if block.flags.aligned else block.copy()
 
+    def beside(self, traced: Array) -> "Table":
+        """Host rows as a constant in a traced computation, provided that it can hold them."""
+        rows, xp = self.read(slice(0, self.n), self.dtype), namespace(traced)
+        if self.dtype == np.float64 and widest_float(traced) == xp.float32:
+            size, spread = np.abs(rows).max(axis=0, initial=0), np.ptp(rows, axis=0)
+            if (lost := (spread > 0) & (spread < size * 2.0**-12)).any():
+                raise DiscrimError(
+                    f"With JAX's 64-bit mode off, {Names(self.names).columns_where(lost)} would "
+                    "lose most of their digits. Subtract the means first, or turn it on.",
+                    Status.OUT_OF_RANGE,
+                )
+        return Table(xp.asarray(rows), self.names)
+
     def reads_in_place(self, dtype: Any) -> bool:
         data = self.data
         plain = isinstance(data, np.ndarray) and not isinstance(data, np.ma.MaskedArray)
@@ -58,8 +71,8 @@ class Table:
 
     def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
         """Pieces of `rows` small enough to copy, at `width` working cells a row or more."""
-        cells = _HOST_BLOCK_CELLS if self.xp is np else _DEVICE_BLOCK_CELLS
-        return blocks(rows or slice(0, self.n), max(cells // max(self.p, width), 1))
+        cells = _HOST_BLOCK_CELLS if self.xp is np else DEVICE_BLOCK_CELLS
+        return blocks(rows or slice(0, self.n), cells // max(self.p, width))
 
     def complete_rows(self) -> Array:
         """Which rows hold no NaN."""

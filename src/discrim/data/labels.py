@@ -186,6 +186,12 @@ def _refuse_continuous(classes: NDArray[Any]) -> None:
 def _encode_on_device(y: Array) -> Encoded:
     xp = namespace(y)
     labels = xp.astype(y, xp.int8) if y.dtype == xp.bool else y
+    if xp.isdtype(labels.dtype, "integral") and labels.shape[0]:
+        lowest, highest = int(xp.min(labels)), int(xp.max(labels))
+        values = range(lowest, highest + 1)
+        # A few consecutive integers need no sort, which would gather sharded labels.
+        if highest - lowest < 64 and all(xp.any(labels == value) for value in values):
+            return Encoded(xp.astype(convert(list(values), labels), y.dtype), labels - lowest)
     known = labels == labels
     classes = xp.sort(xp.unique_values(labels[known]))
     _refuse_continuous(to_numpy(classes))
@@ -196,12 +202,10 @@ def _encode_on_device(y: Array) -> Encoded:
 def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
     """Codes to labels, beside `like` if its library can hold them. None if codes will do."""
     host = to_numpy(classes)
-    if not is_foreign(like):
-        if host.dtype == np.intp and host[0] == 0 and host[-1] == len(host) - 1:
-            return None
-        return lambda codes: host.take(codes, mode="wrap")
-    xp = namespace(like)
-    if host.dtype.kind in "biuf":
+    if host.dtype == np.intp and host[0] == 0 and host[-1] == len(host) - 1:
+        return None
+    if is_foreign(like) and host.dtype.kind in "biuf":
+        xp = namespace(like)
         available = xp.__array_namespace_info__().dtypes()
         narrow = np.dtype(host.dtype.kind + "4") if host.dtype.name not in available else host.dtype
         if (host.astype(narrow) == host).all():

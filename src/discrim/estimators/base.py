@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from ..core.backend import Array, convert, is_foreign, namespace, to_numpy, widest_float
+from ..core.backend import Array, convert, is_foreign, is_traced, namespace, to_numpy, widest_float
 from ..core.boundary import Boundary
 from ..core.decision import code_of
+from ..core.form import Output
 from ..core.reduction import scatter
 from ..core.rules import Rule
 from ..core.scatter import Scatter
-from ..core.scoring import Output
 from ..core.status import DiscrimError, Names, Status, check_choice, listing
 from ..core.table import Table
 from ..data.frames import read_table
@@ -114,6 +114,8 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         With `missing="drop"`, the labels of incomplete rows are masked.
         """
         rule, table = self.rule_, self._read_as_fitted(X)
+        if is_traced(table.data):
+            raise TypeError("Under jit no label could mark a bad row: use rule_.classify(X).")
         choose = rule.nearest if self.decision == "nearest" else rule.classify
         decode = decoder(self.classes_, table.like)
         if self.missing == "raise":
@@ -275,7 +277,7 @@ def _encode_target(y: Any, n: int) -> Encoded:
 def _zero_unless(complete: Array, weights: Any, table: Table) -> Array:
     xp = table.xp
     if weights is None:
-        return xp.astype(complete, xp.uint8)
+        return complete
     weights = convert(weights, complete, widest_float(complete))
     if weights.shape != complete.shape:
         raise DiscrimError(f"X has {table.n} rows, but weights has shape {tuple(weights.shape)}.")
