@@ -16,7 +16,7 @@ lint: .venv/has-lint
 	$(BIN)/lint-imports
 
 bench: .venv/has-bench
-	$(BIN)/pytest benchmarks -q --benchmark-quiet $(if $(ONLY),-k "$(ONLY)")
+	$(BIN)/pytest benchmarks -q -rs --benchmark-quiet $(if $(ONLY),-k "$(ONLY)")
 
 # These two use the Python at hand, with its own CuPy, JAX and torch, and no network for the check.
 gpu-check:

@@ -14,12 +14,13 @@ SETTLE_SECONDS = 0.12
 SLOW_SECONDS = 3.0
 
 
-def timed(call, repeat):
+def timed(call, repeat=1):
+    """Seconds a call, and the answer. A peer in another process reports its own time."""
     time.sleep(SETTLE_SECONDS)
     start = time.perf_counter()
     for _ in range(repeat):
-        call()
-    return (time.perf_counter() - start) / repeat
+        answer = call()
+    return getattr(answer, "own_seconds", (time.perf_counter() - start) / repeat), answer
 
 
 @pytest.fixture
@@ -29,16 +30,15 @@ def race(benchmark):
     def run(job, ours, peers, agree, target=None, rounds=7, repeat=1):
         answer, times = ours(), {name: [] for name in peers}
         for name, peer in peers.items():
-            start = time.perf_counter()
-            theirs = peer()
-            if (seconds := time.perf_counter() - start) > SLOW_SECONDS:
+            seconds, theirs = timed(peer)
+            if seconds > SLOW_SECONDS:
                 times[name].append(seconds)  # too slow for a warm-up to matter, or to repeat
             agree(answer, theirs)
 
         def peers_turn():
             for name, peer in peers.items():
                 if not times[name] or times[name][0] <= SLOW_SECONDS:
-                    times[name].append(timed(peer, repeat))
+                    times[name].append(timed(peer, repeat)[0])
             time.sleep(SETTLE_SECONDS)
 
         def our_turn():

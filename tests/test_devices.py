@@ -131,3 +131,27 @@ def test_torch_gradient_of_the_fisher_criterion():
     assert torch.autograd.gradcheck(
         lambda X: discrim.fisher_criterion(discrim.scatter(X, codes, 3)), rows, fast_mode=True
     )
+
+
+def test_torch_gradient_of_scores_with_absent_classes():
+    torch = pytest.importorskip("torch")
+    rows, codes = torch.tensor(X[:20], requires_grad=True), torch.tensor(Y[:20])
+    assert torch.autograd.gradcheck(
+        lambda X: discrim.canonical(discrim.scatter(X, codes, 5)).transform(X), rows, fast_mode=True
+    )
+
+
+def test_torch_autocast_does_not_reach_our_products():
+    torch = pytest.importorskip("torch")
+    rows = torch.tensor(X, dtype=torch.float32)
+    with torch.autocast("cpu"):
+        close(QDA().fit(rows, Y).predict_proba(rows), posterior(X, Y, quadratic=True), 1e-5)
+
+
+def test_wide_bfloat16_features_keep_their_functions():
+    torch = pytest.importorskip("torch")
+    rows, y = random_table(0, 3000, 256)
+    rows, labels = torch.tensor(rows).bfloat16(), y.astype("u2")
+    model = LDA().fit(rows, labels)
+    close(model.eigenvalues_, LDA().fit(rows.double().numpy(), y).eigenvalues_)
+    assert set(model.predict(rows).tolist()) == {0, 1, 2}

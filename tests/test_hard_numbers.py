@@ -345,3 +345,38 @@ def test_empty_class(library, quadratic):
     assert (found[:, 0] == 0).all()
     assert (distances[:, 0] == np.inf).all()
     assert set(nearest) == {1, 2, 3}
+
+
+RARE = (np.arange(180) % 60 == 2) | (np.arange(180) < 2)
+
+
+@both_rules
+@pytest.mark.parametrize(
+    "X",
+    [
+        pytest.param(plus(4e6 + RARE).astype("f4"), id="rare step on a large level"),
+        pytest.param(plus(20240100 + 2 * (np.arange(180) % 4)).astype("f4"), id="dates"),
+        pytest.param(plus(2020 + np.arange(180) % 5).astype("f2"), id="float16 years"),
+    ],
+)
+def test_coarsely_stored_column_that_varies_is_kept(library, quadratic, X):
+    if type(library).__name__ == "Strict":
+        X = X.astype("f4")  # the standard has no float16
+    close(fitted_posterior(library, X, Y, quadratic), posterior(X, Y, None, quadratic), 1e-4)
+    assert functions(library, X)[0] == 2
+
+
+@pytest.mark.parametrize("weight", [1e-46, 1e-200])
+def test_tiny_weights_on_float32_rows(library, weight):
+    def analyse(X, y, w):
+        return discrim.quadratic_rule(discrim.scatter(X, y, 3, w), "equal").posterior(X)
+
+    found = library.run(analyse, B.astype("f4"), Y, np.where(Y == 1, weight, 1.0))
+    close(found, posterior(B, Y, quadratic=True), 1e-5)
+
+
+@both_rules
+def test_automatic_shrinkage_fits_a_faint_separator_in_float32(library, quadratic):
+    X, y = base_table(30_000)
+    X = (plus(0.01 * y, X) + 1e4).astype("f4")
+    assert accuracy(fitted_posterior(library, X, y, quadratic, shrinkage="auto"), y) == 1

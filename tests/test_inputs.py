@@ -181,7 +181,8 @@ def test_dropping_incomplete_rows(Model):
     assert model.n_incomplete_ == 3
     found, labels = model.predict_proba(X), model.predict(X)
     assert np.flatnonzero(np.isnan(found).all(axis=1)).tolist() == [3, 9]
-    assert np.flatnonzero(labels.mask).tolist() == [3, 9]
+    assert [row for row, label in enumerate(labels) if label is None] == [3, 9]
+    close(model.score(X, y), np.delete(labels == TEXT, [3, 9, 20]).mean())
     close(found[10:], posterior(B[kept], Y[kept], B[10:], Model is QDA))
 
 
@@ -220,6 +221,7 @@ LABELS = {
     "int8": ((Y * 100 - 100).astype("i1"), "int8"),
     "from one": ((Y + 1).astype("u1"), "uint8"),
     "uint64": (Y.astype("u8") + np.uint64(2**63), "uint64"),
+    "huge integers": ([2**63 - 1 + int(code) for code in Y], "object"),
     "gaps": (Y * 2**32, "int64"),
     "float32": (Y.astype("f4"), "float32"),
     "signed zero": (np.where(np.arange(180) % 2, Y * 1.0, -(Y * -1.0 + 0.0)), "float64"),
@@ -318,3 +320,42 @@ def test_thousands_of_classes():
     y = np.repeat(np.arange(3000) * 7, 2)
     X = y[:, None] + np.tile([[-1.0], [1.0]], (3000, 1))
     assert (LDA().fit(X, y).predict(X) == y).all()
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector")
+def test_column_of_labels_gets_the_same_checks():
+    with pytest.raises(DiscrimError, match="6 missing labels"):
+        LDA().fit(B, [[label] for label in gaps(TEXT, np.nan)])
+    with pytest.raises(DiscrimError, match="mixed types"):
+        LDA().fit(B, [[1], ["1"], [2]] * 60)
+
+
+def test_masked_weight_is_missing():
+    with pytest.raises(DiscrimError, match="weights has a missing value in row 1"):
+        LDA().fit(B, Y, np.ma.masked_equal(Y, 1))
+
+
+def test_pandas_na_among_objects():
+    X = B.astype(object)
+    X[8, 1] = pd.NA
+    with pytest.raises(DiscrimError, match=r"\(NaN\) in row 8, column 1"):
+        LDA().fit(X, Y)
+
+
+def test_times_name_their_priors():
+    y = np.array(DAYS, "M8[ns]")
+    model = LDA(priors=dict(zip(y[:3], [0.2, 0.3, 0.5], strict=True))).fit(B, y)
+    close(model.priors_, [0.2, 0.3, 0.5])
+
+
+def test_chunks_with_large_ids_of_two_types():
+    y = 2**60 + Y
+    model = LDA().partial_fit(B[:90], y[:90]).partial_fit(B[90:], y[90:].astype("u8"))
+    assert model.classes_.tolist() == y[:3].tolist()
+    close(model.partial_fit(B[:0], y[:0]).predict_proba(B), posterior(B, Y))
+
+
+def test_names_are_taken_from_the_first_chunk_that_has_them():
+    frame = pd.DataFrame(COLUMNS)
+    with pytest.raises(DiscrimError, match="same order"):
+        LDA().partial_fit(B, Y).partial_fit(frame, Y).partial_fit(frame.iloc[:, ::-1], Y)

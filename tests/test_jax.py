@@ -198,6 +198,11 @@ def test_wide_classes_are_sorted_into_tiles():
         (np.c_[B, BY * 0 + 0.1], Status.OK),
         (B * [1e-12, 1e-4, 1e4, 1e12], Status.OK),
         (np.c_[B, B[:, 3] + BY], Status.SEPARATOR),
+        (np.c_[B, B[:, 3] + 0.005 * BY], Status.SEPARATOR),
+        # float32 arithmetic cannot resolve these, and must not drop the columns in silence.
+        (np.vstack([[999999] * 4, B[1:]]), Status.SEPARATOR),
+        (B + np.linspace(0, 1e5, 180)[:, None], Status.SEPARATOR),
+        (np.c_[B, B[:, 0] + 1e-3 * (B[::-1, 1] + BY)], Status.SEPARATOR),
         (B + 1e9, Status.NO_SPREAD),
         (B * 1e20, Status.NOT_FINITE),
         (B * 1e-25, Status.OUT_OF_RANGE),
@@ -234,3 +239,21 @@ def test_estimator_scores_under_jit():
     close(jax.jit(model.predict_proba)(X), posterior(X, Y))
     with pytest.raises(TypeError, match=r"rule_\.classify"):
         jax.jit(model.predict)(X)
+
+
+@pytest.mark.parametrize(("n", "p"), [(300, 5), (5000, 60), (400_000, 12)])
+def test_redundant_columns_are_still_dropped_in_32_bits(only_32_bits, n, p):
+    rows, y = random_table(1, n, p)
+    rows = (rows * 7 + 50).astype("f4")
+    dummies = np.eye(4, dtype="f4")[np.random.default_rng(0).integers(3, size=n) + (y == 1)]
+    wider = np.c_[rows, dummies, rows.sum(axis=1), rows[:, 0] * 3]
+    found = jax.jit(lambda X, y: fit_and_score("linear", X, y))(wider, y)
+    close(found, posterior(wider[:, :-3], y), 1e-3)
+
+
+def test_traced_settings_with_a_numpy_scatter():
+    s = discrim.scatter(X, Y)
+    found = jax.vmap(lambda gamma: discrim.canonical(s, gamma).eigenvalues)(jnp.array([0.5]))
+    close(found[0], discrim.canonical(s, 0.5).eigenvalues)
+    found = jax.jit(lambda a: discrim.linear_rule(s, [a, 0.5 - a, 0.5]).posterior(X))(0.2)
+    close(found, posterior(X, Y, priors=[0.2, 0.3, 0.5]))

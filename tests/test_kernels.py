@@ -145,6 +145,7 @@ FORMS = {
     "int16": lambda X: (X * 100).astype("i2"),
     "big-endian": lambda X: X.astype(">f4"),
     "pandas": lambda X: pd.DataFrame(X).astype({0: "f8"}),
+    "nulls": lambda X: pd.DataFrame(X).astype("Float32").mask(pd.Series(range(len(X))) == 5),
     "polars": lambda X: pl.concat([pl.DataFrame(X[:99]), pl.DataFrame(X[99:])], rechunk=False),
 }
 
@@ -155,10 +156,11 @@ def test_working_memory(engine, form):
     y = rng.integers(20, size=1_000_000)
     X = FORMS[form](rng.random((1_000_000, 20), np.float32))  # X, and rows x classes, are 80 MB
     with discrim.options(threads=2):
-        LDA().fit(X[:9999], y[:9999]).predict(X[:9999])
+        model = LDA(missing="drop" if form == "nulls" else "raise")
+        model.fit(X[:9999], y[:9999]).predict(X[:9999])
         tracemalloc.start()
         try:
-            labels = LDA().fit(X, y).predict(X)
+            labels = model.fit(X, y).predict(X)
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -23,9 +23,17 @@ if TYPE_CHECKING:
     from .core.status import Status as Status
     from .core.transfer import move as move
     from .data.samples import load_bordeaux as load_bordeaux
+    from .estimators.grid import GridSearch as GridSearch
     from .estimators.lda import LDA as LDA
     from .estimators.qda import QDA as QDA
+    from .estimators.stepwise import Stepwise as Stepwise
+    from .estimators.validate import cross_validate as cross_validate
+    from .estimators.validate import leave_one_out as leave_one_out
+    from .estimators.validate import permutation_test as permutation_test
     from .inference.error_rates import normal_error_rates as normal_error_rates
+    from .validation.assessment import Assessment as Assessment
+    from .validation.assessment import assess as assess
+    from .validation.closed_form import left_out_posterior as left_out_posterior
 
 __version__ = "0.1.0"
 
@@ -49,6 +57,14 @@ _HOMES = {
     "LDA": "estimators.lda",
     "QDA": "estimators.qda",
     "normal_error_rates": "inference.error_rates",
+    "left_out_posterior": "validation.closed_form",
+    "Assessment": "validation.assessment",
+    "assess": "validation.assessment",
+    "leave_one_out": "estimators.validate",
+    "cross_validate": "estimators.validate",
+    "permutation_test": "estimators.validate",
+    "GridSearch": "estimators.grid",
+    "Stepwise": "estimators.stepwise",
 }
 
 if not TYPE_CHECKING:

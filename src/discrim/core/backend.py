@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib.util
+import operator
 import sys
 import threading
 from collections.abc import Callable
@@ -23,6 +24,7 @@ P = ParamSpec("P")
 
 _unregistered: list[type] = []
 _registering = threading.Lock()
+_AS_IT_IS = contextlib.nullcontext()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -51,18 +53,25 @@ def register_pytrees() -> None:
 def numerical(function: Callable[P, T]) -> Callable[P, T]:
     """Run with full-precision products, and without NumPy's warnings: we check for NaN ourselves.
 
-    On recent GPUs JAX would otherwise round float32 operands to 10 bits.
+    JAX on recent GPUs, and torch under autocast, would otherwise round operands to 10 bits or 7.
     """
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
         register_pytrees()
-        jax = sys.modules.get("jax")
-        precise = jax.default_matmul_precision("highest") if jax else contextlib.nullcontext()
-        with precise, np.errstate(all="ignore"):
+        jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+        precise = jax.default_matmul_precision("highest") if jax else _AS_IT_IS
+        with precise, _without_autocast(torch) if torch else _AS_IT_IS, np.errstate(all="ignore"):
             return function(*args, **kwargs)
 
     return run
+
+
+def _without_autocast(torch: Any) -> Any:
+    stack = contextlib.ExitStack()
+    for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+        stack.enter_context(torch.autocast(kind, enabled=False))
+    return stack
 
 
 def is_foreign(x: object) -> bool:
@@ -80,6 +89,11 @@ def is_jax(x: object) -> bool:
 
 def is_cupy(x: object) -> bool:
     return bool(compat.is_cupy_array(x))
+
+
+def is_on_another_gpu(x: Array) -> bool:
+    """CuPy makes new arrays on the current device, wherever their operands are."""
+    return is_cupy(x) and x.device.id != sys.modules["cupy"].cuda.runtime.getDevice()
 
 
 def is_traced(x: object) -> bool:
@@ -109,6 +123,7 @@ def widest_float(x: Array) -> Any:
 def to_numpy(x: Array) -> NDArray[Any]:
     if compat.is_torch_array(x):
         x = x.detach().cpu()
+        x = x.float() if x.dtype == sys.modules["torch"].bfloat16 else x  # NumPy has none
     elif is_cupy(x):
         x = x.get()
     elif is_foreign(x) and not is_jax(x):
@@ -185,14 +200,19 @@ def _invert_lower(lower: NDArray[Any]) -> NDArray[Any]:
     return inverse
 
 
-def principal_axes(matrix: Array) -> tuple[Array, Array]:
-    """The squared singular values, largest first, and the right singular vectors as columns."""
-    if is_jax(matrix):
+def differentiated_by(
+    function: Callable[[Array], tuple[Array, ...]], change: Callable[..., Any], x: Array
+) -> tuple[Array, ...]:
+    """`function(x)`, with `change(x, results, dx)` in place of the library's own derivative."""
+    if is_jax(x):
         from . import jax_support
 
-        return cast(tuple[Array, Array], jax_support.principal_axes(matrix))
-    _, spreads, directions = namespace(matrix).linalg.svd(matrix, full_matrices=False)
-    return spreads**2, directions.mT
+        return tuple(jax_support.with_derivative(function, change)(x))
+    if not getattr(x, "requires_grad", False):
+        return function(x)
+    fixed = x.detach()
+    results = function(fixed)
+    return tuple(map(operator.add, results, change(fixed, results, x - fixed)))
 
 
 def cuda_kernels(module: str) -> Any:

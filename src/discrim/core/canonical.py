@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from .backend import Array, detach, is_traced, namespace, numerical, principal_axes, record
+from .axes import principal_axes
+from .backend import Array, detach, is_traced, namespace, numerical, record
 from .covariance import Divisor, Target, sample_size
 from .form import Form, Output
 from .model import NormalModel, normal_model
-from .scatter import Scatter, divide
+from .rank import rounding_variance
+from .scatter import Scatter, beside, divide
 from .scoring import evaluate
 from .status import NO_NAMES, Checks, Names, warn
 
@@ -86,6 +88,7 @@ def canonical(
 
     The other parameters are those of `linear_rule`.
     """
+    s = beside(s, shrinkage)
     checks = Checks(s.status)
     model = normal_model(s, 1, shrinkage, shrinkage_target, divisor, names, checks, separate=False)
     return canonical_functions(s, model, divisor, checks.status)
@@ -132,6 +135,7 @@ def fisher_criterion(
     finite with dead features, tied eigenvalues and empty classes. Where a batch may have too few
     rows for its columns, or separate perfectly, give a `shrinkage`.
     """
+    s = beside(s, shrinkage)
     checks = Checks(s.status)
     model = normal_model(s, 1, shrinkage, shrinkage_target, "df", NO_NAMES, checks, separate=False)
     whitened = s.deviations() @ model.whiteners[0, ...]
@@ -168,7 +172,10 @@ def _rounding_of_means(s: Scatter, whitener: Array, sds: Array, deviations: Arra
     xp = namespace(whitener)
     eps = float(xp.finfo(whitener.dtype).eps)
     size, spread = xp.max(xp.abs(s.means), axis=0), xp.max(xp.abs(deviations), axis=0)
-    errors = s.resolution * (size / 2 + 4 * sds) + 16 * eps * (sds + spread)
+    # The rows' own rounding averages out in a mean; that of the arithmetic does not.
+    stored = rounding_variance(s, sds[None, :] ** 2)[0, :] * divide(s.n_classes, xp.sum(s.rows))
+    arithmetic = 16 * eps * (sds + spread) + 2.0**-53 * size
+    errors = 2 * xp.sqrt(stored) + arithmetic + xp.where(s.resolution > eps, 2.0**-21 * sds, 0.0)
     return xp.linalg.vector_norm(detach(errors[:, None] * whitener))
 
 

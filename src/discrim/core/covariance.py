@@ -18,31 +18,43 @@ class Estimate(NamedTuple):
     df: Array
 
 
+class Intensities(NamedTuple):
+    """A shrinkage for each matrix, already known to be valid."""
+
+    each: Array
+
+
 def sample_size(weights: Array, rows: Array) -> Array:
     """Weights are frequencies, but scaling them down (as boosting does) loses no rows."""
     return namespace(weights).where(weights >= rows, weights, rows)
 
 
-def _estimate(products: Array, weights: Array, n: Array, means: Array, divisor: str) -> Estimate:
+def per_cross_product(weights: Array, rows: Array, means: Array, divisor: str) -> Array:
+    """The factor that turns cross-products into a covariance, when `means` were estimated."""
+    n = sample_size(weights, rows)
+    return divide(1.0 if divisor == "n" else divide(n, n - means), weights)
+
+
+def _estimate(products: Array, weights: Array, rows: Array, means: Array, divisor: str) -> Estimate:
     check_choice("divisor", divisor, ("df", "n"))
-    df = n - namespace(n).astype(means, n.dtype)
-    per_weight = divide(products, weights[:, None, None])
-    return Estimate(per_weight if divisor == "n" else per_weight * divide(n, df)[:, None, None], df)
+    means = namespace(rows).astype(means, rows.dtype)
+    factor = per_cross_product(weights, rows, means, divisor)
+    return Estimate(products * factor[:, None, None], sample_size(weights, rows) - means)
 
 
 def pooled_covariance(s: Scatter, divisor: Divisor = "df") -> Estimate:
     """S = W / (n - k), or W / n."""
     xp = namespace(s.weights)
     weight, rows = xp.sum(s.weights, keepdims=True), xp.sum(s.rows, keepdims=True)
-    classes = xp.sum(xp.astype(s.present, weight.dtype), keepdims=True)
-    return _estimate(s.within[None, ...], weight, sample_size(weight, rows), classes, divisor)
+    classes = xp.count_nonzero(s.present, keepdims=True)
+    return _estimate(s.within[None, ...], weight, rows, classes, divisor)
 
 
 def class_covariances(s: Scatter, divisor: Divisor = "df") -> Estimate:
     """S_g = W_g / (n_g - 1), or W_g / n_g."""
     if s.is_pooled:
         raise DiscrimError("This scatter is pooled, so it has no covariance for each class.")
-    return _estimate(s.products, s.weights, sample_size(s.weights, s.rows), s.present, divisor)
+    return _estimate(s.products, s.weights, s.rows, s.present, divisor)
 
 
 def pool(separate: Estimate, pooled: Estimate, pooling: Array) -> Estimate:
@@ -74,7 +86,7 @@ def target_variances(s: Scatter, pooled: Estimate) -> Array:
     within = xp.linalg.diagonal(pooled.matrices)
     noise = rounding_variance(s, within)
     between = s.shares @ s.deviations() ** 2
-    lent = xp.maximum(between / (pooled.df[:, None] + 1), 4 * noise)
+    lent = between / (pooled.df[:, None] + 1)
     return xp.where(within > noise, within, xp.where(between > 10 * noise, lent, 0.0))
 
 
@@ -87,12 +99,16 @@ def shrink(
     """
     matrices = estimate.matrices
     xp = namespace(matrices)
+    live = xp.astype(variances > 0, matrices.dtype)
+    matrices = matrices * (live.mT * live)  # what a constant column holds is only rounding
     if target == "identity":
-        live = xp.astype(variances > 0, matrices.dtype)
         own = xp.sum(xp.linalg.diagonal(matrices) * live, axis=-1, keepdims=True)
         variances = live * divide(xp.where(own > 0, own, xp.sum(variances)), xp.sum(live))
     if isinstance(shrinkage, str) and shrinkage == "auto":
         intensity = automatic_intensity(estimate, variances)
+    elif isinstance(shrinkage, Intensities):
+        each = shrinkage.each  # a single matrix, the pooled one, takes the largest
+        intensity = each if matrices.shape[0] > 1 else xp.max(each, keepdims=True)
     else:
         intensity = fraction('shrinkage, unless "auto",', shrinkage, matrices, checks)
         intensity = xp.broadcast_to(intensity, estimate.df.shape)

@@ -1,19 +1,18 @@
 """Rules from a `Scatter`."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from .backend import Array, is_foreign, is_traced, namespace, numerical, settled
+from .backend import Array, namespace, numerical, settled
 from .canonical import canonical_functions
 from .covariance import Divisor, Target
 from .decision import class_priors, cost_matrix, log_priors
-from .model import normal_model
-from .rules import LinearRule, QuadraticRule
-from .scatter import Scatter, moved
+from .model import NormalModel, normal_model
+from .rules import LinearRule, QuadraticRule, Rule
+from .scatter import Scatter, beside
 from .status import NO_NAMES, Checks, DiscrimError, Names, Status
 
 
-@numerical
 def linear_rule(
     s: Scatter,
     priors: Any = None,
@@ -44,34 +43,10 @@ def linear_rule(
     names
         What to call the columns and classes, in messages and in mappings.
     """
-    s = _beside(s, priors, shrinkage, costs)
-    xp, checks = namespace(s.weights), Checks(s.status)
-    priors, costs = class_priors(priors, s, names, checks), cost_matrix(costs, s, names, checks)
-    model = normal_model(s, 1, shrinkage, shrinkage_target, divisor, names, checks, separate=False)
-    axes = model.whiteners[0, ...]
-    if n_functions is not None:
-        check_function_count("n_functions", n_functions, s)
-        axes = canonical_functions(s, model, divisor, checks.status).coefficients[:, :n_functions]
-
-    centre = s.shares @ model.centres
-    deviations = xp.where(s.present[:, None], model.centres - centre, 0.0) @ axes
-    squares = xp.sum(deviations * deviations, axis=1)
-    return LinearRule(
-        model=model,
-        axes=axes[None, ...],
-        centroids=model.centres @ axes,
-        priors=priors,
-        costs=costs,
-        status=checks.status,
-        triangular=n_functions is None,
-        slopes=axes @ deviations.mT,
-        intercepts=log_priors(priors) - squares / 2 - deviations @ (centre @ axes),
-        far_in_float32=_drowns(squares, 2.0**-23),
-        far_in_float64=_drowns(squares, 2.0**-52),
-    )
+    recipe = Recipe(False, priors, costs, shrinkage, 1, n_functions, shrinkage_target, divisor)
+    return cast(LinearRule, recipe.rule(s, names))
 
 
-@numerical
 def quadratic_rule(
     s: Scatter,
     priors: Any = None,
@@ -88,26 +63,65 @@ def quadratic_rule(
     Each class's matrix becomes (1 - `pooling`) S_g + `pooling` S, and is then shrunk. The other
     parameters are those of `linear_rule`; the "df" divisor of a class is n_g - 1.
     """
-    s = _beside(s, priors, shrinkage, pooling, costs)
-    checks = Checks(s.status)
-    priors, costs = class_priors(priors, s, names, checks), cost_matrix(costs, s, names, checks)
-    model = normal_model(
-        s, pooling, shrinkage, shrinkage_target, divisor, names, checks, separate=True
-    )
-    centroids = (model.centres[:, None, :] @ model.whiteners)[:, 0, :]
-    return QuadraticRule(model, model.whiteners, centroids, priors, costs, checks.status, True)
+    recipe = Recipe(True, priors, costs, shrinkage, pooling, None, shrinkage_target, divisor)
+    return cast(QuadraticRule, recipe.rule(s, names))
 
 
-def _beside(s: Scatter, *parameters: Any) -> Scatter:
-    """A host scatter joins a traced parameter, as when `vmap` runs over shrinkages."""
-    traced = next(filter(is_traced, parameters), None)
-    return s if traced is None or is_foreign(s.weights) else moved(s, traced)
+class Recipe(NamedTuple):
+    """All the settings that turn a scatter into a rule, so that any scatter can be given them."""
 
+    separate: bool
+    priors: Any = None
+    costs: Any = None
+    shrinkage: Any = None
+    pooling: Any = 0.0
+    n_functions: int | None = None
+    target: Target = "diagonal"
+    divisor: Divisor = "df"
 
-def _drowns(squared_distances: Array, eps: float) -> Array:
-    """Whether linear scores this large would lose half of their digits. Two classes never do."""
-    largest = namespace(squared_distances).max(squared_distances)
-    return squared_distances.shape[0] > 2 and settled(largest > eps**-0.5)
+    @numerical
+    def rule(self, s: Scatter, names: Names = NO_NAMES, model: NormalModel | None = None) -> Rule:
+        """The rule; from `model`, if another recipe has made the one that this would."""
+        s = beside(s, self.priors, self.costs, self.shrinkage, self.pooling)
+        checks = Checks(s.status)
+        priors = class_priors(self.priors, s, names, checks)
+        costs = cost_matrix(self.costs, s, names, checks)
+        model = model or self.model(s, names, checks)
+        if not self.separate:
+            return self._linear(s, model, priors, costs, checks.status)
+        centroids = (model.centres[:, None, :] @ model.whiteners)[:, 0, :]
+        return QuadraticRule(model, model.whiteners, centroids, priors, costs, checks.status, True)
+
+    def model(self, s: Scatter, names: Names, checks: Checks) -> NormalModel:
+        settings = self.pooling, self.shrinkage, self.target, self.divisor
+        return normal_model(s, *settings, names, checks, separate=self.separate)
+
+    def _linear(
+        self, s: Scatter, model: NormalModel, priors: Array, costs: Array | None, status: Array
+    ) -> LinearRule:
+        xp, axes = namespace(s.weights), model.whiteners[0, ...]
+        if self.n_functions is not None:
+            check_function_count("n_functions", self.n_functions, s)
+            functions = canonical_functions(s, model, self.divisor, status)
+            axes = functions.coefficients[:, : self.n_functions]
+        centre = s.shares @ model.centres
+        deviations = xp.where(model.present[:, None], model.centres - centre, 0.0) @ axes
+        squares = xp.sum(deviations * deviations, axis=1)
+        farthest, many = xp.max(squares), s.n_classes > 2
+        return LinearRule(
+            model=model,
+            axes=axes[None, ...],
+            centroids=model.centres @ axes,
+            priors=priors,
+            costs=costs,
+            status=status,
+            triangular=self.n_functions is None,
+            slopes=axes @ deviations.mT,
+            intercepts=log_priors(priors) - squares / 2 - deviations @ (centre @ axes),
+            # Beyond 1 / √ε, linear scores would lose half of their digits.
+            far_in_float32=many and settled(farthest > 2.0**11.5),
+            far_in_float64=many and settled(farthest > 2.0**26),
+        )
 
 
 def check_function_count(name: str, count: Any, s: Scatter) -> None:

@@ -62,19 +62,23 @@ class Form:
 
 def score_block(form: Form, X: Array, output: Output) -> Array:
     """The definition of every output. A row whose scores are not finite gets NaN, or label -1."""
-    xp = namespace(X)
     scores = _scores(form, X)
     scores = scores + form.bias + (scores - scores)  # infinity becomes NaN, in a way XLA can fuse
+    return from_scores(scores, output, form.costs)
+
+
+def from_scores(scores: Array, output: Output, costs: Array | None = None) -> Array:
+    xp = namespace(scores)
     if output is Output.SCORES:
         return scores
     if output is Output.LOG_ODDS:
         return scores[:, 1] - scores[:, 0]
     shifted = _less_the_best(scores)
-    if output is Output.LABEL and form.costs is None:
+    if output is Output.LABEL and costs is None:
         return _first_zero(shifted)
     odds = xp.exp(shifted)
     if output is Output.LABEL:
-        return _first_zero(_less_the_best(-(odds @ form.costs)))
+        return _first_zero(_less_the_best(-(odds @ costs)))
     total = xp.sum(odds, axis=1, keepdims=True)
     return odds / total if output is Output.POSTERIOR else shifted - xp.log(total)
 

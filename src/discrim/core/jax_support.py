@@ -63,28 +63,14 @@ def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:
     return cast(T, lax.scan(step, part(0, head), jnp.arange(head, n, block))[0])
 
 
-def _principal_axes(M: Array) -> tuple[Array, Array]:
-    _, spreads, directions = jnp.linalg.svd(M, full_matrices=False)
-    return spreads**2, directions.mT
+@functools.cache
+def with_derivative(function: Callable[[Array], T], change: Callable[..., T]) -> Callable[..., T]:
+    """`function`, differentiated by `change(x, result, dx)`."""
+    custom = jax.custom_jvp(function)
 
+    def derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[T, T]:
+        result = custom(*primals)
+        return result, change(*primals, result, *tangents)
 
-def _principal_axes_derivative(primals: tuple[Array], tangents: tuple[Array]) -> Any:
-    """First-order perturbation of M'M. Tied axes can turn freely, so we hold them still."""
-    (M,), (dM,) = primals, tangents
-    squares, V = principal_axes(M)
-    limits = jnp.finfo(M.dtype)
-
-    def inverse(x: Array, least: Array) -> Array:
-        clear = jnp.abs(x) > least + limits.tiny**0.5
-        return jnp.where(clear, 1 / jnp.where(clear, x, 1), 0)
-
-    with jax.default_matmul_precision("highest"):
-        pull = dM.mT @ (M @ V)
-        inside = V.mT @ pull
-        turn = inverse(squares - squares[:, None], 64 * limits.eps * (squares + squares[:, None]))
-        dV = V @ (turn * (inside + inside.mT)) + (pull - V @ inside) * inverse(squares, 0)
-    return (squares, V), (2 * jnp.diagonal(inside), dV)
-
-
-principal_axes = jax.custom_jvp(_principal_axes)
-principal_axes.defjvp(_principal_axes_derivative)
+    custom.defjvp(derivative)
+    return cast(Callable[..., T], custom)

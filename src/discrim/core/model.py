@@ -89,20 +89,24 @@ def normal_model(
 
     covariances, intensity = regularize(pooled)
     pooling = fraction("pooling", pooling, covariances, checks) if separate else None
-    _require_classes(s, names, checks)
+    require_classes(s, names, checks)
     _require_range(s, pooled.matrices[0, ...], names, checks)
-    kept = _usable_columns(s, covariances[0, ...], names, checks)
+    kept = _usable_columns(
+        s, covariances[0, ...], _noise(s, covariances, intensity)[0, :], names, checks
+    )
     sds = xp.sqrt(xp.linalg.diagonal(covariances))[0, :]
     if separate:
         own, intensity = regularize(pool(class_covariances(s, divisor), pooled, pooling))
         covariances = xp.where(s.present[:, None, None], own, covariances)
-        _require_regular_classes(s, covariances, kept, names, checks)
+        _require_regular_classes(
+            s, covariances, _noise(s, covariances, intensity), kept, names, checks
+        )
     whiteners, log_determinants = whiten(covariances, kept)
     if not is_traced(whiteners):
         _comment_on_columns(s, covariances, whiteners, kept, names)
     # An origin that float32 holds exactly lets the same rule centre float32 rows without error.
     origin = s.origin()
-    resolved = xp.abs(origin) * 2.0**-24 <= sds
+    resolved = (xp.abs(origin) * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)
     origin = xp.where(resolved, convert(xp.astype(origin, xp.float32), origin), origin)
     return NormalModel(
         origin=origin,
@@ -117,7 +121,16 @@ def normal_model(
     )
 
 
-def _require_classes(s: Scatter, names: Names, checks: Checks) -> None:
+def _noise(s: Scatter, covariances: Array, shrinkage: Array) -> Array:
+    """Shrinkage lifts every column that varies clear of the input's rounding."""
+    xp = namespace(covariances)
+    variances = xp.linalg.diagonal(covariances)
+    return xp.where(
+        (shrinkage[:, None] > 0) & (variances > 0), 0.0, rounding_variance(s, variances)
+    )
+
+
+def require_classes(s: Scatter, names: Names, checks: Checks) -> None:
     count = namespace(s.weights).count_nonzero(s.present)
 
     def explain() -> str:
@@ -145,9 +158,11 @@ def _require_range(s: Scatter, covariance: Array, names: Names, checks: Checks) 
     )
 
 
-def _usable_columns(s: Scatter, covariance: Array, names: Names, checks: Checks) -> Array:
+def _usable_columns(
+    s: Scatter, covariance: Array, noise: Array, names: Names, checks: Checks
+) -> Array:
     xp = namespace(covariance)
-    kept, separators = screen_columns(s, covariance)
+    kept, separators = screen_columns(s, covariance, noise)
     separable, rank = xp.any(separators), xp.count_nonzero(kept)
     rows, classes = xp.sum(s.rows), xp.count_nonzero(s.present)
     checks.require(
@@ -157,7 +172,7 @@ def _usable_columns(s: Scatter, covariance: Array, names: Names, checks: Checks)
             f"There is no spread within the classes ({int(rows)} rows in {int(classes)} classes), "
             f"so no covariance can be estimated. {_REMEDY}"
             if separable
-            else "There is no spread at all: every column is constant, at the input's precision."
+            else "There is no spread at all: every column is constant."
         ),
     )
     checks.require(
@@ -175,17 +190,19 @@ def _usable_columns(s: Scatter, covariance: Array, names: Names, checks: Checks)
             f"The classes are separated perfectly by {names.columns_where(separators)}, alone or "
             "with earlier columns: there is spread between the classes and none within them. "
             f"Is it a copy of the label? {_REMEDY}"
+            + " It may also be too nearly collinear for float32: turn on 64-bit mode."
+            * (covariance.dtype == xp.float32)
         ),
     )
     return kept
 
 
 def _require_regular_classes(
-    s: Scatter, covariances: Array, kept: Array, names: Names, checks: Checks
+    s: Scatter, covariances: Array, noise: Array, kept: Array, names: Names, checks: Checks
 ) -> None:
     xp = namespace(covariances)
     variances = xp.linalg.diagonal(covariances)
-    noise = xp.where(kept, rounding_variance(s, variances), 0.0)
+    noise = xp.where(kept, noise, 0.0)
     singular = dependent_columns(restrict(covariances, kept), noise)
 
     def explain() -> str:

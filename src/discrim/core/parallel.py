@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
-from .options import thread_count
+from .options import options, thread_count
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -32,11 +33,16 @@ def in_order(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
     if threads == 1:
         yield from map(work, items)
         return
+
+    def alone(item: Item) -> T:
+        with options(threads=1):  # the threads are all taken
+            return work(item)
+
     pool = ThreadPoolExecutor(threads, "discrim")
     pending: deque[Future[T]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(copy_context().run, alone, item))
             if len(pending) >= 2 * threads:
                 yield pending.popleft().result()
         while pending:

@@ -16,25 +16,38 @@ _FLOAT32_EPS = 2.0**-23
 
 
 def rounding_variance(s: Scatter, variances: Array) -> Array:
-    """What the input's rounding may add to each variance, for one or for each class (g x p)."""
-    xp = namespace(variances)
-    of_means = (s.resolution * detach(s.means)) ** 2
-    if variances.shape[0] == 1:
-        of_means = xp.sum(detach(s.shares)[:, None] * of_means, axis=0)
-    return of_means + s.resolution**2 * detach(variances)
+    """What rounding may add to each variance, for one matrix or for each class (g x p).
+
+    It covers a column's whole variance only if the values are equal to float64's precision:
+    however coarsely a column is stored, if it varies then it is not constant.
+    """
+    xp, variances = namespace(variances), detach(variances)
+
+    def of_means(relative: Array) -> Array:
+        squares = (relative * detach(s.means)) ** 2
+        pooled = variances.shape[0] == 1
+        return xp.sum(detach(s.shares)[:, None] * squares, axis=0) if pooled else squares
+
+    flat = of_means(max(_FLOAT64_EPS, 1e3 * _eps(variances) ** 2))  # two passes leave about ε²
+    stored = xp.minimum(of_means(s.resolution) + s.resolution**2 * variances, variances / 16)
+    return xp.where(variances > flat, stored, flat)
+
+
+def _eps(like: Array) -> float:
+    return float(namespace(like).finfo(like.dtype).eps)
 
 
 def arithmetic_floor(like: Array) -> float:
     """The smallest eigenvalue of a correlation matrix that our own arithmetic can tell from 0."""
-    p, eps = like.shape[-1], float(namespace(like).finfo(like.dtype).eps)
-    return float(max(10 * p * _FLOAT64_EPS, 16 * p**0.5 * eps))
+    p = like.shape[-1]
+    return float(max(10 * p * _FLOAT64_EPS, 16 * p**0.5 * _eps(like)))
 
 
-def noise_share(covariances: Array, noise: Array) -> Array:
-    """For each column, the part of its residual variance that `noise` accounts for.
+def _regress(covariances: Array, noise: Array) -> tuple[Array, Array]:
+    """Each column's residual on those before it, as a row of coefficients; and each one's floor.
 
-    With the noise added to the diagonal, Cholesky cannot fail, and row j of the inverse factor
-    holds the regression of column j on those before it, scaled to a residual variance of 1.
+    With the floor added to the diagonal, Cholesky cannot fail. The rows of the inverse factor are
+    those residuals, scaled to a variance of 1 with the floor included.
     """
     xp = namespace(covariances)
     covariances = detach(covariances)
@@ -44,26 +57,44 @@ def noise_share(covariances: Array, noise: Array) -> Array:
     floor = noise * scale * scale + arithmetic_floor(covariances)
     correlations = covariances * scale[..., :, None] * scale[..., None, :]
     unit = identity(covariances.shape[-1], covariances)
-    regressions = inverse_cholesky(correlations + unit * floor[..., None])
-    return ((regressions * regressions) @ floor[..., None])[..., 0]
+    residuals = inverse_cholesky(correlations + unit * floor[..., None]) * scale[..., None, :]
+    return residuals, floor / scale / scale
+
+
+def noise_share(covariances: Array, noise: Array) -> Array:
+    """For each column, the part of its residual variance that rounding accounts for."""
+    return _variance_from(*_regress(covariances, noise))
+
+
+def _variance_from(residuals: Array, variances: Array) -> Array:
+    """What independent errors in the columns, of these variances, would add to each residual."""
+    xp = namespace(residuals)
+    return xp.sum((residuals * xp.sqrt(variances)[..., None, :]) ** 2, axis=-1)
 
 
 def dependent_columns(covariances: Array, noise: Array) -> Array:
     return ~(noise_share(covariances, noise) < 0.5)
 
 
-def screen_columns(s: Scatter, covariance: Array) -> tuple[Array, Array]:
-    """Masks of the columns to keep, and of those that separate the classes perfectly."""
+def screen_columns(s: Scatter, covariance: Array, noise: Array) -> tuple[Array, Array]:
+    """Masks of the columns to keep, and of the others along which the class means differ.
+
+    Means are known far more finely than small variances. So where float32 arithmetic loses a
+    direction that tells the classes apart, it shows here, and is never dropped as redundant.
+    """
     xp = namespace(covariance)
-    noise = rounding_variance(s, xp.linalg.diagonal(covariance)[None, :])[0, :]
-    dependent = dependent_columns(covariance, noise)
+    residuals, floor = _regress(covariance, noise)
+    share = _variance_from(residuals, floor)
+    kept = share < 0.5
 
     def separators() -> Array:
-        deviations = s.deviations()
-        total = covariance + (deviations * s.shares[:, None]).mT @ deviations
-        return dependent & (noise_share(total, noise) < 0.1)  # the margin spares close calls
+        between = detach(s.shares) @ (detach(s.deviations()) @ residuals.mT) ** 2
+        arithmetic = 10 * s.n_columns * _FLOAT64_EPS + (8 * _eps(covariance)) ** 2
+        of_values = noise + arithmetic * xp.linalg.diagonal(detach(covariance))
+        of_slopes = xp.sum(xp.where(kept, between, 0.0)) * xp.sum(xp.where(kept, share, 0.0))
+        return ~kept & (between > 10 * (_variance_from(residuals, of_values) + of_slopes))
 
-    return ~dependent, branch(xp.any(dependent), separators, lambda: dependent)
+    return kept, branch(xp.all(kept), lambda: ~kept, separators)
 
 
 def restrict(covariances: Array, kept: Array) -> Array:
@@ -97,6 +128,8 @@ def survives_float32(s: Scatter) -> bool:
     squares = np.linalg.diagonal(s.products)
     size = np.maximum(np.abs(s.means), np.sqrt(squares))
     if ((size > 0) & (size < 1e-9)).any():  # the squares of smaller deviations underflow
+        return False
+    if (s.weights < 1e-12 * s.rows).any():  # and so do products with smaller weights
         return False
     try:
         share = noise_share(s.products, 16 * _FLOAT32_EPS * squares)

@@ -66,8 +66,8 @@ def scatter(
     table = as_table(X)
     if table.xp is np and (traced := next(filter(is_traced, (codes, weights)), None)) is not None:
         table = table.beside(traced)
-    codes = _per_row("codes", codes, table)
-    weights = None if weights is None else _per_row("weights", weights, table)
+    codes = per_row("codes", codes, table)
+    weights = None if weights is None else per_row("weights", weights, table)
     k = _count_classes(codes, n_classes)
     _refuse_oversize(1 if pooled else k, table.p)
     checks, gpu = Checks.starting_on(table.like), streaming_gpu() if table.xp is np else None
@@ -98,9 +98,11 @@ def _checked(result: Scatter, table: Table, weights: Array | None, checks: Check
     return Scatter(total, rows, anchors, offsets, products, result.resolution, checks.status)
 
 
-def _per_row(name: str, values: Any, table: Table) -> Array:
+def per_row(name: str, values: Any, table: Table) -> Array:
     """One value a row. Host values stay there until checked, as a device might narrow them."""
     if not is_foreign(values):
+        if np.ma.is_masked(values):
+            raise DiscrimError(f"{name} has a missing value in row {first(values.mask)}.")
         values = np.asarray(values)
         if values.dtype.kind not in "biuf":
             raise DiscrimError(f"{name} must be numbers, not {values.dtype}.")
@@ -147,15 +149,19 @@ def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks
         ),
     )
     if weights is not None:
-        valid = (weights >= 0) & namespace(weights).isfinite(weights)
-        checks.require(
-            namespace(weights).all(valid),
-            Status.BAD_WEIGHT,
-            lambda: (
-                f"Weights must be finite and not negative, but row {first(~valid)} has "
-                f"{float(weights[first(~valid)])}."
-            ),
-        )
+        check_weights(weights, checks)
+
+
+def check_weights(weights: Array, checks: Checks) -> None:
+    valid = (weights >= 0) & namespace(weights).isfinite(weights)
+    checks.require(
+        namespace(weights).all(valid),
+        Status.BAD_WEIGHT,
+        lambda: (
+            f"Weights must be finite and not negative, but row {first(~valid)} has "
+            f"{float(weights[first(~valid)])}."
+        ),
+    )
 
 
 def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:

@@ -132,6 +132,18 @@ class Scatter:
         fields = ["weights", "rows", "anchors", "offsets"] + ["products"] * (not self.is_pooled)
         return replace(self, **{name: spread(getattr(self, name)) for name in fields})
 
+    def with_columns(self, columns: Iterable[int]) -> "Scatter":
+        """The scatter of some of the columns, in the order given."""
+        xp = namespace(self.weights)
+        chosen = convert(list(columns), self.weights, indices(0, self.weights).dtype)
+        return replace(
+            self,
+            anchors=xp.take(self.anchors, chosen, axis=1),
+            offsets=xp.take(self.offsets, chosen, axis=1),
+            products=xp.take(xp.take(self.products, chosen, axis=1), chosen, axis=2),
+            resolution=xp.take(self.resolution, chosen),
+        )
+
     def pooled(self) -> "Scatter":
         """The same without the separate classes' cross-products."""
         return replace(self, products=self.within[None, ...])
@@ -251,3 +263,12 @@ def moved(s: Scatter, like: Array) -> Scatter:
         resolution=convert(s.resolution, anchors),
         status=convert(s.status, like, xp.int32),
     )
+
+
+def beside(s: Scatter, *parameters: Any) -> Scatter:
+    """A host scatter joins a traced parameter, as when `vmap` runs over shrinkages."""
+    values = (
+        x for each in parameters for x in (each if isinstance(each, list | tuple) else [each])
+    )
+    traced = next(filter(is_traced, values), None)
+    return s if traced is None or is_foreign(s.weights) else moved(s, traced)

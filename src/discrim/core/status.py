@@ -4,7 +4,9 @@ import enum
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from .backend import Array, convert, is_traced, namespace, to_numpy
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_quiet = ContextVar("quiet", default=False)
 
 
 class Status(enum.IntEnum):
@@ -42,8 +45,20 @@ class DiscrimWarning(UserWarning):
     """The answer is right, but the data deserve a look."""
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back our warnings in this thread: a fold would only repeat those of the whole sample."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the caller's own line."""
+    if _quiet.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1

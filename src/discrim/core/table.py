@@ -1,11 +1,22 @@
 """Rows of numbers, read a block at a time so that no layout or dtype costs a copy of the whole."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from .backend import Array, convert, detach, is_foreign, namespace, to_numpy, widest_float
+from .backend import (
+    Array,
+    convert,
+    detach,
+    dtype_for,
+    is_foreign,
+    is_on_another_gpu,
+    namespace,
+    to_numpy,
+    widest_float,
+)
 from .parallel import blocks
 from .status import DiscrimError, Names, Status
 
@@ -51,6 +62,22 @@ class Table:
         block = np.asarray(block, dtype)
         return block if block.flags.aligned else block.copy()
 
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        """The rows with these numbers, from a table on the host."""
+        contiguous = self.data.flags.c_contiguous  # otherwise `take` would copy everything first
+        block = self.data.take(rows, axis=0) if contiguous else self.data[rows]
+        return Table(block).read(slice(0, len(rows)), dtype)
+
+    def subset(self, rows: Array | None = None, columns: Array | None = None) -> "Table":
+        """Some rows and columns, by number. On the host they are gathered only as they are read."""
+        if self.xp is np:
+            return _Subset(self, rows, columns)
+        data, index = self.data, dtype_for(self.data, "signed integer")
+        for axis, chosen in enumerate((rows, columns)):
+            if chosen is not None:
+                data = self.xp.take(data, convert(chosen, data, index), axis=axis)
+        return Table(data, None, self.missing)
+
     def beside(self, traced: Array) -> "Table":
         """Host rows as a constant in a traced computation, provided that it can hold them."""
         rows, xp = self.read(slice(0, self.n), self.dtype), namespace(traced)
@@ -95,6 +122,43 @@ class Table:
                 raise DiscrimError(f"X has {value} in {place}.", Status.NOT_FINITE)
 
 
+class _Subset(Table):
+    def __init__(self, whole: Table, rows: Array | None, columns: Array | None) -> None:
+        self._whole, self._rows = whole, rows
+        self._columns = slice(None) if columns is None else columns
+        shape = whole.n if rows is None else len(rows), whole.p if columns is None else len(columns)
+        super().__init__(stand_in(shape, whole.dtype), None, whole.missing)
+
+    def resolution(self) -> list[float]:
+        return list(np.array(self._whole.resolution())[self._columns])
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        return False
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        if self._rows is None:
+            return self._whole.read(rows, dtype)[:, self._columns]
+        return self._whole.gather(self._rows[rows], dtype)[:, self._columns]
+
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        rows = rows if self._rows is None else self._rows[rows]
+        return self._whole.gather(rows, dtype)[:, self._columns]
+
+    def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
+        return super().blocks(rows, max(width, self._whole.p))
+
+    def refuse_bad_cell(self, among: Array | None = None) -> None:
+        """In the numbering of the whole table."""
+        marked = np.zeros(self._whole.n, bool)
+        marked[slice(None) if self._rows is None else self._rows] = True if among is None else among
+        self._whole.refuse_bad_cell(marked)
+
+
+def stand_in(shape: tuple[int, int], dtype: Any) -> Array:
+    """An array that takes no memory, for a table that keeps its data elsewhere."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
 def as_table(X: Any) -> Table:
     return X if isinstance(X, Table) else Table(as_matrix(X))
 
@@ -107,11 +171,13 @@ def as_matrix(X: Any) -> Array:
         X = np.asanyarray(X)
         if X.dtype.kind in "OUS":
             X = _parse_numbers(X)
-    xp = namespace(X)
-    if xp.isdtype(X.dtype, "complex floating"):
+        if X.dtype.kind not in "biuf":
+            kind = "Complex data not supported" if X.dtype.kind == "c" else "X must hold numbers"
+            raise DiscrimError(f"{kind}: its dtype is {X.dtype}.")
+    elif namespace(X).isdtype(X.dtype, "complex floating"):
         raise DiscrimError("Complex data not supported.")
-    if xp is np and X.dtype.kind not in "biuf":
-        raise DiscrimError(f"X must hold numbers, not {X.dtype}.")
+    elif is_on_another_gpu(X):
+        raise DiscrimError("X is not on CuPy's current device: call this under `with X.device:`.")
     if X.ndim != 2:
         raise DiscrimError(
             f"X must have rows and columns, but its shape is {tuple(X.shape)}. Reshape your data: "
@@ -126,14 +192,16 @@ def as_matrix(X: Any) -> Array:
 def _parse_numbers(cells: Array) -> Array:
     try:
         return cells.astype(np.float64)
-    except ValueError:
-        for place, cell in np.ndenumerate(cells):
-            try:
-                np.float64(cell)
-            except ValueError:
-                where = "row {}, column {}".format(*place) if cells.ndim == 2 else f"cell {place}"
-                raise DiscrimError(f"X must hold numbers, but {where} is {str(cell)!r}.") from None
-        raise
+    except (ValueError, TypeError):
+        numbers = np.empty(cells.shape)
+    missing = getattr(sys.modules.get("pandas"), "NA", None)
+    for place, cell in np.ndenumerate(cells):
+        try:
+            numbers[place] = np.nan if cell is missing else cell
+        except ValueError:
+            where = "row {}, column {}".format(*place) if cells.ndim == 2 else f"cell {place}"
+            raise DiscrimError(f"X must hold numbers, but {where} is {str(cell)!r}.") from None
+    return numbers
 
 
 def _is_float(x: Array) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.status import DiscrimError
-from ..core.table import Table, as_matrix, rounding
+from ..core.table import Table, as_matrix, rounding, stand_in
 
 
 def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
@@ -43,19 +43,22 @@ def _single_block(frame: Any) -> NDArray[Any] | None:
 
 
 class _Column:
-    """A column as the NumPy views of its pieces. Only pieces with nulls are copied."""
+    """A column as the NumPy views of its pieces. Nothing is copied until it is read."""
 
     def __init__(self, series: nw.Series[Any]) -> None:
         native = series.to_native()
+        self.pieces: list[Any]
         if series.dtype in (nw.Object, nw.Decimal) or series.dtype == nw.Unknown:
             self.pieces = [_parse(series)]
         elif not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
             raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
+        elif _has_mask(series):
+            self.pieces = [_Converted(series)]
         elif series.implementation.is_polars() or series.implementation.is_pyarrow():
             chunks = native.get_chunks() if series.implementation.is_polars() else native.chunks
-            self.pieces = [_numbers(np.asarray(chunk)) for chunk in chunks] or [np.empty(0)]
+            self.pieces = [np.asarray(chunk) for chunk in chunks] or [np.empty(0)]
         else:
-            self.pieces = [_numbers(series.to_numpy())]
+            self.pieces = [series.to_numpy()]
         self.ends = list(itertools.accumulate(map(len, self.pieces)))
 
     def copy_to(self, out: NDArray[Any], start: int) -> None:
@@ -67,12 +70,33 @@ class _Column:
             out[done : done + len(part)] = part
             index, done = index + 1, done + len(part)
 
-
-def _numbers(values: NDArray[Any]) -> NDArray[Any]:
-    """Booleans with nulls arrive as objects."""
-    if values.dtype != object:
+    def gather(self, rows: NDArray[Any]) -> NDArray[Any]:
+        if len(self.pieces) == 1:
+            return np.asarray(self.pieces[0][rows])
+        owners, values = np.searchsorted(self.ends, rows, side="right"), np.empty(len(rows))
+        for index in np.unique(owners):
+            piece, mine = self.pieces[index], owners == index
+            values[mine] = piece[rows[mine] - (self.ends[index] - len(piece))]
         return values
-    return np.array([value if isinstance(value, bool) else np.nan for value in values], float)
+
+
+def _has_mask(series: nw.Series[Any]) -> bool:
+    plain = isinstance(getattr(series.to_native(), "dtype", None), np.dtype)
+    return not plain and series.null_count() > 0
+
+
+class _Converted:
+    """A column with nulls, which become NaN in the part that is asked for."""
+
+    def __init__(self, series: nw.Series[Any]) -> None:
+        self.series = series
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        part = self.series[rows]
+        return np.asarray((part if part.dtype.is_float() else part.cast(nw.Float64)).to_numpy())
 
 
 def _parse(series: nw.Series[Any]) -> NDArray[np.float64]:
@@ -89,11 +113,9 @@ class FrameTable(Table):
     def __init__(
         self, columns: list[_Column], names: list[Any], missing: Literal["raise", "allow"]
     ) -> None:
-        # A zero-stride stand-in gives the shape and the dtype.
         self._samples = [column.pieces[0][:0] for column in columns]
-        dtype = np.result_type(*self._samples)
-        stand_in = np.broadcast_to(np.zeros((), dtype), (columns[0].ends[-1], len(columns)))
-        super().__init__(stand_in, names, missing)
+        shape = columns[0].ends[-1], len(columns)
+        super().__init__(stand_in(shape, np.result_type(*self._samples)), names, missing)
         self._columns = columns
 
     def resolution(self) -> list[float]:
@@ -108,3 +130,6 @@ class FrameTable(Table):
         for out, column in zip(block, self._columns, strict=True):
             column.copy_to(out, rows.start)
         return block.T
+
+    def gather(self, rows: NDArray[Any], dtype: Any) -> NDArray[Any]:
+        return np.array([column.gather(rows) for column in self._columns], dtype).T

@@ -1,5 +1,6 @@
 """Labels of any ordinary type, to class codes and back."""
 
+import functools
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -65,7 +66,10 @@ def _as_array(y: Any) -> NDArray[Any]:
     # NumPy would turn [1, "1"] and ["a", nan] into text, and large ids beside a NaN into floats.
     labels = list(y)
     alike = len(set(map(type, labels))) == 1
-    return np.array(labels) if alike else np.fromiter(labels, object, len(labels))
+    plain = alike and isinstance(labels[0], str | bytes | float | np.generic)
+    if plain or (alike and isinstance(labels[0], int) and max(map(abs, labels)) < 2**63):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
 
 
 def _already_codes(labels: NDArray[Any]) -> Encoded | None:
@@ -139,7 +143,7 @@ def _in_blocks(n: int, factorize: Callable[[slice], Factors]) -> Encoded:
     codes = np.empty(n, np.min_scalar_type(-len(classes) - 1))
     for rows, (_, places), mask, values in zip(pieces, factors, known, found, strict=True):
         lookup = np.full(len(mask) + 1, MISSING, codes.dtype)  # the last serves place -1
-        lookup[:-1][mask] = np.searchsorted(classes, values.astype(classes.dtype))
+        lookup[:-1][mask] = places_in(classes, values)
         lookup.take(places, out=codes[rows], mode="wrap")
     return Encoded(classes, codes, int(np.count_nonzero(codes < 0)))
 
@@ -167,9 +171,16 @@ def sorted_classes(groups: Sequence[NDArray[Any]]) -> NDArray[Any]:
     if len(kinds) > 1:
         examples = listing(f"{label!r} ({kind})" for kind, label in kinds.items())
         raise DiscrimError(f"The labels are of mixed types: {examples}.")
-    classes = np.unique(np.concatenate(groups))
+    if len({group.dtype for group in groups}) > 1 and "number" in kinds:
+        groups = [group.astype(object) for group in groups]  # int64 with uint64 would be float
+    try:
+        classes = np.unique(np.concatenate(groups))
+    except TypeError:
+        raise DiscrimError(f"Labels of type {next(iter(kinds))} cannot be sorted.") from None
     if classes.dtype == object and kinds.keys() & {"bool", "number"}:
-        classes = np.array(classes.tolist())  # scikit-learn's metrics refuse numbers as objects
+        # scikit-learn's metrics refuse numbers as objects, so narrow them if nothing is lost.
+        narrow = np.array(classes.tolist())
+        classes = narrow if narrow.tolist() == classes.tolist() else classes
     if classes.dtype.kind in "fc":
         _refuse_continuous(classes)
     return classes
@@ -199,6 +210,27 @@ def _encode_on_device(y: Array) -> Encoded:
     return Encoded(xp.astype(classes, y.dtype), codes, int(xp.count_nonzero(~known)))
 
 
+def as_list(classes: Array) -> list[Any]:
+    """Labels as Python values. Times stay NumPy's, which would else turn into integers."""
+    host = to_numpy(classes)
+    return list(host) if host.dtype.kind in "mM" else list(host.tolist())
+
+
+def places_in(classes: NDArray[Any], labels: Array) -> NDArray[np.intp]:
+    """Where some labels stand among sorted classes that include them."""
+    return np.searchsorted(classes, to_numpy(labels).astype(classes.dtype))
+
+
+def labels_with_gaps(classes: Array, codes: Array) -> NDArray[Any]:
+    """Labels on the host. Code -1 gives NaN among numbers and else None, never a class."""
+    if not ((codes := to_numpy(codes)) < 0).any():
+        return np.asarray(to_numpy(classes).take(codes))
+    labels = [*as_list(classes), None]
+    if to_numpy(classes).dtype.kind in "iuf" and max(map(abs, labels[:-1])) < 2**53:
+        return np.asarray(np.array(labels, np.float64).take(codes))
+    return np.asarray(np.fromiter(labels, object, len(labels)).take(codes))
+
+
 def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
     """Codes to labels, beside `like` if its library can hold them. None if codes will do."""
     host = to_numpy(classes)
@@ -207,8 +239,8 @@ def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
     if is_foreign(like) and host.dtype.kind in "biuf":
         xp = namespace(like)
         available = xp.__array_namespace_info__().dtypes()
-        narrow = np.dtype(host.dtype.kind + "4") if host.dtype.name not in available else host.dtype
-        if (host.astype(narrow) == host).all():
-            table = convert(host.astype(narrow), like, available[narrow.name])
-            return lambda codes: xp.take(table, codes)
+        for name in host.dtype.name, "int64", "int32":
+            if name in available and (host.astype(name) == host).all():
+                table = convert(host.astype(name), like, available[name])
+                return functools.partial(xp.take, table)
     return lambda codes: host.take(to_numpy(codes), mode="wrap")

@@ -1,25 +1,24 @@
-"""What LDA and QDA share: labels, column names, incomplete rows and incremental fitting."""
+"""What LDA and QDA share: fitting, at once or in chunks, and scoring."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
 
-from ..core.backend import Array, convert, is_foreign, is_traced, namespace, to_numpy, widest_float
+from ..core.backend import Array, convert, is_foreign, is_traced, to_numpy
 from ..core.boundary import Boundary
 from ..core.decision import code_of
+from ..core.estimation import Recipe
 from ..core.form import Output
-from ..core.reduction import scatter
 from ..core.rules import Rule
 from ..core.scatter import Scatter
-from ..core.status import DiscrimError, Names, Status, check_choice, listing
-from ..core.table import Table
-from ..data.frames import read_table
-from ..data.labels import Encoded, decoder, encode, sorted_classes
+from ..core.status import DiscrimError, Names, Status, check_choice
+from ..data.labelled import label, merge_by_label
+from ..data.labels import as_list, decoder, encode, labels_with_gaps, places_in, sorted_classes
 from ..inference.error_rates import normal_error_rates
+from .reader import TableReader
 
 # Causes that more rows may cure, so that `partial_fit` waits for them.
 _CURABLE = {
@@ -31,31 +30,37 @@ _CURABLE = {
 }
 
 
-class Discriminant(ClassifierMixin, BaseEstimator):
+class Discriminant(ClassifierMixin, TableReader):
     """Base of `LDA` and `QDA`. A subclass says how a `Scatter` becomes a rule."""
 
     _pooled: ClassVar[bool]
     costs: Any
     decision: str
-    missing: str
 
     classes_: Array
     scatter_: Scatter
-    n_features_in_: int
     n_incomplete_: int
-    _columns: Sequence[Any] | None
     _known: bool  # made from parameters, not from rows
     _rule: Rule | DiscrimError
 
-    def _solve(self, s: Scatter, names: Names) -> dict[str, Any]:
-        """The fitted attributes that follow from a scatter, `_rule` among them."""
+    def _recipe(self) -> Recipe:
         raise NotImplementedError
+
+    def _more_from(self, s: Scatter, rule: Rule) -> dict[str, Any]:
+        """Fitted attributes beyond the rule."""
+        return {}
+
+    def _by_distance_alone(self) -> bool:
+        check_choice("decision", self.decision, ("bayes", "nearest"))
+        if self.decision == "nearest" and self.costs is not None:
+            raise DiscrimError('decision="nearest" goes by distance alone, so it takes no costs.')
+        return self.decision == "nearest"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rule. Weights count as frequencies. If this fails, the model stays as it was."""
-        table = self._read(X)
-        classes, s, incomplete = self._reduce(table, y, sample_weight)
-        return self._adopt(s, classes, table.names, n_incomplete_=incomplete)
+        data = label(self._read(X), y, sample_weight)
+        s = data.scatter(self._pooled)
+        return self._adopt(s, data.classes, data.table.names, n_incomplete_=data.n_incomplete)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a chunk of rows; the result equals one `fit` to all the chunks.
@@ -68,25 +73,20 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         if started and self._known:
             raise DiscrimError("A rule made from known parameters cannot learn from rows.")
         table = self._read_as_fitted(X) if started else self._read(X)
-        seen, s, incomplete = self._reduce(table, y, sample_weight)
-        parts = [(self.classes_, self.scatter_)] if started else []
-        parts.append((seen, s))
+        if started and not table.n:
+            return self
+        data = label(table, y, sample_weight)
         declared = [] if classes is None else [to_numpy(encode(classes).classes)]
-        every = sorted_classes([to_numpy(labels) for labels, _ in parts] + declared)
-        if declared and not np.isin(to_numpy(seen), declared[0]).all():
-            strays = np.setdiff1d(to_numpy(seen), declared[0]).tolist()
+        parts = [(self.classes_, self.scatter_)] if started else []
+        every, s = merge_by_label([*parts, (data.classes, data.scatter(self._pooled))], declared)
+        if declared and (strays := np.setdiff1d(to_numpy(data.classes), declared[0]).tolist()):
             raise DiscrimError(f"y holds labels that are not in classes: {strays}.")
-        widened = [
-            part.with_classes(np.searchsorted(every, to_numpy(labels)), len(every))
-            for labels, part in parts
-        ]
-        s = sum(widened[1:], widened[0])
         return self._adopt(
-            s.pooled() if self._pooled else s,
-            convert(every, seen) if is_foreign(seen) else every,
-            self._columns if started else table.names,
+            s,
+            convert(every, data.classes) if is_foreign(data.classes) else every,
+            (self._columns if started else None) or table.names,
             wait=True,
-            n_incomplete_=incomplete + (self.n_incomplete_ if started else 0),
+            n_incomplete_=data.n_incomplete + (self.n_incomplete_ if started else 0),
         )
 
     @classmethod
@@ -111,7 +111,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """Each row's label: the likeliest, or with `costs` the one of least expected cost.
 
-        With `missing="drop"`, the labels of incomplete rows are masked.
+        With `missing="drop"`, an incomplete row gets NaN among numbers, and else None.
         """
         rule, table = self.rule_, self._read_as_fitted(X)
         if is_traced(table.data):
@@ -121,10 +121,18 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         if self.missing == "raise":
             return choose(table, decode)
         codes = choose(table)
-        labels = decode(codes) if decode else codes
-        if not table.xp.any(codes < 0):
-            return labels
-        return np.ma.masked_array(to_numpy(labels), to_numpy(codes) < 0)
+        if table.xp.any(codes < 0):
+            return labels_with_gaps(self.classes_, codes)
+        return decode(codes) if decode else codes
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The hit rate. With `missing="drop"`, incomplete rows are left out."""
+        choose = self.rule_.nearest if self.decision == "nearest" else self.rule_.classify
+        data = label(self._read_as_fitted(X), y, sample_weight).on_host()
+        every = sorted_classes([to_numpy(self.classes_), data.classes])
+        predicted = places_in(every, self.classes_)[to_numpy(choose(data.table))]
+        true = places_in(every, data.classes)[data.codes]
+        return float(np.average(predicted == true, weights=data.weights))
 
     def predict_proba(self, X: Any) -> Array:
         """Posterior probabilities, as rows x classes. Costs never change them."""
@@ -150,8 +158,8 @@ class Discriminant(ClassifierMixin, BaseEstimator):
 
     def boundary(self, first: Any, second: Any) -> Boundary:
         """The boundary between two classes, given by label, with its cut-off."""
-        rule, labels = self.rule_, to_numpy(self.classes_).tolist()
-        return rule.boundary(*(code_of(label, labels, "boundary") for label in (first, second)))
+        rule, labels = self.rule_, as_list(self.classes_)
+        return rule.boundary(*(code_of(name, labels, "boundary") for name in (first, second)))
 
     def error_rates(self, unbiased: bool = False) -> Array:
         """For two classes, the share of each that `predict` gets wrong if they are normal.
@@ -187,47 +195,6 @@ class Discriminant(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return isinstance(getattr(self, "_rule", None), Rule)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "drop"
-        return tags
-
-    def _read(self, X: Any) -> Table:
-        check_choice("missing", self.missing, ("raise", "drop"))
-        return read_table(X, "raise" if self.missing == "raise" else "allow")
-
-    def _read_as_fitted(self, X: Any) -> Table:
-        table = self._read(X)
-        if table.names is not None and self._columns is not None:
-            _check_same_columns(self._columns, table.names)
-        if table.p != self.n_features_in_:
-            raise DiscrimError(
-                f"X has {table.p} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return table
-
-    def _reduce(self, table: Table, y: Any, weights: Any) -> tuple[Array, Scatter, int]:
-        """The classes in y, the scatter, and how many incomplete rows were left out."""
-        labels, incomplete = _encode_target(y, table.n), 0
-        codes = labels.codes
-        if self.missing == "raise":
-            labels.refuse_missing()
-        else:
-            xp, complete = table.xp, table.complete_rows()
-            complete = complete & convert(codes >= 0, complete)
-            if incomplete := int(xp.count_nonzero(~complete)):
-                codes = namespace(codes).where(codes >= 0, codes, 0)
-                weights = _zero_unless(complete, weights, table)
-        n_classes = labels.classes.shape[0]
-        if not n_classes:
-            raise DiscrimError("There are no labelled rows to fit (0 samples).")
-        return (
-            labels.classes,
-            scatter(table, codes, n_classes, weights, pooled=self._pooled),
-            incomplete,
-        )
-
     def _adopt(
         self,
         s: Scatter,
@@ -237,64 +204,15 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         **state: Any,
     ) -> Self:
         """Solve first and store after, so that a failure changes nothing."""
-        check_choice("decision", self.decision, ("bayes", "nearest"))
-        if self.decision == "nearest" and self.costs is not None:
-            raise DiscrimError('decision="nearest" goes by distance alone, so it takes no costs.')
+        self._by_distance_alone()
+        solved: dict[str, Any]
         try:
-            solved = self._solve(s, Names(columns, to_numpy(classes).tolist()))
+            rule = self._recipe().rule(s, Names(columns, as_list(classes)))
+            solved = {"_rule": rule} | self._more_from(s, rule)
         except DiscrimError as error:
             if not wait or error.status not in _CURABLE:
                 raise
             solved = {"_rule": error.with_traceback(None)}
-        fitted = self.__dict__
-        fitted.pop("feature_names_in_", None)
-        if columns is not None and all(isinstance(name, str) for name in columns):
-            fitted["feature_names_in_"] = np.array(columns, object)
-        fitted.update(classes_=classes, scatter_=s, n_features_in_=s.n_columns, _columns=columns)
-        fitted.update({"_known": False} | state | solved)
+        self._remember_columns(s.n_columns, columns)
+        self.__dict__.update({"classes_": classes, "scatter_": s, "_known": False} | state | solved)
         return self
-
-
-def _encode_target(y: Any, n: int) -> Encoded:
-    if y is None:
-        raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
-    if not hasattr(y, "__len__") and not is_foreign(y):
-        y = np.asarray(y)
-    nested = isinstance(y, list) and y and isinstance(y[0], list)
-    shape = np.shape(y) if nested else tuple(getattr(y, "shape", (0,)))
-    if shape[1:] == (1,):
-        message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
-        y = (y if is_foreign(y) else np.asarray(y))[:, 0]
-    elif len(shape) != 1:
-        raise DiscrimError(f"y should be a 1d array of labels, but its shape is {shape}.")
-    labels = encode(y)
-    if labels.codes.shape[0] != n:
-        raise DiscrimError(f"X has {n} rows, but y has {labels.codes.shape[0]} labels.")
-    return labels
-
-
-def _zero_unless(complete: Array, weights: Any, table: Table) -> Array:
-    xp = table.xp
-    if weights is None:
-        return complete
-    weights = convert(weights, complete, widest_float(complete))
-    if weights.shape != complete.shape:
-        raise DiscrimError(f"X has {table.n} rows, but weights has shape {tuple(weights.shape)}.")
-    return xp.where(complete, weights, 0.0)
-
-
-def _check_same_columns(fitted: Sequence[Any], given: Sequence[Any]) -> None:
-    if list(given) == list(fitted):
-        return
-    lines = ["The feature names should match those that were passed during fit."]
-    for title, these, those in (
-        ("unseen at fit time", given, set(fitted)),
-        ("seen at fit time, yet now missing", fitted, set(given)),
-    ):
-        if odd := sorted(str(name) for name in these if name not in those):
-            lines += [f"Feature names {title}:", *(f"- {name}" for name in odd[:20])]
-    if len(lines) == 1:
-        lines.append("Feature names must be in the same order as they were in fit.")
-        lines.append(f"That order is: {listing(map(repr, fitted))}.")
-    raise DiscrimError("\n".join(lines) + "\n")

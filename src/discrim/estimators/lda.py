@@ -7,10 +7,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from ..core.backend import Array, namespace
 from ..core.canonical import Canonical, canonical_functions
 from ..core.covariance import Divisor, Target
-from ..core.estimation import check_function_count, linear_rule
-from ..core.rules import LinearRule
+from ..core.estimation import Recipe, check_function_count
+from ..core.rules import LinearRule, Rule
 from ..core.scatter import Scatter
-from ..core.status import Names
 from .base import Discriminant
 
 
@@ -78,22 +77,15 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         self.decision = decision
         self.missing = missing
 
-    def _solve(self, s: Scatter, names: Names) -> dict[str, Any]:
-        rule = linear_rule(
-            s,
-            self.priors,
-            self.shrinkage,
-            costs=self.costs,
-            n_functions=self.n_functions,
-            shrinkage_target=self.shrinkage_target,
-            divisor=self.divisor,
-            names=names,
-        )
+    def _recipe(self) -> Recipe:
+        settings = self.shrinkage, 1, self.n_functions, self.shrinkage_target, self.divisor
+        return Recipe(False, self.priors, self.costs, *settings)
+
+    def _more_from(self, s: Scatter, rule: Rule) -> dict[str, Any]:
         if self.n_components is not None:
             check_function_count("n_components", self.n_components, s)
         columns = int(namespace(s.weights).count_nonzero(rule.model.kept))
         return {
-            "_rule": rule,
             "_canonical": canonical_functions(s, rule.model, self.divisor, rule.status),
             "_width": self.n_components or min(columns, s.n_classes - 1),
         }

@@ -4,9 +4,7 @@ from typing import Any
 
 from ..core.backend import Array
 from ..core.covariance import Divisor, Target
-from ..core.estimation import quadratic_rule
-from ..core.scatter import Scatter
-from ..core.status import Names
+from ..core.estimation import Recipe
 from .base import Discriminant
 
 
@@ -56,18 +54,9 @@ class QDA(Discriminant):
         self.decision = decision
         self.missing = missing
 
-    def _solve(self, s: Scatter, names: Names) -> dict[str, Any]:
-        rule = quadratic_rule(
-            s,
-            self.priors,
-            self.shrinkage,
-            self.pooling,
-            costs=self.costs,
-            shrinkage_target=self.shrinkage_target,
-            divisor=self.divisor,
-            names=names,
-        )
-        return {"_rule": rule}
+    def _recipe(self) -> Recipe:
+        settings = self.shrinkage, self.pooling, None, self.shrinkage_target, self.divisor
+        return Recipe(True, self.priors, self.costs, *settings)
 
     @property
     def covariance_(self) -> Array:

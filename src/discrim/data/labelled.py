@@ -1,0 +1,145 @@
+"""Rows with their classes and weights: in memory, or as a source of chunks."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..core.backend import Array, convert, is_foreign, namespace, to_numpy, widest_float
+from ..core.reduction import check_weights, per_row, scatter
+from ..core.scatter import Scatter
+from ..core.status import Checks, DiscrimError, Names, listing
+from ..core.table import Table
+from .frames import read_table
+from .labels import Encoded, as_list, encode, places_in, sorted_classes
+
+
+class Labelled(NamedTuple):
+    """A table whose row i is of class `classes[codes[i]]`. Incomplete rows have weight 0."""
+
+    table: Table
+    classes: Array
+    codes: Array
+    weights: Array | None
+    n_incomplete: int = 0
+
+    @property
+    def names(self) -> Names:
+        return Names(self.table.names, as_list(self.classes))
+
+    def scatter(self, pooled: bool) -> Scatter:
+        return scatter(self.table, self.codes, self.classes.shape[0], self.weights, pooled=pooled)
+
+    def on_host(self) -> "Labelled":
+        """With classes, codes and weights in NumPy. The table stays where it is."""
+        weights = None if self.weights is None else to_numpy(self.weights)
+        if weights is not None:  # now, while rows still have their own numbers
+            check_weights(weights, Checks.starting_on(weights))
+        codes = to_numpy(self.codes)
+        codes = codes.view(np.uint8) if codes.dtype == bool else codes
+        return self._replace(classes=to_numpy(self.classes), codes=codes, weights=weights)
+
+    def subset(self, rows: Array, columns: Array | None = None) -> "Labelled":
+        weights = None if self.weights is None else self.weights[rows]
+        return Labelled(self.table.subset(rows, columns), self.classes, self.codes[rows], weights)
+
+
+def label(table: Table, y: Any, weights: Any = None) -> Labelled:
+    """Join labels to a table. If the table allows missing values, incomplete rows are set aside."""
+    labels, incomplete = _encode_target(y, table.n), 0
+    codes, weights = labels.codes, None if weights is None else per_row("weights", weights, table)
+    if table.missing == "raise":
+        labels.refuse_missing()
+    else:
+        complete = table.complete_rows()
+        complete = complete & convert(codes >= 0, complete)
+        if incomplete := int(table.xp.count_nonzero(~complete)):
+            codes = namespace(codes).where(codes >= 0, codes, 0)
+            weights = _zero_unless(complete, weights, table)
+    if not labels.classes.shape[0]:
+        raise DiscrimError("There are no labelled rows to fit (0 samples).")
+    return Labelled(table, labels.classes, codes, weights, incomplete)
+
+
+def merge_by_label(
+    parts: Sequence[tuple[Array, Scatter]], declared: Sequence[Array] = ()
+) -> tuple[Array, Scatter]:
+    """Merge scatters that each have their own classes. `declared` classes get a place too."""
+    every = sorted_classes([*(to_numpy(classes) for classes, _ in parts), *declared])
+    first, *others = (s.with_classes(places_in(every, classes), len(every)) for classes, s in parts)
+    return every, sum(others, first)
+
+
+class Source:
+    """Chunks of labelled rows that can be read again and again. Arrays are a single chunk."""
+
+    def __init__(self, X: Any, y: Any, weights: Any, missing: Literal["raise", "allow"]) -> None:
+        self.whole: Labelled | None = None
+        self._chunks, self._missing = X, missing
+        if y is not None or hasattr(X, "shape"):
+            self.whole = label(read_table(X, missing), y, weights).on_host()
+        elif isinstance(X, Iterator) or weights is not None:
+            raise DiscrimError(
+                "Chunks are read more than once, so give a list, or a function that returns an "
+                "iterator. Each is (X, y) or (X, y, weights)."
+            )
+
+    def __iter__(self) -> Iterator[Labelled]:
+        if self.whole is not None:
+            yield self.whole
+            return
+        columns = None
+        chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
+        for X, *rest in chunks:
+            table = read_table(X, self._missing)
+            if columns is not None and table.names is not None:
+                check_same_columns(columns, table.names)
+            columns = columns or table.names
+            if table.n:
+                yield label(table, *rest).on_host()
+
+
+def _encode_target(y: Any, n: int) -> Encoded:
+    if y is None:
+        raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
+    if not hasattr(y, "__len__") and not is_foreign(y):
+        y = np.asarray(y)
+    nested = isinstance(y, list) and y and isinstance(y[0], list)
+    shape = np.shape(y) if nested else tuple(getattr(y, "shape", (0,)))
+    if shape[1:] == (1,):
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        y = [row[0] for row in y] if nested else (y if is_foreign(y) else np.asanyarray(y))[:, 0]
+    elif len(shape) != 1:
+        raise DiscrimError(f"y should be a 1d array of labels, but its shape is {shape}.")
+    labels = encode(y)
+    if labels.codes.shape[0] != n:
+        raise DiscrimError(f"X has {n} rows, but y has {labels.codes.shape[0]} labels.")
+    return labels
+
+
+def _zero_unless(complete: Array, weights: Any, table: Table) -> Array:
+    xp = table.xp
+    if weights is None:
+        return complete
+    weights = convert(weights, complete, widest_float(complete))
+    return xp.where(complete, weights, 0.0)
+
+
+def check_same_columns(fitted: Sequence[Any], given: Sequence[Any]) -> None:
+    if list(given) == list(fitted):
+        return
+    lines = ["The feature names should match those that were passed during fit."]
+    for title, these, those in (
+        ("unseen at fit time", given, set(fitted)),
+        ("seen at fit time, yet now missing", fitted, set(given)),
+    ):
+        if odd := sorted(str(name) for name in these if name not in those):
+            lines += [f"Feature names {title}:", *(f"- {name}" for name in odd[:20])]
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+        lines.append(f"That order is: {listing(map(repr, fitted))}.")
+    raise DiscrimError("\n".join(lines) + "\n")

@@ -1,0 +1,144 @@
+"""Stepwise selection of variables, as a transformer."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.backend import Array
+from ..core.decision import class_priors
+from ..core.scatter import Scatter, moved
+from ..core.status import Checks, DiscrimError, Names, warn
+from ..data.labelled import Labelled, label
+from ..selection.search import Plan, Search
+from ..selection.validated_error import ValidatedError
+from .reader import TableReader
+
+
+class Stepwise(SelectorMixin, TableReader):
+    """Stepwise discriminant analysis, as in SPSS and SAS's STEPDISC.
+
+    Each step removes the variable with the smallest F-to-remove, if that fails its limit. If none
+    goes, the best by the criterion enters, among those that pass the limits. After such a search
+    the p-values are only nominal; for an honest error rate, validate a pipeline that includes it.
+
+    Parameters
+    ----------
+    direction
+        "both", "forward" or "backward".
+    criterion
+        "wilks", "unexplained", "mahalanobis", "smallest_f" or "rao"; or "loo_error", the linear
+        rule's leave-one-out error, which takes the place of the F and p limits.
+    p_enter, p_remove, f_enter, f_remove
+        The limits. F limits, if given, are used instead of the p-values.
+    max_features
+        Entry stops at this many, and backward elimination goes on until it is reached.
+    tolerance
+        The least share of a variable's within-class variance that those in must leave unexplained.
+    min_gain
+        What a variable must add to Rao's V, or take off the leave-one-out error.
+    forced
+        Columns, by name or number, that go in first and stay.
+    priors, missing
+        As in `LDA`. The priors matter to "loo_error" only.
+
+    Attributes
+    ----------
+    selected_
+        Column numbers, in order of entry. `transform` keeps the table's own order.
+    steps_
+        A named tuple for each step; `pandas.DataFrame(steps_)` is the table.
+    variables_
+        Before the first step and after each: for every column, whether it is in, its F-to-remove or
+        F-to-enter, p-value and tolerance, and the criterion if it were to move.
+    """
+
+    def __init__(
+        self,
+        direction: str = "both",
+        criterion: str = "wilks",
+        p_enter: float = 0.05,
+        p_remove: float = 0.10,
+        max_features: int | None = None,
+        *,
+        f_enter: float | None = None,
+        f_remove: float | None = None,
+        tolerance: float = 0.001,
+        min_gain: float = 0.0,
+        forced: Sequence[Any] = (),
+        priors: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        self.direction = direction
+        self.criterion = criterion
+        self.p_enter = p_enter
+        self.p_remove = p_remove
+        self.max_features = max_features
+        self.f_enter = f_enter
+        self.f_remove = f_remove
+        self.tolerance = tolerance
+        self.min_gain = min_gain
+        self.forced = forced
+        self.priors = priors
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Search the columns of X, which may also be a `Scatter`, with no y."""
+        if isinstance(X, Scatter):
+            data, s, names = None, X, Names()
+        else:
+            data = label(self._read(X), y, sample_weight).on_host()
+            s, names = data.scatter(pooled=True), data.names
+        search = self._search(s, names, data)
+        if not search.selected:
+            warn("No variable met the limits, so none is selected.")
+        self._remember_columns(s.n_columns, names.columns)
+        self.selected_ = np.array(search.selected, np.intp)
+        self.steps_, self.variables_ = search.steps, search.tables
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The selected columns."""
+        check_is_fitted(self)
+        table = self._read_as_fitted(X)
+        if not len(self.selected_):
+            return table.read(slice(0, 0), table.dtype).reshape(table.n, 0)
+        chosen = table.subset(columns=np.sort(self.selected_))
+        result = chosen.xp.concat([chosen.read(rows, chosen.dtype) for rows in chosen.blocks()])
+        if self.missing == "raise" and not chosen.xp.all(chosen.xp.isfinite(result)):
+            table.refuse_bad_cell()
+        return result
+
+    def _get_support_mask(self) -> NDArray[np.bool]:
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), self.selected_)
+
+    def _search(self, s: Scatter, names: Names, data: Labelled | None = None) -> Search:
+        forced = [self.forced] if isinstance(self.forced, str | Integral) else self.forced
+        columns = list(dict.fromkeys(_column_number(name, names, s.n_columns) for name in forced))
+        plan = Plan(*(getattr(self, setting) for setting in Plan._fields[:-1]), columns)  # type: ignore[call-arg]
+        plan.check()
+        s, error = moved(s, np.empty(0)), None
+        checks = Checks(s.status)
+        if self.criterion == "loo_error":
+            if data is None:
+                raise DiscrimError('criterion="loo_error" needs the rows, not only their scatter.')
+            error = ValidatedError(data, s, class_priors(self.priors, s, names, checks))
+        return Search(s, plan, names, error).run()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _column_number(column: Any, names: Names, p: int) -> int:
+    if names.columns is not None and column in names.columns:
+        return list(names.columns).index(column)
+    if isinstance(column, Integral) and 0 <= int(column) < p:
+        return int(column)
+    raise DiscrimError(f"forced names {column!r}, which is not a column.")

@@ -1,0 +1,164 @@
+"""Error rates that equal those of refitting, for about the cost of one fit."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.backend import numerical, to_numpy
+from ..core.progress import progress
+from ..core.status import DiscrimError, quietly, warn
+from ..data.labels import encode
+from ..validation.assessment import Assessment
+from ..validation.folds import Fold
+from .trials import Settings, Trial, run_trial
+
+
+def leave_one_out(
+    estimator: Any, X: Any, y: Any = None, sample_weight: Any = None, *, keep_rows: bool = True
+) -> Assessment:
+    """Classify each row by the estimator fitted to all the others.
+
+    For `LDA` and `QDA` this takes two passes over the rows. Priors, and an "auto" shrinkage
+    intensity, are held at their full-sample values. Anything else is fitted again for every row.
+
+    Parameters
+    ----------
+    X, y
+        A table and its labels. For `LDA` and `QDA`, X may instead be chunks, with no y: a list of
+        `(X, y)` or `(X, y, weights)`, or a function that returns an iterator of them.
+    sample_weight
+        If all are whole they stand for repeated rows, and one copy is left out at a time.
+        Otherwise each row goes with all of its weight.
+    keep_rows
+        False keeps the summary alone, so that memory does not grow with the rows.
+    """
+    settings = Settings("loo", keep_rows=keep_rows)
+    return _assess(estimator, run_trial([estimator], X, y, sample_weight, settings))
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    cv: Any = 10,
+    sample_weight: Any = None,
+    *,
+    groups: Any = None,
+    random_state: Any = 0,
+    keep_rows: bool = True,
+) -> Assessment:
+    """Classify each test set by the estimator fitted to its training set.
+
+    `LDA` and `QDA`, alone or after `Stepwise`, need one scatter for each fold. Their priors are
+    held at the full-sample values. Any other classifier or pipeline is fitted again for each split.
+
+    Parameters
+    ----------
+    cv
+        A number of stratified folds; a share to hold out, drawn with `random_state`; "loo"; or any
+        scikit-learn splitter, or list of (train, test) rows.
+    groups
+        Rows of one group stay on one side of each split.
+    keep_rows
+        False keeps the summary alone.
+    """
+    settings = Settings(cv, groups, random_state, keep_rows=keep_rows)
+    return _assess(estimator, run_trial([estimator], X, y, sample_weight, settings))
+
+
+@numerical
+def _assess(estimator: Any, trial: Trial) -> Assessment:
+    folds = trial.folds
+    tables = np.array([fold.tally.confusion[0] for fold in folds])
+    if unanswered := tables[:, :, -1].sum():
+        warn(
+            f"{unanswered:g} rows have no answer, as the fit without them is singular. They are "
+            'flagged, and count as errors. With shrinkage="auto" every fold fits.'
+        )
+    fields = _per_row(trial) if folds[0].tally.labels is not None else {}
+    return Assessment.of(
+        trial.classes,
+        tables.sum(axis=0),
+        sum(fold.tally.loss[0] for fold in folds),
+        size=trial.size,
+        fold_accuracies=np.trace(tables, axis1=1, axis2=2) / tables.sum(axis=(1, 2)),
+        **trial.standards(estimator),
+        **fields,
+    )
+
+
+def _per_row(trial: Trial) -> dict[str, Any]:
+    """The folds' results in the table's order, round after round."""
+
+    def in_order(folds: list[Fold]) -> tuple[Any, Any, Any]:
+        if len(folds) == 1 and (np.diff(folds[0].rows) >= 0).all():
+            return folds[0].rows, folds[0].tally.labels, folds[0].tally.posterior
+        rows = np.concatenate([fold.rows for fold in folds])
+        order = np.argsort(rows, kind="stable")
+        labels, posterior = ([getattr(f.tally, x) for f in folds] for x in ("labels", "posterior"))
+        return rows[order], _join(labels, order), _join(posterior, order)
+
+    rows, labels, posterior = map(_join, zip(*map(in_order, trial.rounds), strict=True))
+    fields = {"rows": rows, "labels": labels, "posterior": posterior}
+    if (data := trial.data) is not None:
+        fields |= {
+            "codes": data.codes[rows],
+            "weights": None if data.weights is None else data.weights[rows],
+        }
+    return fields
+
+
+def _join(parts: Any, order: NDArray[Any] | None = None) -> Any:
+    if parts[0] is None:
+        return None
+    joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    return joined if order is None else joined.take(order, axis=0)
+
+
+class PermutationTest(NamedTuple):
+    accuracy: float
+    p: float
+    permuted: NDArray[np.float64]  # the accuracy under each shuffle of the labels
+
+
+def permutation_test(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    cv: Any = "loo",
+    n_permutations: int = 999,
+    *,
+    groups: Any = None,
+    random_state: Any = 0,
+) -> PermutationTest:
+    """Is the validated hit rate better than chance? The whole validation is run on shuffled labels.
+
+    p is (1 + the shuffles that do as well) / (1 + `n_permutations`). With `groups`, labels are
+    shuffled within each group.
+    """
+    if n_permutations < 1:
+        raise DiscrimError(f"n_permutations must be 1 or more; got {n_permutations}.")
+    cv = list(cv) if hasattr(cv, "__next__") else cv
+    labels, rng = encode(y), np.random.default_rng(random_state)
+    labels.refuse_missing()
+    y = to_numpy(labels.classes)[to_numpy(labels.codes).astype(np.intp)]
+    blocks = np.zeros(len(y), int) if groups is None else to_numpy(encode(groups).codes)
+    places, seed = np.argsort(blocks, kind="stable"), int(rng.integers(2**31))
+    settings = Settings(cv, groups, seed, with_loss=False, keep_rows=False)
+
+    def accuracy(y: NDArray[Any]) -> float:
+        return _assess(estimator, run_trial([estimator], X, y, None, settings)).accuracy
+
+    def shuffled() -> NDArray[Any]:
+        result = y.copy()
+        result[places] = y[np.lexsort((rng.random(len(y)), blocks))]
+        return np.asarray(result)
+
+    observed = accuracy(y)
+    with quietly():
+        permuted = np.array(
+            [accuracy(shuffled()) for _ in progress(range(n_permutations), "shuffles")]
+        )
+    as_good = np.count_nonzero(permuted >= observed - 1e-12)
+    return PermutationTest(observed, float((1 + as_good) / (1 + n_permutations)), permuted)

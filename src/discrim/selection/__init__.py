@@ -1,0 +1,1 @@
+"""Stepwise selection of variables, on the host in float64."""

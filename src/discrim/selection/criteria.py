@@ -1,0 +1,60 @@
+"""What each criterion would be after toggling each variable."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .swept import Floats, Swept
+
+
+class Criterion(NamedTuple):
+    after_toggling: Callable[[Swept], Floats]
+    best: int  # 1 if larger is better, -1 if smaller is
+
+
+def signs(state: Swept) -> Floats:
+    return np.where(state.inside, -1.0, 1.0)
+
+
+def _wilks(state: Swept) -> Floats:
+    return np.asarray(np.exp(state.log_wilks) * state.w / state.t)
+
+
+def _pairs(state: Swept) -> Iterator[tuple[Floats, Floats]]:
+    """For each class, against the later ones: n_k n_l / (n_k + n_l), and D² after each toggle."""
+    apart, scores, n = state.distances_apart(), state.mean_scores(), state.sizes
+    for c in range(state.k - 1):
+        gaps = signs(state) * (scores[c + 1 :] - scores[c]) ** 2
+        yield (n[c] * n / (n[c] + n))[c + 1 :, None], apart[c, c + 1 :, None] + gaps
+
+
+def _unexplained(state: Swept) -> Floats:
+    return np.asarray(sum((4 / (4 + D2)).sum(axis=0) for _, D2 in _pairs(state)))
+
+
+def _mahalanobis(state: Swept) -> Floats:
+    return np.asarray(np.min([D2.min(axis=0) for _, D2 in _pairs(state)], axis=0))
+
+
+def _smallest_f(state: Swept) -> Floats:
+    q = state.inside.sum() + signs(state)
+    smallest = np.min([(size * D2).min(axis=0) for size, D2 in _pairs(state)], axis=0)
+    return np.asarray((state.df - q + 1) / (q * state.df) * smallest)
+
+
+def raos_v(state: Swept) -> float:
+    return float(state.sizes @ state.mean_products().diagonal())
+
+
+def _rao(state: Swept) -> Floats:
+    return np.asarray(raos_v(state) + signs(state) * (state.sizes @ state.mean_scores() ** 2))
+
+
+CRITERIA = {
+    "wilks": Criterion(_wilks, -1),
+    "unexplained": Criterion(_unexplained, -1),
+    "mahalanobis": Criterion(_mahalanobis, 1),
+    "smallest_f": Criterion(_smallest_f, 1),
+    "rao": Criterion(_rao, 1),
+}

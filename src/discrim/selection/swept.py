@@ -1,0 +1,97 @@
+"""The within and total cross-products, swept on the variables that are in.
+
+For a variable outside, the diagonal holds its residual sum of squares; for one inside, minus the
+diagonal of the inverse. The class means ride along in W's border, where sweeping turns them into
+their residuals (or coefficients) and their inner products.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.covariance import pooled_covariance, target_variances
+from ..core.options import wants_kernels
+from ..core.rank import arithmetic_floor, rounding_variance
+from ..core.scatter import Scatter
+
+Floats = NDArray[np.float64]
+
+
+def sweep(matrix: Floats, pivot: int, sign: float) -> None:
+    """Sweep a symmetric matrix on one pivot (sign 1) or undo that (sign -1), in place."""
+    row, divisor = matrix[pivot].copy(), matrix[pivot, pivot]
+    matrix -= np.outer(row / divisor, row)
+    matrix[pivot] = matrix[:, pivot] = sign * row / divisor
+    matrix[pivot, pivot] = -1 / divisor
+
+
+class Swept:
+    """Both matrices are over the degrees of freedom, in units of the pooled deviations."""
+
+    def __init__(self, s: Scatter, with_means: bool) -> None:
+        pooled = pooled_covariance(s)
+        covariance, self.df = pooled.matrices[0], float(pooled.df[0])
+        self.p, self.k = s.n_columns, int(s.present.sum())
+        self.sizes = (s.shares * (self.df + self.k))[s.present]
+        variances = target_variances(s, pooled)[0]
+        self.constant = variances == 0
+        self.sds = np.sqrt(np.where(self.constant, 1.0, variances))
+        noise = rounding_variance(s, covariance.diagonal()[None])[0]
+        self.noise = noise / self.sds**2 + arithmetic_floor(covariance)
+
+        means = s.deviations()[s.present] / self.sds
+        within = covariance / self.sds / self.sds[:, None]
+        self.total = within + (means.T * self.sizes) @ means / max(self.df, 1)
+        border = means if with_means else means[:0]
+        self.within = np.block([[within, border.T], [border, np.zeros((len(border),) * 2)]])
+        self.inside = np.zeros(self.p, bool)
+        self.log_wilks = 0.0
+        self._sweep: Any = sweep
+        if wants_kernels(self.p**3 // 64):
+            from discrim_kernels.cpu.sweep import sweep as compiled
+
+            self._sweep = compiled(np.dtype(np.float64))
+
+    @property
+    def w(self) -> Floats:
+        return np.asarray(self.within.diagonal()[: self.p])
+
+    @property
+    def t(self) -> Floats:
+        return np.asarray(self.total.diagonal())
+
+    def toggle(self, column: int) -> None:
+        """Put a variable in, or take it out."""
+        self.log_wilks += float(np.log(self.w[column] / self.t[column]))
+        for matrix in self.within, self.total:
+            self._sweep(matrix, column, -1.0 if self.inside[column] else 1.0)
+        self.inside[column] ^= True
+
+    def partial_f(self) -> tuple[Floats, Floats]:
+        """Each variable's F-to-enter or F-to-remove, and its denominator degrees of freedom."""
+        df = self.df - self.inside.sum() + self.inside
+        ratio = np.where(self.inside, self.w / self.t, self.t / self.w)
+        return df / (self.k - 1) * np.maximum(ratio - 1, 0), df
+
+    def tolerance(self) -> Floats:
+        """The share of each variable's within-class variance that the others in do not explain."""
+        return np.where(self.inside, -1 / self.w, np.maximum(self.w, 0) * ~self.constant)
+
+    def rounding(self, columns: NDArray[np.intp]) -> Floats:
+        """What rounding alone would leave of the residual variance of some variables outside."""
+        inside = np.flatnonzero(self.inside)
+        slopes = self.within[np.ix_(columns, inside)]
+        return np.asarray(self.noise[columns] + slopes**2 @ self.noise[inside])
+
+    def mean_scores(self) -> Floats:
+        """Classes x variables: toggling variable j changes D² by ± the squared gaps in column j."""
+        return np.asarray(self.within[self.p :, : self.p] / np.sqrt(np.abs(self.w)))
+
+    def mean_products(self) -> Floats:
+        """(m_k - m)'S⁻¹(m_l - m) on the variables that are in."""
+        return -self.within[self.p :, self.p :]
+
+    def distances_apart(self) -> Floats:
+        products = self.mean_products()
+        return np.asarray(products.diagonal() + products.diagonal()[:, None] - 2 * products)

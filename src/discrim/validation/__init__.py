@@ -1,0 +1,1 @@
+"""Leave-one-out, folds, and measures of a classification."""

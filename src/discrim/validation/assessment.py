@@ -1,0 +1,236 @@
+"""How good a classification is: hit rates, costs, tests against chance, gains and calibration."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc, ndtr
+
+from ..core.backend import numerical, to_numpy
+from ..core.covariance import sample_size
+from ..core.decision import class_priors, code_of, cost_matrix
+from ..core.reduction import scatter
+from ..core.status import Checks, DiscrimError, Names, check_choice
+from ..data.labels import as_list, encode, labels_with_gaps, places_in, sorted_classes
+from .ranking import Calibration, Cutoff, Gains, best_cutoff, calibration, gains
+from .tally import cross_table, log_loss_sum
+
+Floats = NDArray[np.float64]
+
+
+class Chance(NamedTuple):
+    """Hits against those expected by chance: one entry for each class, then one for the total."""
+
+    hits: Floats
+    expected: Floats
+    z: Floats
+    p: Floats  # upper tail
+    improvement: Floats  # Huberty's I: the share of chance errors that were avoided
+
+
+class ChiSquare(NamedTuple):
+    statistic: float
+    p: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment:
+    """The result of a validation, or of `assess`. Rows count by their weights.
+
+    Attributes
+    ----------
+    classes
+    confusion : (classes, classes)
+        True x assigned.
+    unclassified : (classes,)
+        Rows that got no answer, as their fold is singular. They count as errors, at the worst cost.
+    priors, costs
+        Those by which `error_rate` and `expected_cost` weigh the errors.
+    log_loss
+        The mean of -ln P(true class).
+    size
+        The sample size for tests. A row that was tested several times counts once.
+    fold_accuracies
+        The hit rate of each split.
+    rows, codes, weights, predicted, posterior
+        For each row tested: its number, true class code, weight, label and posteriors. They are in
+        the table's order, round after round. Rows with no answer have NaN or None.
+    """
+
+    classes: NDArray[Any]
+    confusion: NDArray[Any]
+    unclassified: NDArray[Any]
+    priors: Floats
+    costs: Floats | None
+    log_loss: float
+    size: float
+    fold_accuracies: Floats | None = None
+    rows: NDArray[np.intp] | None = None
+    codes: NDArray[Any] | None = None
+    weights: NDArray[Any] | None = None
+    predicted: NDArray[Any] | None = None
+    posterior: NDArray[Any] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        classes: NDArray[Any],
+        table: Floats,
+        loss: float,
+        labels: NDArray[Any] | None = None,
+        **fields: Any,
+    ) -> "Assessment":
+        """From a true x assigned table whose last column is for no answer, and class codes."""
+        counts = table.astype(np.int64) if (table == table.round()).all() else table
+        if labels is not None:
+            fields["predicted"] = labels_with_gaps(classes, labels)
+        mean_loss = float(loss / table.sum()) if table.any() else np.nan
+        return cls(classes, counts[:, :-1], counts[:, -1], log_loss=mean_loss, **fields)
+
+    def __repr__(self) -> str:
+        return f"Assessment(accuracy={self.accuracy:.4f}, confusion={self.confusion.tolist()})"
+
+    @property
+    def counts(self) -> NDArray[Any]:
+        """How many of each class were tested."""
+        return np.asarray(self.confusion.sum(axis=1) + self.unclassified)
+
+    @property
+    @numerical
+    def accuracy(self) -> float:
+        """The overall hit rate."""
+        return float(self.confusion.trace() / self.counts.sum())
+
+    @property
+    @numerical
+    def hit_rates(self) -> Floats:
+        """The share of each class that was classified rightly."""
+        return np.asarray(self.confusion.diagonal() / self.counts)
+
+    @property
+    def error_rate(self) -> float:
+        """The classes' error rates, weighted by the priors."""
+        return self._risk(1 - np.eye(len(self.classes)))
+
+    @property
+    def expected_cost(self) -> float:
+        """The empirical risk: Σ π_k times the mean cost of the decisions on class k."""
+        return self.error_rate if self.costs is None else self._risk(self.costs)
+
+    @numerical
+    def _risk(self, costs: Floats) -> float:
+        spent = np.vecdot(self.confusion, costs) + self.unclassified * costs.max(axis=1)
+        tested = self.counts > 0
+        return float(
+            self.priors[tested] @ (spent / self.counts)[tested] / self.priors[tested].sum()
+        )
+
+    @numerical
+    def chance(self, criterion: str = "proportional") -> Chance:
+        """Z tests of the hits, and Huberty's improvement over chance.
+
+        "proportional" chance assigns at random by class size, and so expects n_k² / n hits.
+        "maximum" chance assigns all to the largest class; only its total can be tested.
+        """
+        check_choice("criterion", criterion, ("proportional", "maximum"))
+        scale = self.size / self.counts.sum()
+        sizes, hits = self.counts * scale, self.confusion.diagonal() * scale
+        expected = np.append(sizes**2, sizes @ sizes) / self.size
+        if criterion == "maximum":
+            expected = np.append(sizes * np.nan, sizes.max())
+        sizes, hits = np.append(sizes, self.size), np.append(hits, hits.sum())
+        z = (hits - expected) / np.sqrt(expected * (sizes - expected) / sizes)
+        return Chance(hits, expected, z, ndtr(-z), (hits - expected) / (sizes - expected))
+
+    def press_q(self) -> ChiSquare:
+        """Press's Q, on 1 degree of freedom. Chance is 1/k, and bad rules score high too."""
+        k = np.count_nonzero(self.counts)
+        statistic = self.size * (1 - k * self.accuracy) ** 2 / (k - 1)
+        return ChiSquare(float(statistic), float(chdtrc(1, statistic)))
+
+    def gains(self, positive: Any = None, fractions: Any = None) -> Gains:
+        """Gains and lift from ranking the rows by P(`positive`), at each tenth by default.
+
+        With two classes, `positive` is the second unless you name it.
+        """
+        fractions = np.arange(1, 11) / 10 if fractions is None else np.asarray(fractions, float)
+        return gains(*self._one_against_the_rest(positive), fractions)
+
+    def calibration(self, positive: Any = None, bins: int = 10) -> Calibration:
+        """Predicted against observed rates of `positive`, in equal bins of its posterior."""
+        return calibration(*self._one_against_the_rest(positive), bins)
+
+    def best_cutoff(self, cost: float, margin: float, positive: Any = None) -> Cutoff:
+        """The cut-off on P(`positive`) that would have earned most on these rows.
+
+        Each row at or above it costs `cost`, and earns `margin` if it is positive. With
+        calibrated posteriors the best cut-off is near cost / margin.
+        """
+        return best_cutoff(*self._one_against_the_rest(positive), cost, margin)
+
+    def _one_against_the_rest(self, positive: Any) -> tuple[Floats, NDArray[np.bool], Floats]:
+        if self.posterior is None or self.codes is None:
+            raise DiscrimError("This needs the rows' posteriors, which this result does not hold.")
+        if positive is None and len(self.classes) != 2:
+            raise DiscrimError("With more than two classes, name the positive one.")
+        code = 1 if positive is None else code_of(positive, as_list(self.classes), "positive")
+        scores = self.posterior[:, code].astype(np.float64)
+        weights = np.ones(len(scores)) if self.weights is None else self.weights.astype(float)
+        used = (weights > 0) & ~np.isnan(scores)
+        weights = weights * (self.size / weights.sum())
+        return scores[used], self.codes[used] == code, weights[used]
+
+
+def size_of(weights: NDArray[Any] | None, n: int) -> float:
+    if weights is None:
+        return n
+    return float(sample_size(weights.sum(dtype=float), np.float64(np.count_nonzero(weights))))
+
+
+@numerical
+def assess(
+    y: Any,
+    predicted: Any,
+    posterior: Any = None,
+    *,
+    sample_weight: Any = None,
+    priors: Any = None,
+    costs: Any = None,
+    classes: Any = None,
+) -> Assessment:
+    """The measures of any classification, such as a model's on a test set.
+
+    `posterior` has a column for each class, in sorted order. Give `classes` if some appear neither
+    in `y` nor in `predicted`. Priors (by default the shares in `y`) and costs are as in `LDA`.
+    """
+    true, given = encode(y), encode(predicted)
+    true.refuse_missing()
+    groups = [true, given] if classes is None else [true, given, encode(classes)]
+    every = sorted_classes([to_numpy(group.classes) for group in groups])
+    codes, labels = (
+        np.append(places_in(every, group.classes), -1)[to_numpy(group.codes).astype(int)]
+        for group in (true, given)
+    )
+    n, k = len(codes), len(every)
+    posterior = None if posterior is None else to_numpy(posterior)
+    if len(labels) != n or (posterior is not None and posterior.shape != (n, k)):
+        raise DiscrimError(
+            f"For {n} labels of {k} classes, give {n} predictions and {n} x {k} posteriors."
+        )
+    weights = None if sample_weight is None else to_numpy(sample_weight)
+    sizes = scatter(np.zeros((n, 1)), codes, k, weights, pooled=True)  # this checks the weights
+    names, checks = Names(None, as_list(every)), Checks(sizes.status)
+    return Assessment.of(
+        every,
+        cross_table(codes, labels, weights, k),
+        np.nan if posterior is None else log_loss_sum(np.log(posterior), codes, weights),
+        labels,
+        priors=class_priors(priors, sizes, names, checks),
+        costs=cost_matrix(costs, sizes, names, checks),
+        size=size_of(weights, n),
+        rows=np.arange(n),
+        codes=codes,
+        weights=weights,
+        posterior=posterior,
+    )

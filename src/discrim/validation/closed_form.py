@@ -1,0 +1,148 @@
+"""Leave-one-out for the plain linear and quadratic rules, from the full-sample distances.
+
+Taking weight f of row x out of class c, with u = x - m_c and r = n_c / (n_c - f), moves the
+residual to r u and takes f r u u' from the cross-products. Sherman and Morrison do the rest.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.backend import Array, convert, dtype_for, indices, namespace, numerical
+from ..core.covariance import Divisor, per_cross_product
+from ..core.decision import log_priors
+from ..core.estimation import Recipe
+from ..core.form import Output, from_scores
+from ..core.rules import Rule
+from ..core.scatter import Scatter, moved
+from ..core.table import as_table
+
+
+class Removal(NamedTuple):
+    """What taking each row out does, apart from where the row lies. NaN if its class empties."""
+
+    loss: Array  # f r: the cross-products lose this times u u'
+    stretch: Array  # r
+    pooled_before: Array  # covariance over cross-products: pooled and own class, with and without
+    pooled_after: Array
+    own_before: Array
+    own_after: Array
+
+    def constants(self, separate: bool) -> Array:
+        """The pull on the covariance, r², and the factor on distances, as 3 x rows."""
+        before, after = (self.own_before, self.own_after) if separate else self[2:4]
+        return namespace(after).stack([self.loss * before, self.stretch**2, before / after])
+
+
+@numerical
+def removal(
+    s: Scatter, codes: Array, weights: Array | None, one_copy: bool, divisor: Divisor
+) -> Removal:
+    """Each row goes whole, or with `one_copy` only one unit of its weight does."""
+    xp = namespace(s.weights)
+    if weights is None:  # rows of one class are alike
+        each = removal(s, indices(s.n_classes, s.weights), xp.ones_like(s.weights), False, divisor)
+        return Removal(*(xp.take(values, codes) for values in each))
+    f = xp.where(weights > 1, 1.0, weights) if one_copy else weights
+    gone = xp.astype((f == weights) & (f > 0), f.dtype)
+    own, own_rows = xp.take(s.weights, codes), xp.take(s.rows, codes)
+    weight, rows = xp.sum(s.weights), xp.sum(s.rows)
+    classes = xp.sum(xp.astype(s.present, weight.dtype))
+    # The weight that remains must not be lost in rounding either.
+    stretch = xp.where((own_rows > gone) & (own - f > 1e-6 * own), own / (own - f), xp.nan)
+    stretch = xp.where(f > 0, stretch, 1.0)
+    return Removal(
+        f * stretch,
+        stretch,
+        xp.zeros_like(f) + per_cross_product(weight, rows, classes, divisor),
+        per_cross_product(weight - f, rows - gone, classes, divisor),
+        per_cross_product(own, own_rows, 1, divisor),
+        per_cross_product(own - f, own_rows - gone, 1, divisor),
+    )
+
+
+def least_share(resolution: float) -> float:
+    """How little of the determinant may remain before too many digits cancel, and we refit."""
+    return 1e-3 if resolution < 1e-10 else 0.05
+
+
+def distances_apart(centroids: Array) -> Array:
+    """D² between every two class means."""
+    xp = namespace(centroids)
+    return xp.stack(
+        [xp.sum((centroids - centroids[c, :]) ** 2, axis=1) for c in range(centroids.shape[0])]
+    )
+
+
+@numerical
+def downdate(
+    distances: Array, codes: Array, constants: Array, apart: Array | None, p: Array, least: float
+) -> Array:
+    """Each row's squared distances without it; NaN where that would be singular, or nearly.
+
+    `apart` is D² between the means, or None if each class has its own covariance. Then only the
+    own class changes, and the change in its log determinant is added in.
+    """
+    xp = namespace(distances)
+    pull, stretch, scale = (constants[i, :, None] for i in range(3))
+    is_own = codes[:, None] == indices(distances.shape[1], codes)
+    own = xp.sum(xp.where(is_own, distances, 0.0), axis=1, keepdims=True)
+    regular = 1 - pull * own > least
+    left = xp.where(regular, 1 - pull * own, 1.0)
+    to_own, to_others = scale * stretch * own / left, distances
+    if apart is None:
+        to_own = to_own + xp.log(left) - p * xp.log(scale)
+    else:
+        finite = xp.where(xp.isinf(distances), 0.0, distances)
+        inner = (finite + own - xp.take(apart, codes, axis=0)) / 2
+        to_others = scale * (finite + pull / left * inner**2) + (distances - finite)
+    return xp.where(regular, xp.where(is_own, to_own, to_others), xp.nan)
+
+
+class ClosedForm:
+    """Leave-one-out for an unshrunk rule."""
+
+    def __init__(self, s: Scatter, rule: Rule, separate: bool, least: float, fused: bool) -> None:
+        self.rule, self.separate, self.least, self.fused = rule, separate, least, fused
+        self.apart = None if separate else distances_apart(rule.centroids)
+        self.p = convert(rule.dimensions, s.weights)
+
+    def __call__(self, X: Any, codes: Array, going: Removal) -> Array:
+        """d² + ln|S| for each row and class, without that row."""
+        table = as_table(X)
+        distances, constants = self.rule.mahalanobis(table), going.constants(self.separate)
+        if self.fused:
+            from discrim_kernels.cpu.leave_out import downdate as in_place
+
+            apart = np.empty((0, 0)) if self.apart is None else self.apart
+            in_place(distances.dtype)(distances, codes, constants, apart, int(self.p), self.least)
+        else:
+            distances = downdate(distances, codes, constants, self.apart, self.p, self.least)
+        return distances + self.rule.model.log_determinants if self.separate else distances
+
+
+@numerical
+def left_out_posterior(
+    s: Scatter,
+    X: Any,
+    codes: Any,
+    weights: Any = None,
+    *,
+    quadratic: bool = False,
+    priors: Any = None,
+) -> Array:
+    """The posteriors of the scatter's own rows, each from the rule fitted without it.
+
+    This is the closed form alone, for any array library and under `jit`. Each row goes with all of
+    its weight, priors are held, and a row whose fold is singular, or nearly, gets NaN.
+    `leave_one_out` refits those, and also takes shrinkage.
+    """
+    table = as_table(X)
+    s = moved(s, table.like)
+    rule = Recipe(quadratic, priors).rule(s)
+    codes = convert(codes, s.weights, dtype_for(s.weights, "signed integer"))
+    going = removal(s, codes, None if weights is None else convert(weights, s.weights), False, "df")
+    least = least_share(max(table.resolution()))
+    deviances = ClosedForm(s, rule, quadratic, least, fused=False)(table, codes, going)
+    posterior = from_scores(log_priors(rule.priors) - deviances / 2, Output.POSTERIOR)
+    return table.xp.astype(posterior, table.dtype)

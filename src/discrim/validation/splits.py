@@ -1,0 +1,97 @@
+"""Splits of the rows, gathered into rounds whose training sets can come from merging."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.status import DiscrimError
+
+Rows = NDArray[np.intp]
+
+
+class Round(NamedTuple):
+    """Test sets that do not overlap. Each is trained on all other rows, unless `train` is given."""
+
+    tests: list[Rows]
+    train: Rows | None = None
+
+    def training_rows(self, test: Rows, n: int) -> Rows:
+        return rows_outside([test], n) if self.train is None else self.train
+
+
+def rows_outside(parts: Iterable[Rows], n: int) -> Rows:
+    outside = np.ones(n, bool)
+    for part in parts:
+        outside[part] = False
+    return np.flatnonzero(outside)
+
+
+def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iterator[Round]:
+    """`cv` is a number of folds, a share to hold out, a splitter, or (train, test) pairs."""
+    from sklearn import model_selection
+
+    n = len(codes)
+    if isinstance(cv, Integral):
+        if not 2 <= int(cv) <= n:
+            raise DiscrimError(
+                f"cv must be from 2 to the number of rows (n_samples={n}); got {cv}."
+            )
+        if groups is None:
+            return iter([Round(_stratified_folds(codes, int(cv)))])
+        cv = model_selection.StratifiedGroupKFold(cv)
+    elif isinstance(cv, Real):
+        if not 0 < float(cv) < 1:
+            raise DiscrimError(f"A holdout share must lie between 0 and 1; got {cv}.")
+        kind = "StratifiedShuffleSplit" if groups is None else "GroupShuffleSplit"
+        cv = getattr(model_selection, kind)(1, test_size=cv, random_state=seed)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise DiscrimError(f'cv must be a count, a share, "loo", a splitter or splits; got {cv!r}.')
+    return _gather(cv.split(X, codes, groups) if hasattr(cv, "split") else cv, n)
+
+
+def _stratified_folds(codes: NDArray[Any], count: int) -> list[Rows]:
+    """The folds of scikit-learn's `StratifiedKFold`, which itself takes longer than our fits.
+
+    Line the classes up in order of first appearance and deal the places out in turn. That fixes
+    how many of each class a fold gets; it takes that many consecutive rows of the class.
+    """
+    sizes = np.bincount(codes)
+    by_class = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    members = sorted(filter(len, np.split(by_class, np.cumsum(sizes)[:-1])), key=lambda m: m[0])
+    folds, dealt, turn = np.empty(len(codes), np.min_scalar_type(count)), 0, np.arange(count)
+    for rows in members:
+        shares = len(rows) // count + ((turn - dealt) % count < len(rows) % count)
+        folds[rows], dealt = np.repeat(turn, shares), dealt + len(rows)
+    return np.split(np.argsort(folds, kind="stable"), np.cumsum(np.bincount(folds))[:-1])
+
+
+def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:
+    tests: list[Rows] = []
+    tested, seen = np.zeros(n, bool), 0
+    for split in splits:
+        train, test = (_row_numbers(rows, n) for rows in split)
+        seen += 1
+        complementary = len(train) + len(test) == n and not len(rows_outside([train, test], n))
+        if tests and (not complementary or tested[test].any()):
+            yield Round(tests)
+            tests, tested[:] = [], False
+        if complementary:
+            tests.append(test)
+            tested[test] = True
+        else:
+            yield Round([test], train)
+    if not seen:
+        raise DiscrimError("cv gave no splits. If it is a generator, it may have been used up.")
+    if tests:
+        yield Round(tests)
+
+
+def _row_numbers(rows: Any, n: int) -> Rows:
+    rows = np.asarray(rows)
+    rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == n else rows
+    if rows.dtype.kind not in "iu" or not len(rows) or rows.min() < 0 or rows.max() >= n:
+        raise DiscrimError(f"Each side of a split must list some of the rows 0 to {n - 1}.")
+    return np.asarray(rows, np.intp)
