@@ -5,7 +5,30 @@ from typing import Any
 
 from numba import types
 
-from .jit import kernel, reads, writes
+from .exp import exp
+from .jit import inlined, kernel, reads, writes
+from .simd import Pointer, address, at, element_bytes, lanes, load, store, zeros
+
+
+@inlined
+def _exponentiate(values: Pointer, count: int) -> None:
+    zero = zeros(values, 2)
+    whole = count - count % lanes(zero)
+    for i in range(0, whole, lanes(zero)):
+        store(values, i, exp(load(values, i, zero), element_bytes(values) == 4))
+    for i in range(whole, count):
+        values[i] = math.exp(values[i])
+
+
+@inlined
+def _cheapest(posterior: Pointer, costs: Pointer, k: int) -> int:
+    choice, least = 0, math.inf
+    for c in range(k):
+        risk = 0.0
+        for true in range(k):
+            risk += posterior[true] * costs[true * k + c]
+        choice, least = (c, risk) if risk < least else (choice, least)
+    return choice
 
 
 @kernel(
@@ -30,6 +53,7 @@ def judge(
     A row of NaN gets label -1 and counts in the last column of `confusion`.
     """
     n, rules, k = scores.shape
+    normalized = softmax or len(costs) > 0
     for i in range(n):
         true, weight = codes[i], weights[i] if len(weights) else 1.0
         for rule in range(rules):
@@ -39,24 +63,25 @@ def judge(
                 choice = c if row[c] > top else choice
                 top = row[c] if row[c] > top else top
                 check += row[c]
-            surprise = math.inf
-            if math.isnan(check):
-                choice = -1
-            elif softmax or len(costs):
-                surprise, total = top - row[true], 0.0
-                for c in range(k):
-                    row[c] = math.exp(row[c] - top)
-                    total += row[c]
-                surprise += math.log(total)
-                for c in range(k):
-                    row[c] /= total
-                least = math.inf
-                for c in range(k if len(costs) else 0):
-                    risk = 0.0
-                    for other in range(k):
-                        risk += row[other] * costs[rule, other, c]
-                    choice, least = (c, risk) if risk < least else (choice, least)
-            labels[i, rule] = choice
-            confusion[rule, true, choice] += weight
+            labels[i, rule] = -1 if math.isnan(check) else choice
             if softmax and weight > 0:
-                loss[rule] += weight * surprise
+                loss[rule] += math.inf if math.isnan(check) else weight * (top - row[true])
+            for c in range(k if normalized else 0):
+                row[c] -= top
+    if normalized:
+        _exponentiate(address(scores), scores.size)
+    for i in range(n):
+        true, weight = codes[i], weights[i] if len(weights) else 1.0
+        for rule in range(rules):
+            if normalized:
+                row, total = at(address(scores), (i * rules + rule) * k), 0.0
+                for c in range(k):
+                    total += row[c]
+                inverse = math.nan if labels[i, rule] < 0 else 1 / total
+                for c in range(k):
+                    row[c] *= inverse
+                if labels[i, rule] >= 0 and softmax:
+                    loss[rule] += weight * math.log(total)
+                if labels[i, rule] >= 0 and len(costs):
+                    labels[i, rule] = _cheapest(row, at(address(costs), rule * k * k), k)
+            confusion[rule, true, labels[i, rule]] += weight

@@ -10,14 +10,15 @@ from typing import Any
 from numba import types
 
 from .jit import inlined, kernel, reads, writes
+from .simd import address, lanes, load, load_first, store, where_greater, zeros
 
 _VECTOR, _MATRIX, _CODES = reads(types.float64, 1), reads(types.float64, 2), reads(types.intp, 1)
 
 
 @inlined
-def _to_other_class(distance: float, own: float, apart: float, gain: float) -> float:
+def _to_other_class(distance: Any, own: Any, apart: Any, gain: Any) -> Any:
     """Sherman-Morrison, with the inner product taken from the three sides of a triangle."""
-    inner = (distance + own - apart) / 2
+    inner = (distance + own - apart) * 0.5
     return distance + gain * inner * inner
 
 
@@ -48,7 +49,7 @@ def downdate(distances: Any, codes: Any, constants: Any, apart: Any, p: int, lea
 @kernel(
     lambda real: (
         *(reads(real, 2), reads(real, 2), _CODES, _VECTOR, _MATRIX, _MATRIX, _MATRIX, _VECTOR),
-        *(_VECTOR, types.float64, writes(real, 2), writes(real, 1)),
+        *(_VECTOR, types.float64, writes(real, 1)),
     )
 )
 def count_misses(
@@ -62,36 +63,35 @@ def count_misses(
     signs: Any,
     penalties: Any,
     least: float,
-    work: Any,
     misses: Any,
 ) -> None:
     """Add up the rows that a linear rule misses by leave-one-out, for each change of one column.
 
     Change j moves the distance to class c by `signs[j] * (residuals[:, j] - centroids[c, j])²`.
-    The inner loops run over the changes, so they vectorize.
+    Each lane of a vector is one change, so `misses` must be padded to whole registers.
     """
     k, changes = centroids.shape
-    own, gain, bar, missed = work[0], work[1], work[2], work[3]
+    means, total = address(centroids), address(misses)
+    zero = zeros(total, 1)
     for i in range(len(codes)):
-        c, z = codes[i], residuals[i]
-        pull, stretch, scale = constants[0, i], constants[1, i], constants[2, i]
-        mine, base, penalty = centroids[c], distances[i, c], penalties[c]
-        for j in range(changes):
-            own[j] = base + signs[j] * (z[j] - mine[j]) ** 2
-            left = 1 - pull * own[j]
-            gain[j] = pull / left
-            bar[j] = scale * stretch * own[j] / left + penalty
-            missed[j] = 0.0 if left > least else 1.0
-        for other in range(k):
-            if other == c:
-                continue
-            theirs, base, penalty = centroids[other], distances[i, other], penalties[other]
-            between, wins_ties = apart[c, other], other < c
-            for j in range(changes):
-                distance = base + signs[j] * (z[j] - theirs[j]) ** 2
-                gap = between + signs[j] * (mine[j] - theirs[j]) ** 2
-                rival = scale * _to_other_class(distance, own[j], gap, gain[j]) + penalty
-                beaten = (rival < bar[j]) | (wins_ties & (rival == bar[j]))
-                missed[j] = 1.0 if beaten else missed[j]
-        for j in range(changes):
-            misses[j] += weights[i] * missed[j]
+        c, pull, stretch, scale = codes[i], constants[0, i], constants[1, i], constants[2, i]
+        for j in range(0, changes, lanes(zero)):
+            z = load_first(address(residuals), i * changes + j, changes - j)
+            sign = load_first(address(signs), j, changes - j)
+            mine = load_first(means, c * changes + j, changes - j)
+            own = distances[i, c] + sign * (z - mine) * (z - mine)
+            left = 1.0 - pull * own
+            inverse = 1.0 / left
+            bar = scale * stretch * own * inverse + penalties[c]
+            missed = where_greater(left, least, zero, 1.0)
+            for other in range(k):
+                theirs = load_first(means, other * changes + j, changes - j)
+                distance = distances[i, other] + sign * (z - theirs) * (z - theirs)
+                gap = apart[c, other] + sign * (mine - theirs) * (mine - theirs)
+                rival = (
+                    scale * _to_other_class(distance, own, gap, pull * inverse) + penalties[other]
+                )
+                earlier = where_greater(rival, bar, missed, 1.0)  # the first class wins a tie
+                later = where_greater(bar, rival, 1.0, missed)
+                missed = earlier if other < c else later if other > c else missed
+            store(total, j, load(total, j, zero) + missed * weights[i])

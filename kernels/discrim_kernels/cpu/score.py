@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from .exp import exp
 from .jit import aligned_zeros, helper, inlined, kernel, reads, round_up, writes
 from .simd import (
     REGISTER_BYTES,
@@ -23,7 +24,6 @@ from .simd import (
     element_bytes,
     lanes,
     load,
-    low_bits_as_exponent,
     store,
     where_greater,
     zeros,
@@ -32,27 +32,6 @@ from .tiles import TILE, multiply, pack
 
 OUTPUTS = ("SCORES", "POSTERIOR", "LOG_POSTERIOR", "LABEL", "LOG_ODDS")
 SCORES, POSTERIOR, LOG_POSTERIOR, LABEL, LOG_ODDS = range(len(OUTPUTS))
-
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
-_LOG2_E = 1 / math.log(2)
-_LN2_HEAD = 355 / 512  # few bits, so that its product with a whole exponent is exact
-_LN2_TAIL = -2.1219444005469058e-4  # ln 2 less the head
-
-
-@inlined
-def _exp(x: Lanes, single: bool) -> Lanes:
-    """exp(x) for x <= 0, within 2 ulp. Results that would be subnormal are 0."""
-    # Adding `magic` rounds x / ln 2 to a whole n, and leaves n's biased exponent in the low bits.
-    magic = 1.5 * 2.0**23 + 127 if single else 1.5 * 2.0**52 + 1023
-    rounded = x * _LOG2_E + magic
-    n = rounded - magic
-    r = x - n * _LN2_HEAD - n * _LN2_TAIL
-    degree = 7 if single else 13
-    series = r * _TAYLOR[degree] + _TAYLOR[degree - 1]
-    for power in range(degree - 2, -1, -1):
-        series = series * r + _TAYLOR[power]
-    lowest = -87.0 if single else -708.0
-    return where_greater(x, lowest, series * low_bits_as_exponent(rounded), 0.0)
 
 
 @helper
@@ -101,7 +80,7 @@ def _normalize(scores: Pointer, k: int, logs: bool, spare: Pointer) -> None:
     total = zero
     for c in range(k):
         shifted = load(scores, c * height, zero) - top
-        odds = _exp(shifted, element_bytes(scores) == 4)
+        odds = exp(shifted, element_bytes(scores) == 4)
         total += odds
         store(scores, c * height, shifted if logs else odds)
     if logs:

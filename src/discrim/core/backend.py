@@ -24,6 +24,7 @@ P = ParamSpec("P")
 
 _unregistered: list[type] = []
 _registering = threading.Lock()
+_NUMPY = np.ndarray, np.generic
 _AS_IT_IS = contextlib.nullcontext()
 
 
@@ -76,7 +77,7 @@ def _without_autocast(torch: Any) -> Any:
 
 def is_foreign(x: object) -> bool:
     """Whether `x` is an array of a library other than NumPy."""
-    return not isinstance(x, np.ndarray | np.generic) and bool(compat.is_array_api_obj(x))
+    return not isinstance(x, _NUMPY) and bool(compat.is_array_api_obj(x))
 
 
 def namespace(x: object) -> Namespace:
@@ -133,7 +134,10 @@ def to_numpy(x: Array) -> NDArray[Any]:
 
 def convert(values: Any, like: Array, dtype: Any = None) -> Array:
     """`values` in the library and on the device of `like`, and by default in its dtype."""
-    xp, dtype = namespace(like), like.dtype if dtype is None else dtype
+    dtype = like.dtype if dtype is None else dtype
+    if type(values) is type(like) is np.ndarray:  # by far the most common case
+        return np.asarray(values, dtype)
+    xp = namespace(like)
     if not is_foreign(values):
         if xp is not np and isinstance(values, np.ndarray):
             values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])  # for torch

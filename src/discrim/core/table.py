@@ -17,7 +17,7 @@ from .backend import (
     to_numpy,
     widest_float,
 )
-from .parallel import blocks
+from .parallel import blocks, even_ranges
 from .status import DiscrimError, Names, Status
 
 _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
@@ -67,6 +67,18 @@ class Table:
         contiguous = self.data.flags.c_contiguous  # otherwise `take` would copy everything first
         block = self.data.take(rows, axis=0) if contiguous else self.data[rows]
         return Table(block).read(slice(0, len(rows)), dtype)
+
+    def span(self, rows: slice, dtype: Any) -> "Table":
+        """Consecutive rows, converted to `dtype` as they are read. NaN is allowed in them."""
+        if self.xp is not np or self.reads_in_place(dtype):
+            return Table(self.read(rows, dtype), None, "allow")
+        return _Span(self, rows, dtype)
+
+    def spans(self, width: int) -> list[slice]:
+        """Pieces to take by `span`, for work that holds `width` cells a row and no copy of X."""
+        if self.xp is not np:
+            return self.blocks(width=width)
+        return even_ranges(self.n, 2 * self.n * max(width, self.p / 8) / _HOST_BLOCK_CELLS)
 
     def subset(self, rows: Array | None = None, columns: Array | None = None) -> "Table":
         """Some rows and columns, by number. On the host they are gathered only as they are read."""
@@ -120,6 +132,24 @@ class Table:
                 value = "a missing value (NaN)" if xp.isnan(block[row, column]) else "an infinity"
                 place = f"row {rows.start + row}, {Names(self.names).column(column)}"
                 raise DiscrimError(f"X has {value} in {place}.", Status.NOT_FINITE)
+
+
+class _Span(Table):
+    def __init__(self, whole: Table, rows: slice, dtype: Any) -> None:
+        super().__init__(stand_in((rows.stop - rows.start, whole.p), dtype), None, "allow")
+        self._whole, self._start = whole, rows.start
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        return False
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        return self._whole.read(slice(self._start + rows.start, self._start + rows.stop), dtype)
+
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        return self._whole.gather(self._start + rows, dtype)
+
+    def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
+        return self._whole.blocks(rows or slice(0, self.n), width)
 
 
 class _Subset(Table):

@@ -226,7 +226,7 @@ def labels_with_gaps(classes: Array, codes: Array) -> NDArray[Any]:
     if not ((codes := to_numpy(codes)) < 0).any():
         return np.asarray(to_numpy(classes).take(codes))
     labels = [*as_list(classes), None]
-    if to_numpy(classes).dtype.kind in "iuf" and max(map(abs, labels[:-1])) < 2**53:
+    if to_numpy(classes).dtype.kind in "iuf" and max(map(abs, as_list(classes))) < 2**53:
         return np.asarray(np.array(labels, np.float64).take(codes))
     return np.asarray(np.fromiter(labels, object, len(labels)).take(codes))
 

@@ -101,6 +101,7 @@ def _misses(
 def _misses_with_kernel(distances: Floats, residuals: Floats, *rest: Any) -> Floats:
     from discrim_kernels.cpu.leave_out import count_misses
 
-    misses = np.zeros(residuals.shape[1])
-    count_misses(distances.dtype)(distances, residuals, *rest, np.empty((4, len(misses))), misses)
-    return misses
+    changes = residuals.shape[1]
+    misses = np.zeros(changes + 8)
+    count_misses(distances.dtype)(distances, residuals, *rest, misses)
+    return misses[:changes]

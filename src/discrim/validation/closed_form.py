@@ -42,7 +42,8 @@ def removal(
     xp = namespace(s.weights)
     if weights is None:  # rows of one class are alike
         each = removal(s, indices(s.n_classes, s.weights), xp.ones_like(s.weights), False, divisor)
-        return Removal(*(xp.take(values, codes) for values in each))
+        table = xp.take(xp.stack(each), codes, axis=1)
+        return Removal(*(table[i, :] for i in range(len(each))))
     f = xp.where(weights > 1, 1.0, weights) if one_copy else weights
     gone = xp.astype((f == weights) & (f > 0), f.dtype)
     own, own_rows = xp.take(s.weights, codes), xp.take(s.rows, codes)

@@ -17,14 +17,12 @@ from ..core.parallel import in_order
 from ..core.rules import Rule
 from ..core.scatter import Scatter, merge
 from ..core.status import DiscrimError, Names, quietly
-from ..core.table import Table
 from ..data.labelled import Labelled
 from .candidates import Scorer, rules_for
 from .splits import Round, Rows, rows_outside
 from .tally import Judge, Tally, total
 
 _HELD_BYTES = 2**28  # for the scatters of a round's folds
-_SCORE_CELLS = 2  # how much wider than a block of X a block of scores may be
 
 Select = Callable[[Scatter], Sequence[int]]
 
@@ -133,13 +131,12 @@ class FoldJudge(NamedTuple):
         score = Scorer(rules, table.dtype)
 
         def block(rows: slice) -> Tally:
-            scores = score(Table(table.read(rows, table.dtype), None, "allow"))
+            scores = score(table.span(rows, table.dtype))
             return judge(
                 scores, test.codes[rows], None if test.weights is None else test.weights[rows]
             )
 
-        width = len(rules) * len(test.classes) // _SCORE_CELLS
-        return total(map(block, table.blocks(width=width)))
+        return total(map(block, table.spans(len(rules) * len(test.classes))))
 
 
 def by_priors(recipes: Sequence[Recipe], absent: Any, test: Labelled) -> Tally:

@@ -56,13 +56,13 @@ def are_whole(weights: NDArray[Any] | None) -> bool:
 
 class _Block(NamedTuple):
     start: int
-    X: Array
+    X: Table
     codes: NDArray[np.intp]
     weights: NDArray[np.float64] | None
 
     def take(self, rows: NDArray[np.intp]) -> tuple[NDArray[Any], ...]:
         """Some rows on the host: their numbers in the source, values, codes and weights."""
-        X = Table(self.X).subset(rows)
+        X = self.X.subset(rows)
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         values = to_numpy(X.read(slice(0, X.n), X.dtype))
         return self.start + rows, values, self.codes[rows], weights
@@ -89,6 +89,7 @@ class LeaveOneOut:
         keys = [(*model_key(recipe), recipe.n_functions) for recipe in recipes]
         self.leaders = [keys.index(key) for key in keys]  # rules that differ in priors share work
         self.methods = {i: self._method(recipes[i], rules[i]) for i in set(self.leaders)}
+        self.closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
 
     def _method(self, recipe: Recipe, rule: Rule) -> ClosedForm | Regularized:
         s, least = self.found.scatter, least_share(self.on_host.resolution.max())
@@ -115,7 +116,7 @@ class LeaveOneOut:
             block = self._read(*place)
             scores, merits = self._scores(block)
             xp, weights = namespace(scores), block.weights
-            failed = to_numpy(xp.isnan(xp.sum(scores[:, :, 0], axis=1)))
+            failed = to_numpy(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
             rows = np.flatnonzero(failed if weights is None else failed & (weights > 0))
             if len(rows):  # they are counted once they have been refitted
                 weights = ~failed * (1.0 if weights is None else weights)
@@ -125,7 +126,9 @@ class LeaveOneOut:
 
         def tallies() -> Iterator[Tally]:
             for places in self._places():
-                for tally, held in progress(in_order(work, places), "leave-one-out", len(places)):
+                # Beyond the closed form the work is BLAS's, which has threads of its own.
+                results = in_order(work, places) if self.closed else map(work, places)
+                for tally, held in progress(results, "leave-one-out", len(places)):
                     suspects.extend([held] if held else [])
                     yield tally
 
@@ -155,13 +158,16 @@ class LeaveOneOut:
 
     def _places(self) -> Iterator[list[tuple[Labelled, int, slice]]]:
         k, p = self.found.scatter.anchors.shape
-        closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
-        width = k * len(self.rules) if closed else (k + 1) * max(p, k, len(self.rules))
+        width = (
+            k * len(self.rules)
+            if self.closed and self.fused
+            else (k + 1) * max(p, k, len(self.rules))
+        )
         for start, chunk in self._chunks():
-            yield [(chunk, start, rows) for rows in chunk.table.blocks(width=width)]
+            yield [(chunk, start, rows) for rows in chunk.table.spans(width)]
 
     def _read(self, chunk: Labelled, start: int, rows: slice) -> _Block:
-        X = chunk.table.read(rows, widest_float(chunk.table.like))
+        X = chunk.table.span(rows, widest_float(chunk.table.like))
         weights = None if chunk.weights is None else chunk.weights[rows].astype(np.float64)
         return _Block(start + rows.start, X, chunk.codes[rows].astype(np.intp), weights)
 
@@ -174,7 +180,8 @@ class LeaveOneOut:
             each = [convert(results[i][part], like) for i in self.leaders]
             return namespace(like).stack(each, axis=1) if len(each) > 1 else each[0][:, None, :]
 
-        scores = convert(self.log_priors, like) - stacked(0) / 2
+        scores = stacked(0) * -0.5
+        scores += convert(self.log_priors, like)
         return scores, -stacked(1) if self.nearest else None
 
     def _distances(self, index: int, block: _Block) -> tuple[Array, Array]:
@@ -185,9 +192,10 @@ class LeaveOneOut:
         weights = None if block.weights is None else convert(block.weights, s.weights)
         going = removal(s, codes, weights, self.found.one_copy, divisor)
         if isinstance(method, ClosedForm):
-            deviances = method(Table(block.X, None, "allow"), codes, going)
+            deviances = method(block.X, codes, going)
             return deviances, deviances
-        distances, volumes = method(to_numpy(block.X).astype(float, copy=False), codes, going)
+        X = to_numpy(block.X.read(slice(0, block.X.n), block.X.dtype))
+        distances, volumes = method(X.astype(float, copy=False), codes, going)
         return distances + volumes, distances
 
     def _refit(
