@@ -1,9 +1,11 @@
 """Ranges of rows, and threads to work through them."""
 
+import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from operator import length_hint
 from typing import TypeVar
 
 from .options import options, thread_count
@@ -24,12 +26,13 @@ def even_ranges(n: int, most: float) -> list[slice]:
     return blocks(slice(0, n), -(-n // (count * 64)) * 64)
 
 
-def in_order(work: Callable[[Item], T], items: Sequence[Item]) -> Iterator[T]:
+def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
     """`map(work, items)` on threads, with few results held at a time.
 
     The threads live for one call: a pool that outlived it would hang in a forked child.
     """
-    threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    count = length_hint(items, sys.maxsize)
+    threads = min(thread_count(), count) if count > 1 else 1
     if threads == 1:
         yield from map(work, items)
         return

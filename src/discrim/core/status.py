@@ -101,6 +101,12 @@ class Names(NamedTuple):
     def column(self, index: int) -> str:
         return f"column {_name(self.columns, index)}"
 
+    def of_columns(self, chosen: Iterable[int]) -> "Names":
+        """For a table of just these columns, which keep their old names or numbers."""
+        return self._replace(
+            columns=[j if self.columns is None else self.columns[j] for j in chosen]
+        )
+
     def of_class(self, code: int) -> str:
         return f"class {_name(self.classes, code)}"
 

@@ -177,12 +177,6 @@ class _Subset(Table):
     def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
         return super().blocks(rows, max(width, self._whole.p))
 
-    def refuse_bad_cell(self, among: Array | None = None) -> None:
-        """In the numbering of the whole table."""
-        marked = np.zeros(self._whole.n, bool)
-        marked[slice(None) if self._rows is None else self._rows] = True if among is None else among
-        self._whole.refuse_bad_cell(marked)
-
 
 def stand_in(shape: tuple[int, int], dtype: Any) -> Array:
     """An array that takes no memory, for a table that keeps its data elsewhere."""

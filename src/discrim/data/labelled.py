@@ -44,6 +44,20 @@ class Labelled(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return Labelled(self.table.subset(rows, columns), self.classes, self.codes[rows], weights)
 
+    def covering(self, rows: Array) -> tuple["Labelled", Array | None]:
+        """Data that count just these rows, and where they lie in it if it holds others too.
+
+        Rows that fill most of a stretch are read in place, with weight 0 for those between them:
+        that is quicker than gathering them.
+        """
+        run = slice(int(rows[0]), int(rows[-1]) + 1) if len(rows) else slice(0, 0)
+        if not 0 < run.stop - run.start <= 1.5 * len(rows) or (rows[1:] <= rows[:-1]).any():
+            return self.subset(rows), None
+        places, weights = rows - run.start, np.zeros(run.stop - run.start)
+        weights[places] = 1 if self.weights is None else self.weights[rows]
+        table = self.table.span(run, self.table.dtype)
+        return Labelled(table, self.classes, self.codes[run], weights), places
+
 
 def label(table: Table, y: Any, weights: Any = None) -> Labelled:
     """Join labels to a table. If the table allows missing values, incomplete rows are set aside."""

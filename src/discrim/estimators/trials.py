@@ -13,7 +13,6 @@ from ..core.estimation import Recipe
 from ..core.model import require_classes
 from ..core.progress import progress
 from ..core.reduction import scatter
-from ..core.rules import Rule
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, listing, quietly, warn
 from ..core.table import Table, stand_in
@@ -116,13 +115,11 @@ def _in_closed_form(
     source = Source(X, y, weights, models[0]._missing_policy())
     found = survey(source, pooled=all(model._pooled for model in models))
     recipes, s = [model._recipe() for model in models], found.scatter
-    fitted = rules_for(recipes, s, found.names)
-    errors = {i: rule for i, rule in enumerate(fitted) if isinstance(rule, DiscrimError)}
-    working = {i: rule for i, rule in enumerate(fitted) if isinstance(rule, Rule)}
-    if not working:
+    rules, errors = rules_for(recipes, s, found.names)
+    if not rules:
         raise errors[0]
-    stand_ins = [i if i in working else next(iter(working)) for i in range(len(models))]
-    rules, recipes = [working[i] for i in stand_ins], [recipes[i] for i in stand_ins]
+    first = next(recipe for i, recipe in enumerate(recipes) if i not in errors)
+    recipes = [first if i in errors else recipe for i, recipe in enumerate(recipes)]
     validation = LeaveOneOut(source, found, recipes, rules, models[0]._by_distance_alone())
     tally = validation.tally(settings.with_loss, settings.keep_rows)
     sizes, rows = to_numpy(s.weights), to_numpy(s.rows)

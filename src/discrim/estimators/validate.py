@@ -11,6 +11,7 @@ from ..core.status import DiscrimError, quietly, warn
 from ..data.labels import encode
 from ..validation.assessment import Assessment
 from ..validation.folds import Fold
+from ..validation.tally import join
 from .trials import Settings, Trial, run_trial
 
 
@@ -90,30 +91,25 @@ def _assess(estimator: Any, trial: Trial) -> Assessment:
 
 def _per_row(trial: Trial) -> dict[str, Any]:
     """The folds' results in the table's order, round after round."""
-
-    def in_order(folds: list[Fold]) -> tuple[Any, Any, Any]:
-        if len(folds) == 1 and (np.diff(folds[0].rows) >= 0).all():
-            return folds[0].rows, folds[0].tally.labels, folds[0].tally.posterior
-        rows = np.concatenate([fold.rows for fold in folds])
-        order = np.argsort(rows, kind="stable")
-        labels, posterior = ([getattr(f.tally, x) for f in folds] for x in ("labels", "posterior"))
-        return rows[order], _join(labels, order), _join(posterior, order)
-
-    rows, labels, posterior = map(_join, zip(*map(in_order, trial.rounds), strict=True))
+    rows, labels, posterior = map(join, zip(*map(_in_row_order, trial.rounds), strict=True))
     fields = {"rows": rows, "labels": labels, "posterior": posterior}
     if (data := trial.data) is not None:
-        fields |= {
-            "codes": data.codes[rows],
-            "weights": None if data.weights is None else data.weights[rows],
-        }
+        weights = None if data.weights is None else data.weights.take(rows)
+        fields |= {"codes": data.codes.take(rows), "weights": weights}
     return fields
 
 
-def _join(parts: Any, order: NDArray[Any] | None = None) -> Any:
-    if parts[0] is None:
-        return None
-    joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
-    return joined if order is None else joined.take(order, axis=0)
+def _in_row_order(folds: list[Fold]) -> tuple[Any, Any, Any]:
+    parts = zip(*((fold.rows, *fold.tally[2:]) for fold in folds), strict=True)
+    rows, labels, posterior = map(join, parts)
+    if (rows[1:] >= rows[:-1]).all():
+        return rows, labels, posterior
+    order = np.argsort(rows, kind="stable")
+    return (
+        rows.take(order),
+        labels.take(order),
+        None if posterior is None else posterior.take(order, 0),
+    )
 
 
 class PermutationTest(NamedTuple):

@@ -124,7 +124,7 @@ class Search:
     def _start_full(self) -> None:
         """With every column that the rank policy keeps, looking at the forced ones first."""
         order = [*self.plan.forced, *(j for j in range(self.state.p) if j not in self.plan.forced)]
-        names = Names([(self.names.columns or range(len(order)))[j] for j in order])
+        names = self.names.of_columns(order)
         try:
             kept = (
                 Recipe(False).model(self.s.with_columns(order), names, Checks(self.s.status)).kept

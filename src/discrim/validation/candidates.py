@@ -33,21 +33,25 @@ def model_key(recipe: Recipe) -> tuple[Any, ...]:
 
 
 @numerical
-def rules_for(recipes: Sequence[Recipe], s: Scatter, names: Names) -> list[Rule | DiscrimError]:
-    """Each recipe's rule, or why these rows give it none. A bad setting raises."""
-    models: dict[tuple[Any, ...], NormalModel] = _along_shrinkages(recipes, s, names)
-    rules: list[Rule | DiscrimError] = []
-    for recipe in recipes:
+def rules_for(
+    recipes: Sequence[Recipe], s: Scatter, names: Names
+) -> tuple[list[Rule], dict[int, DiscrimError]]:
+    """Each recipe's rule, and why these rows give some of them none. A bad setting raises.
+
+    The first rule that exists stands in for those that do not; if none does, there are no rules.
+    """
+    models = _along_shrinkages(recipes, s, names)
+    rules, errors = {}, {}
+    for index, recipe in enumerate(recipes):
         try:
-            rule = recipe.rule(s, names, models.get(model_key(recipe)))
+            rules[index] = recipe.rule(s, names, models.get(model_key(recipe)))
+            models[model_key(recipe)] = rules[index].model
         except DiscrimError as error:
             if error.status == Status.BAD_PARAMETER:
                 raise
-            rules.append(error)
-        else:
-            models[model_key(recipe)] = rule.model
-            rules.append(rule)
-    return rules
+            errors[index] = error
+    first = next(iter(rules.values()), None)
+    return [] if first is None else [rules.get(i, first) for i in range(len(recipes))], errors
 
 
 def _along_shrinkages(

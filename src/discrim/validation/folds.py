@@ -3,20 +3,20 @@
 A training scatter is never the total less a fold: one outlier in the fold would cancel every digit.
 """
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.backend import to_numpy
+from ..core.backend import convert, to_numpy
 from ..core.decision import log_priors
 from ..core.estimation import Recipe
-from ..core.options import options, thread_count, wants_kernels
+from ..core.options import options, wants_kernels
 from ..core.parallel import in_order
 from ..core.rules import Rule
 from ..core.scatter import Scatter, merge
-from ..core.status import DiscrimError, Names, quietly
+from ..core.status import DiscrimError, quietly
 from ..data.labelled import Labelled
 from .candidates import Scorer, rules_for
 from .splits import Round, Rows, rows_outside
@@ -34,6 +34,7 @@ class FoldScatters:
         self.data, self.round, self.pooled = data, round_, pooled
         spare = rows_outside(round_.tests, data.table.n) if round_.train is None else round_.train
         self.parts = [*round_.tests, spare] if round_.train is None else [spare]
+        self.resolution = data.table.resolution()
         size = 8 * data.table.p**2 * (1 if pooled else len(data.classes))
         # With too many to hold, each level of the halving below reads the rows again.
         self.held = None
@@ -42,7 +43,12 @@ class FoldScatters:
                 self.held = list(in_order(self._of_rows, self.parts))
 
     def _of_rows(self, rows: Rows) -> Scatter:
-        return self.data.subset(rows).scatter(self.pooled)
+        try:
+            s = self.data.covering(rows)[0].scatter(self.pooled)
+        except DiscrimError:  # say it again with the whole table's names and row numbers
+            self.data.scatter(self.pooled)
+            raise
+        return replace(s, resolution=convert(self.resolution, s.weights))
 
     def _of_parts(self, start: int, stop: int, *others: Scatter) -> Scatter:
         if self.held is None:
@@ -84,6 +90,14 @@ class Fold(NamedTuple):
     errors: dict[int, DiscrimError]  # by candidate
 
 
+class _Fitted(NamedTuple):
+    rows: Rows  # to test on
+    absent: Any
+    columns: Any  # those selected, or None for all
+    rules: list[Rule]  # none if no column was selected
+    errors: dict[int, DiscrimError]
+
+
 class FoldJudge(NamedTuple):
     """Fits candidates to a training scatter, and tallies them on the test rows."""
 
@@ -94,39 +108,41 @@ class FoldJudge(NamedTuple):
     keep_rows: bool
 
     def round(self, scatters: FoldScatters) -> Iterator[Fold]:
-        pairs = zip(scatters.training(), scatters.round.tests, strict=True)
-        while batch := list(itertools.islice(pairs, 8 * thread_count())):
-            # Small folds are all Python, which threads would only slow down.
-            run = in_order if len(batch[0][1]) * self.data.table.p > 2**17 else map
-            yield from run(lambda pair: self.fold(*pair), batch)
+        """Rules are all Python, so one thread makes them, while the others score."""
+        tests = scatters.round.tests
+        fitted = map(self._fit, scatters.training(), tests)
+        threaded = len(tests) > 1 and len(tests[0]) * self.data.table.p > 2**17
+        return in_order(self._test, fitted) if threaded else map(self._test, fitted)
 
-    def fold(self, s: Scatter, rows: Rows) -> Fold:
+    def _fit(self, s: Scatter, rows: Rows) -> _Fitted:
         names, absent = self.data.names, ~to_numpy(s.present)
-        with quietly(), options(engine=engine_for(self.data)):
+        with quietly():
             columns = None if self.select is None else np.sort(self.select(s))
-            test = self.data.subset(rows, columns if columns is None or len(columns) else None)
             if columns is not None and not len(columns):
-                tally = by_priors(self.recipes, absent, test)
-                return Fold(rows, tally if self.keep_rows else Tally(*tally[:2]), absent, {})
+                return _Fitted(rows, absent, columns, [], {})
             if columns is not None:
-                every = names.columns or range(s.n_columns)
-                s, names = (
-                    s.with_columns(columns),
-                    Names([every[j] for j in columns], names.classes),
-                )
-            found = rules_for(self.recipes, s, names)
-            errors = {i: rule for i, rule in enumerate(found) if isinstance(rule, DiscrimError)}
-            working = [rule for rule in found if isinstance(rule, Rule)]
-            if not working:
-                raise DiscrimError(f"In a training fold: {errors[0]}", errors[0].status)
-            rules = [rule if isinstance(rule, Rule) else working[0] for rule in found]
-            return Fold(rows, self._tally(rules, test), absent, errors)
+                s, names = s.with_columns(columns), names.of_columns(columns)
+            rules, errors = rules_for(self.recipes, s, names)
+        if not rules:
+            raise DiscrimError(f"In a training fold: {errors[0]}", errors[0].status)
+        return _Fitted(rows, absent, columns, rules, errors)
+
+    def _test(self, fitted: _Fitted) -> Fold:
+        rows, absent, columns, rules, errors = fitted
+        with options(engine=engine_for(self.data)):
+            if rules:
+                return Fold(rows, self._tally(rules, rows, columns), absent, errors)
+            tally = by_priors(self.recipes, absent, self.data.subset(rows))
+            return Fold(rows, tally if self.keep_rows else Tally(*tally[:2]), absent, errors)
 
     def _judge(self) -> Judge:
         costs = Judge.stack([recipe.costs for recipe in self.recipes], len(self.data.classes))
         return Judge(costs, self.with_loss, self.keep_rows, engine_for(self.data) == "kernels")
 
-    def _tally(self, rules: Sequence[Rule], test: Labelled) -> Tally:
+    def _tally(self, rules: Sequence[Rule], rows: Rows, columns: Any) -> Tally:
+        test, places = (
+            self.data.covering(rows) if columns is None else (self.data.subset(rows, columns), None)
+        )
         table, judge = test.table, self._judge()
         score = Scorer(rules, table.dtype)
 
@@ -136,7 +152,12 @@ class FoldJudge(NamedTuple):
                 scores, test.codes[rows], None if test.weights is None else test.weights[rows]
             )
 
-        return total(map(block, table.spans(len(rules) * len(test.classes))))
+        tally = total(map(block, table.spans(len(rules) * len(test.classes))))
+        if places is None or tally.labels is None or tally.posterior is None:
+            return tally
+        return tally._replace(
+            labels=tally.labels[places], posterior=tally.posterior.take(places, 0)
+        )
 
 
 def by_priors(recipes: Sequence[Recipe], absent: Any, test: Labelled) -> Tally:

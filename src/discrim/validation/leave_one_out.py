@@ -158,13 +158,12 @@ class LeaveOneOut:
 
     def _places(self) -> Iterator[list[tuple[Labelled, int, slice]]]:
         k, p = self.found.scatter.anchors.shape
-        width = (
-            k * len(self.rules)
-            if self.closed and self.fused
-            else (k + 1) * max(p, k, len(self.rules))
-        )
         for start, chunk in self._chunks():
-            yield [(chunk, start, rows) for rows in chunk.table.spans(width)]
+            if self.closed and self.fused:
+                pieces = chunk.table.spans(k * len(self.rules))
+            else:
+                pieces = chunk.table.blocks(width=(k + 1) * max(p, k, len(self.rules)))
+            yield [(chunk, start, rows) for rows in pieces]
 
     def _read(self, chunk: Labelled, start: int, rows: slice) -> _Block:
         X = chunk.table.span(rows, widest_float(chunk.table.like))

@@ -28,8 +28,14 @@ def total(tallies: Iterable[Tally]) -> Tally:
         confusion, loss = confusion + tally.confusion, loss + tally.loss
         labels += [] if tally.labels is None else [tally.labels]
         posteriors += [] if tally.posterior is None else [tally.posterior]
-    joined = (np.concatenate(parts) if parts else None for parts in (labels, posteriors))
-    return Tally(confusion, loss, *joined)
+    return Tally(confusion, loss, join(labels), join(posteriors))
+
+
+def join(parts: Sequence[Any]) -> Any:
+    """Arrays end to end, with no copy of a single one. None if there is nothing to join."""
+    if not parts or parts[0] is None:
+        return None
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 def cross_table(codes: Array, labels: Array, weights: Array | None, k: int) -> NDArray[np.float64]:
