@@ -47,7 +47,10 @@ def agree(case, found):
             continue
         expected = np.array(expected, float)
         assert np.shape(values) == expected.shape, path
-        assert (abs(values - expected) <= 1e-8 * np.maximum(1, abs(expected))).all(), path
+        near = abs(values - expected) <= 1e-8 * np.maximum(1, abs(expected))
+        assert (near | (np.isnan(values) & np.isnan(expected))).all(), path
+        if path.split(".")[-1] in ("p", "p_F", "p_chi2"):
+            np.testing.assert_allclose(values, expected, rtol=1e-6, atol=1e-300, err_msg=path)
         if path in printed:
             signed = path.split(".")[-1] in _SIGNED
             _agree_with_print(
@@ -58,6 +61,7 @@ def agree(case, found):
 
 
 _SIGNED = {"raw_coefficients", "constants", "standardized_within", "centroids", "scores"}
+_SIGNED |= {"standardized_total", "structure_within", "structure_total", "structure_between"}
 
 
 def _agree_with_print(path, values, printed):

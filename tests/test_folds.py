@@ -217,3 +217,58 @@ def test_progress_shows_on_a_terminal_only(terminal, monkeypatch):
     monkeypatch.setattr("discrim.core.progress._PATIENCE_SECONDS", 0)
     cross_validate(LDA(), X, Y)
     assert ("folds" in screen.getvalue()) == terminal
+
+
+def with_a_scaler(*steps):
+    return make_pipeline(StandardScaler(), *steps)
+
+
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_dropped_rows_are_not_errors_in_a_pipeline(cv):
+    rows = X[:60].copy()
+    rows[::7, 1] = np.nan
+    bare = cross_validate(LDA(missing="drop"), rows, Y[:60], cv)
+    piped = cross_validate(with_a_scaler(LDA(missing="drop")), rows, Y[:60], cv)
+    close([piped.accuracy, piped.log_loss, piped.size], [bare.accuracy, bare.log_loss, 51])
+
+
+def test_nested_search_keeps_priors_costs_and_groups():
+    model = LDA(costs=[[0, 1, 1], [10, 0, 10], [1, 1, 0]])
+    search = GridSearch(model, {"shrinkage": [None]}, splitters.GroupKFold(3))
+    bare, nested = (cross_validate(each, X, Y, 4, groups=GROUPS) for each in (model, search))
+    close(nested.posterior, bare.posterior)
+    close(nested.expected_cost, bare.expected_cost)
+
+
+def test_grid_with_no_finite_score_is_refused():
+    with pytest.raises(DiscrimError, match="log loss infinite"):
+        GridSearch(LDA([0.5, 0.5, 0]), {"shrinkage": [0.1, 0.5]}, 3, "neg_log_loss").fit(X, Y)
+
+
+@pytest.mark.parametrize("first", [StandardScaler(), Stepwise(forced=range(5))], ids=repr)
+def test_singular_fold_of_a_pipeline_is_flagged(first):
+    rows = np.r_[np.flatnonzero(Y < 2)[:40], np.flatnonzero(Y == 2)[:6]]
+    with pytest.warns(DiscrimWarning, match="6 rows have no answer"):
+        result = discrim.leave_one_out(make_pipeline(first, QDA()), X[rows], Y[rows])
+    assert result.unclassified.tolist() == [0, 0, 6]
+
+
+def test_few_or_no_columns_selected():
+    nothing = make_pipeline(Stepwise(p_enter=1e-99), StandardScaler(), LDA())
+    for model in nothing, GridSearch(nothing, {"lda__shrinkage": [None]}, 2):
+        close(cross_validate(model, X, Y, 3).posterior, np.tile(PRIORS, (240, 1)))
+    expected = cross_validate(make_pipeline(Stepwise(max_features=1), LDA()), X, Y, 3).posterior
+    for build in make_pipeline, with_a_scaler:
+        model = build(Stepwise(max_features=1), LDA(n_functions=2))
+        close(cross_validate(model, X, Y, 3).posterior, expected)
+
+
+def test_log_loss_of_a_pipeline_does_not_underflow():
+    rows = X.astype("f4")
+    rows[0] = 60
+    close(*(cross_validate(m, rows, Y).log_loss for m in (with_a_scaler(QDA()), QDA())), 1e-3)
+
+
+def test_overlapping_split_is_pointed_out():
+    with pytest.warns(DiscrimWarning, match="own training rows"):
+        cross_validate(LDA(), X, Y, [(np.arange(200), np.arange(150, 240))])

@@ -153,7 +153,9 @@ def test_outlier(engine, model, value):
     assert isinstance(model, QDA) or result.posterior[0, 0] == 1
 
 
-@pytest.mark.parametrize("model", [LDA(), LDA(shrinkage=0.2)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [LDA(), LDA(shrinkage=0.2), LDA(shrinkage=0.2, shrinkage_target="identity")], ids=repr
+)
 def test_column_that_is_not_zero_in_one_row(engine, model):
     rows = np.c_[B, np.arange(30) == 7]
     close(leave_one_out(model, rows, BY).posterior, refits(model, rows, BY)[0])

@@ -75,6 +75,8 @@ def test_best_cutoff_by_brute_force():
     [
         (lambda: survey().gains(), "posteriors"),
         (lambda: assess([0, 1, 2], [0, 1, 2], np.eye(3)).gains(), "name the positive"),
+        (lambda: assess([0, 1], [0, 1], np.eye(2), classes=[1, 0]), "sorted order"),
+        (lambda: assess([0, 1], [0, 1], np.eye(2) - 3), "probabilities"),
         (lambda: assess([0, 1], [0]), "2 predictions"),
         (lambda: assess([0, 1], ["0", "1"]), "mixed types"),
         (lambda: scored([0, 1], [0.2, 0.7]).gains(fractions=[0]), "fractions"),
@@ -94,3 +96,9 @@ def test_permutation_test_holds_its_level_on_noise():
     noise = np.random.default_rng(0).normal(size=(40, 30, 3))
     p = [permutation_test(LDA(), rows, np.arange(30) % 2, n_permutations=9).p for rows in noise]
     assert 0.45 < np.mean(p) < 0.75  # 0.55 without ties, and more with them
+
+
+def test_permutation_between_groups_that_have_one_label():
+    y, groups = np.arange(120) // 60, np.arange(120) // 6
+    rows = np.random.default_rng(0).normal(3 * y[:, None], size=(120, 2))
+    assert permutation_test(LDA(), rows, y, 4, 19, groups=groups).p == 1 / 20

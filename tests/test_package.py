@@ -46,6 +46,7 @@ def test_demo_runs_from_the_built_wheel(tmp_path):
     assert "3.27886     0.13857" in output
     assert "1958 scores (-2.02768, 0.56940): poor" in output
     assert output.count("rows per second") == 3
+    assert "Territorial map" in (tmp_path / "bordeaux.html").read_text(encoding="utf-8")
 
 
 def examples(page):
@@ -56,7 +57,9 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_in_the_docs(page):
+def test_examples_in_the_docs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     if any("import torch" in example for example in examples(page)):
         pytest.importorskip("torch")
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})

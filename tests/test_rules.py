@@ -231,3 +231,11 @@ def test_error_rates_from_the_unbiased_distance(divisor):
     delta = ((88 - 5) / 88 * distances(means, means, pooled)[0, 1] - 4 * np.sum(1 / sizes)) ** 0.5
     model = LDA(priors="equal", divisor=divisor).fit(X2, Y2)
     close(model.error_rates(unbiased=True), [stats.norm.cdf(-delta / 2)] * 2)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, 10, 51, 120, 121])
+def test_typicality_far_into_the_tail(p):
+    rows = np.outer(np.r_[0, np.logspace(-4, 2, 200)], np.eye(p)[0])
+    model = LDA.from_parameters([np.zeros(p), np.ones(p)], np.eye(p))
+    expected = stats.chi2.sf(rows[:, 0] ** 2, p)
+    np.testing.assert_allclose(model.typicality(rows)[:, 0], expected, rtol=1e-10, atol=1e-300)

@@ -203,3 +203,14 @@ def test_estimator_checks(estimator, check):
             check(estimator)
     else:
         check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DiscrimWarning")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("apart", [30, 100, 1000])
+def test_redundant_column_among_far_classes_is_no_separator(dtype, apart):
+    for rng in map(np.random.default_rng, range(20)):
+        rows = (rng.normal(size=(120, 4)) + apart * rng.normal(size=(4, 4))[Y]).astype(dtype)
+        rows = np.c_[rows, rows.sum(axis=1)]
+        assert LDA().fit(rows, Y).support_.tolist() == [True] * 4 + [False]
+        assert len(Stepwise("forward", p_enter=1).fit(rows, Y).selected_) == 4

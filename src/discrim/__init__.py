@@ -30,7 +30,18 @@ if TYPE_CHECKING:
     from .estimators.validate import cross_validate as cross_validate
     from .estimators.validate import leave_one_out as leave_one_out
     from .estimators.validate import permutation_test as permutation_test
+    from .inference.covariances import box_m as box_m
+    from .inference.covariances import log_determinants as log_determinants
     from .inference.error_rates import normal_error_rates as normal_error_rates
+    from .inference.loadings import structure as structure
+    from .inference.loadings import varimax as varimax
+    from .inference.multivariate import dimension_tests as dimension_tests
+    from .inference.multivariate import manova as manova
+    from .inference.multivariate import pairwise_tests as pairwise_tests
+    from .inference.univariate import anova as anova
+    from .inference.univariate import describe as describe
+    from .study.analyze import analyze as analyze
+    from .study.study import Study as Study
     from .validation.assessment import Assessment as Assessment
     from .validation.assessment import assess as assess
     from .validation.closed_form import left_out_posterior as left_out_posterior
@@ -65,6 +76,17 @@ _HOMES = {
     "permutation_test": "estimators.validate",
     "GridSearch": "estimators.grid",
     "Stepwise": "estimators.stepwise",
+    "describe": "inference.univariate",
+    "anova": "inference.univariate",
+    "manova": "inference.multivariate",
+    "dimension_tests": "inference.multivariate",
+    "pairwise_tests": "inference.multivariate",
+    "box_m": "inference.covariances",
+    "log_determinants": "inference.covariances",
+    "structure": "inference.loadings",
+    "varimax": "inference.loadings",
+    "analyze": "study.analyze",
+    "Study": "study.study",
 }
 
 if not TYPE_CHECKING:

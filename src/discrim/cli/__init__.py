@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 
 from .. import __version__
 
@@ -14,11 +15,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     demo.add_argument(
         "--rows", type=int, default=5_000_000, help="customers to simulate (default: 5,000,000)"
     )
+    demo.add_argument(
+        "--report", type=Path, default="bordeaux.html", help="where to write the Bordeaux report"
+    )
     options = parser.parse_args(arguments)
     if not 1000 <= options.rows <= 100_000_000:
         parser.error("--rows must be from 1,000 to 100,000,000")
 
     from .demo import bordeaux, mail_order  # not before, so that --help answers at once
 
-    bordeaux()
+    try:
+        bordeaux(options.report)
+    except OSError as error:
+        parser.error(f"cannot write {options.report}: {error.strerror}")
     mail_order(options.rows)

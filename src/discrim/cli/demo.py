@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..data.samples import load_bordeaux
 from ..estimators.lda import LDA
+from ..study.analyze import analyze
 
 T = TypeVar("T")
 
@@ -17,7 +19,7 @@ LETTER, MARGIN = 1.5, 30.0  # what a letter costs, and what a sale earns
 BUYERS = 0.03
 
 
-def bordeaux() -> None:
+def bordeaux(report: Path) -> None:
     wines = load_bordeaux()
     model = LDA().fit(wines.X, wines.y)
     functions = model.canonical_
@@ -35,6 +37,11 @@ def bordeaux() -> None:
     chances = zip(model.classes_, model.predict_proba(WEATHER_OF_1958)[0], strict=True)
     print(f"\n1958 scores ({first:.5f}, {second:.5f}): {model.predict(WEATHER_OF_1958)[0]}")
     print("posteriors: " + ", ".join(f"{label} {chance:.3f}" for label, chance in chances))
+
+    columns = dict(zip(wines.columns, wines.X.T, strict=True))
+    study = analyze(columns | {"quality": wines.y, "year": wines.ids}, "quality", ids="year")
+    study.to_html(report, title="Bordeaux vintages: quality from the weather")
+    print(f"\nThe whole study, with its plots, is in {report}")
 
 
 def _line(title: str, values: Iterable[float], digits: int) -> str:

@@ -234,17 +234,16 @@ def fused(function: Callable[..., T], like: Array, static: tuple[int, ...]) -> C
     return jax_support.compiled(function, static)
 
 
-def chi2_tail(statistic: Array, df: Array) -> Array:
-    """P(χ² on df degrees of freedom > statistic)."""
-    half, shape = statistic / 2, convert(df, statistic) / 2
-    if is_jax(half):
+def upper_gamma(shape: Array, x: Array) -> Array:
+    """The regularized upper incomplete gamma function."""
+    if is_jax(x):
         from jax.scipy.special import gammaincc
-    elif compat.is_torch_array(half):
+    elif compat.is_torch_array(x):
         from torch.special import gammaincc
-    elif is_cupy(half):
+    elif is_cupy(x):
         from cupyx.scipy.special import gammaincc
     else:
         from scipy.special import gammaincc
 
-        return convert(gammaincc(to_numpy(shape), to_numpy(half)), statistic)
-    return gammaincc(shape, half)
+        return convert(gammaincc(to_numpy(shape), to_numpy(x)), x)
+    return gammaincc(shape, x)

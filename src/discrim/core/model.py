@@ -26,9 +26,7 @@ from .rank import (
     whiten,
 )
 from .scatter import Scatter
-from .status import Checks, Names, Status, check_choice, first, warn
-
-_REMEDY = 'Use shrinkage="auto" to fit all the same.'
+from .status import REMEDY, Checks, Names, Status, check_choice, first, warn
 
 
 @record
@@ -170,7 +168,7 @@ def _usable_columns(
         Status.NO_SPREAD,
         lambda: (
             f"There is no spread within the classes ({int(rows)} rows in {int(classes)} classes), "
-            f"so no covariance can be estimated. {_REMEDY}"
+            f"so no covariance can be estimated. {REMEDY}"
             if separable
             else "There is no spread at all: every column is constant."
         ),
@@ -180,7 +178,7 @@ def _usable_columns(
         Status.TOO_FEW_ROWS,
         lambda: (
             f"Too few rows: {int(rows)} rows in {int(classes)} classes support at most "
-            f"{int(rank)} columns, and there are {s.n_columns}. {_REMEDY}"
+            f"{int(rank)} columns, and there are {s.n_columns}. {REMEDY}"
         ),
     )
     checks.require(
@@ -189,7 +187,7 @@ def _usable_columns(
         lambda: (
             f"The classes are separated perfectly by {names.columns_where(separators)}, alone or "
             "with earlier columns: there is spread between the classes and none within them. "
-            f"Is it a copy of the label? {_REMEDY}"
+            f"Is it a copy of the label? {REMEDY}"
             + " It may also be too nearly collinear for float32: turn on 64-bit mode."
             * (covariance.dtype == xp.float32)
         ),
@@ -215,7 +213,7 @@ def _require_regular_classes(
             cause = f"{names.column(column)} is constant in it"
         else:
             cause = f"in it {names.column(column)} is a linear combination of earlier columns"
-        return f"The covariance of {names.of_class(code)} is singular: {cause}. {_REMEDY}"
+        return f"The covariance of {names.of_class(code)} is singular: {cause}. {REMEDY}"
 
     checks.require(~xp.any(singular), Status.SINGULAR_CLASS, explain)
 

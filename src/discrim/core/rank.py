@@ -9,7 +9,7 @@ means obey the same relation. If they do not, it separates the classes perfectly
 import numpy as np
 
 from .backend import Array, branch, detach, identity, inverse_cholesky, namespace
-from .scatter import Scatter
+from .scatter import Scatter, divide
 
 _FLOAT64_EPS = 2.0**-52
 _FLOAT32_EPS = 2.0**-23
@@ -91,8 +91,10 @@ def screen_columns(s: Scatter, covariance: Array, noise: Array) -> tuple[Array, 
         between = detach(s.shares) @ (detach(s.deviations()) @ residuals.mT) ** 2
         arithmetic = 10 * s.n_columns * _FLOAT64_EPS + (8 * _eps(covariance)) ** 2
         of_values = noise + arithmetic * xp.linalg.diagonal(detach(covariance))
-        of_slopes = xp.sum(xp.where(kept, between, 0.0)) * xp.sum(xp.where(kept, share, 0.0))
-        return ~kept & (between > 10 * (_variance_from(residuals, of_values) + of_slopes))
+        errors = _variance_from(residuals, of_values)
+        # The slopes are off too, by the floor's bias and by chance, and far means magnify that.
+        of_slopes = xp.sum(xp.where(kept, share, 0.0)) + divide(errors, detach(xp.sum(s.rows)))
+        return ~kept & (between > 10 * (errors + of_slopes * xp.sum(xp.where(kept, between, 0.0))))
 
     return kept, branch(xp.all(kept), lambda: ~kept, separators)
 

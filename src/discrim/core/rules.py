@@ -6,13 +6,13 @@ from typing import Any
 from .backend import (
     Array,
     branch,
-    chi2_tail,
     is_foreign,
     namespace,
     numerical,
     record,
 )
 from .boundary import Boundary, boundary
+from .chi2 import chi2_tail
 from .decision import log_priors
 from .form import Form, Output
 from .model import NormalModel

@@ -144,6 +144,18 @@ class Scatter:
             resolution=xp.take(self.resolution, chosen),
         )
 
+    @numerical
+    def projected(self, coefficients: Array) -> "Scatter":
+        """The scatter of the scores `(x - grand mean) @ coefficients`."""
+        xp, means = namespace(self.weights), self.deviations() @ coefficients
+        return replace(
+            self,
+            anchors=means,
+            offsets=xp.zeros_like(means),
+            products=coefficients.mT @ self.products @ coefficients,
+            resolution=xp.zeros_like(means[0, :]) + xp.finfo(means.dtype).eps,
+        )
+
     def pooled(self) -> "Scatter":
         """The same without the separate classes' cross-products."""
         return replace(self, products=self.within[None, ...])

@@ -14,6 +14,7 @@ import numpy as np
 from .backend import Array, convert, is_traced, namespace, to_numpy
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+REMEDY = 'Use shrinkage="auto" to fit all the same.'
 _quiet = ContextVar("quiet", default=False)
 
 
@@ -39,6 +40,10 @@ class DiscrimError(ValueError):
     def __init__(self, message: str, status: Status = Status.BAD_PARAMETER) -> None:
         super().__init__(message)
         self.status = status
+
+    def without_remedy(self) -> "DiscrimError":
+        """The cause alone, for a test or a search, which shrinkage would not help."""
+        return DiscrimError(str(self).replace(f" {REMEDY}", ""), self.status)
 
 
 class DiscrimWarning(UserWarning):

@@ -17,7 +17,7 @@ from .backend import (
     to_numpy,
     widest_float,
 )
-from .parallel import blocks, even_ranges
+from .parallel import blocks, even_ranges, in_order
 from .status import DiscrimError, Names, Status
 
 _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
@@ -116,8 +116,12 @@ class Table:
     def complete_rows(self) -> Array:
         """Which rows hold no NaN."""
         xp = self.xp
-        gaps = [xp.any(xp.isnan(self.read(rows, self.dtype)), axis=1) for rows in self.blocks()]
-        return ~xp.concat(gaps)
+
+        def gaps(rows: slice) -> Array:
+            return xp.any(xp.isnan(self.read(rows, self.dtype)), axis=1)
+
+        each = in_order(gaps, self.blocks()) if xp is np else map(gaps, self.blocks())
+        return ~xp.concat(list(each))
 
     def refuse_bad_cell(self, among: Array | None = None) -> None:
         """Raise for the first NaN or infinity in the rows that `among` marks, if there is one."""
@@ -157,7 +161,8 @@ class _Subset(Table):
         self._whole, self._rows = whole, rows
         self._columns = slice(None) if columns is None else columns
         shape = whole.n if rows is None else len(rows), whole.p if columns is None else len(columns)
-        super().__init__(stand_in(shape, whole.dtype), None, whole.missing)
+        names = whole.names if columns is None else Names(whole.names).of_columns(columns).columns
+        super().__init__(stand_in(shape, whole.dtype), names, whole.missing)
 
     def resolution(self) -> list[float]:
         return list(np.array(self._whole.resolution())[self._columns])

@@ -2,13 +2,14 @@
 
 import bisect
 import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.status import DiscrimError
+from ..core.status import DiscrimError, listing
 from ..core.table import Table, as_matrix, rounding, stand_in
 
 
@@ -26,7 +27,51 @@ def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
         as_matrix(np.empty((len(frame), 0)))
     if (block := _single_block(X)) is not None:
         return Table(as_matrix(block), names, missing)
-    return FrameTable([_Column(frame.get_column(name)) for name in names], names, missing)
+    return FrameTable([_Column(_pieces(frame.get_column(name))) for name in names], names, missing)
+
+
+class NamedColumns:
+    """A frame, or a mapping of names to columns, from which to pick variables."""
+
+    def __init__(self, data: Any) -> None:
+        self._columns: dict[Any, Any]
+        if isinstance(data, Mapping):
+            self._columns = dict(data)
+        elif nw.dependencies.is_into_dataframe(data):
+            frame = nw.from_native(data, eager_only=True)
+            self._columns = {name: frame.get_column(name).to_native() for name in frame.columns}
+        else:
+            raise TypeError(f"data must be a data frame or a dict of columns, not {type(data)}.")
+        if len({len(column) for column in self._columns.values()}) > 1:
+            raise DiscrimError("The columns are not all of one length.")
+        self.names = list(self._columns)
+
+    def __getitem__(self, name: Any) -> Any:
+        if name not in self._columns:
+            raise DiscrimError(
+                f"There is no column {name!r} among {listing(map(repr, self.names), 20)}."
+            )
+        return self._columns[name]
+
+    def _numbers(self, name: Any) -> "_Column":
+        column = self[name]
+        if nw.dependencies.is_into_series(column):
+            return _Column(_pieces(nw.from_native(column, series_only=True)))
+        try:
+            return _Column([as_matrix(np.asanyarray(column)[:, None])[:, 0]])
+        except DiscrimError as error:
+            raise DiscrimError(f"Column {name!r} does not hold numbers: {error}") from None
+
+    def holds_numbers(self, name: Any) -> bool:
+        try:
+            self._numbers(name)
+        except DiscrimError:
+            return False
+        return True
+
+    def table(self, names: Sequence[Any]) -> Table:
+        """Some columns as a table in which missing values are allowed."""
+        return FrameTable([self._numbers(name) for name in names], list(names), "allow")
 
 
 def _single_block(frame: Any) -> NDArray[Any] | None:
@@ -42,23 +87,29 @@ def _single_block(frame: Any) -> NDArray[Any] | None:
     return None
 
 
-class _Column:
-    """A column as the NumPy views of its pieces. Nothing is copied until it is read."""
-
-    def __init__(self, series: nw.Series[Any]) -> None:
+def _pieces(series: nw.Series[Any]) -> list[Any]:
+    """A series as NumPy views of its own buffers. Nothing is copied until it is read."""
+    if series.dtype in (nw.Object, nw.Decimal) or series.dtype == nw.Unknown:
+        return [_parse(series)]
+    if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
+        raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
+    if _has_mask(series):
+        return [_Converted(series)]
+    if series.implementation.is_polars() or series.implementation.is_pyarrow():
         native = series.to_native()
-        self.pieces: list[Any]
-        if series.dtype in (nw.Object, nw.Decimal) or series.dtype == nw.Unknown:
-            self.pieces = [_parse(series)]
-        elif not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
-            raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
-        elif _has_mask(series):
-            self.pieces = [_Converted(series)]
-        elif series.implementation.is_polars() or series.implementation.is_pyarrow():
-            chunks = native.get_chunks() if series.implementation.is_polars() else native.chunks
-            self.pieces = [np.asarray(chunk) for chunk in chunks] or [np.empty(0)]
-        else:
-            self.pieces = [series.to_numpy()]
+        chunks = native.get_chunks() if series.implementation.is_polars() else native.chunks
+        return [np.asarray(chunk) for chunk in chunks] or [np.empty(0)]
+    return [series.to_numpy()]
+
+
+class _Column:
+    """A column that lies in memory in one or more pieces."""
+
+    def __init__(self, pieces: list[Any]) -> None:
+        self.pieces = [
+            np.ma.filled(piece.astype(float), np.nan) if np.ma.is_masked(piece) else piece
+            for piece in pieces
+        ]
         self.ends = list(itertools.accumulate(map(len, self.pieces)))
 
     def copy_to(self, out: NDArray[Any], start: int) -> None:

@@ -73,12 +73,17 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         check_choice("scoring", self.scoring, tuple(_SCORES))
         grid = list(ParameterGrid(self.param_grid))
+        if not grid:
+            raise DiscrimError("param_grid holds no settings to try.")
         candidates = [clone(self.estimator).set_params(**clone(x, safe=False)) for x in grid]
         settings = Settings(self.cv, groups, self.random_state, "loss" in self.scoring, False)
         scores = self._scores(run_trial(candidates, X, y, sample_weight, settings), grid)
         means = scores.mean(axis=1)
-        if np.isnan(means).all():
-            raise DiscrimError(f"No setting has a score for {self.scoring!r} in every fold.")
+        if not np.isfinite(means).any():
+            raise DiscrimError(
+                f"No setting has a finite {self.scoring!r} in every fold. A class with prior 0, or "
+                "with no training rows in some fold, makes the log loss infinite."
+            )
         best = int(np.flatnonzero(means == np.nanmax(means))[0])
         self.best_estimator_ = fit_steps(candidates[best], X, y, sample_weight)
         self.best_index_, self.best_params_, self.best_score_ = best, grid[best], float(means[best])

@@ -8,17 +8,25 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import _num_samples, has_fit_parameter
 
 from ..core.backend import numerical, to_numpy
 from ..core.estimation import Recipe
-from ..core.status import DiscrimError, quietly
-from ..data.labelled import Labelled
+from ..core.status import DiscrimError, Status, quietly
+from ..core.table import Table, stand_in
+from ..data.frames import read_table
+from ..data.labelled import Labelled, label
 from ..data.labels import encode, places_in
 from ..validation.folds import Fold, by_priors
 from ..validation.splits import Rows
-from ..validation.tally import Tally, cross_table, log_loss_sum
+from ..validation.tally import Tally, cross_table, log_loss_sum, unanswered
 from .base import Discriminant
+from .reader import TableReader
+from .stepwise import Stepwise
+
+
+class NothingSelected(DiscrimError):
+    """A step of a pipeline passed on no column."""
 
 
 def steps_of(estimator: Any) -> list[Any]:
@@ -26,6 +34,16 @@ def steps_of(estimator: Any) -> list[Any]:
     if not isinstance(estimator, Pipeline):
         return [] if estimator is None or isinstance(estimator, str) else [estimator]
     return [part for _, step in estimator.steps for part in steps_of(step)]
+
+
+def inner_steps(estimator: Any) -> list[Any]:
+    """The same, looking inside a grid search too."""
+    *head, last = steps_of(estimator)
+    return [*head, *(inner_steps(last.estimator) if hasattr(last, "param_grid") else [last])]
+
+
+def _rows_of(X: Any, rows: Rows) -> Any:
+    return X.subset(rows) if isinstance(X, Table) else _safe_indexing(X, rows)
 
 
 def _weights_for(step: Any, weights: Any, required: bool) -> dict[str, Any]:
@@ -39,6 +57,8 @@ def _weights_for(step: Any, weights: Any, required: bool) -> dict[str, Any]:
 def _fit_transformers(steps: Sequence[Any], X: Any, y: Any, weights: Any) -> Any:
     for step in steps:
         X = step.fit_transform(X, y, **_weights_for(step, weights, required=False))
+        if X.shape[1] == 0:
+            raise NothingSelected(f"{type(step).__name__} selected no column.", Status.NO_SPREAD)
     return X
 
 
@@ -50,68 +70,88 @@ def fit_steps(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
     return estimator
 
 
+def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> Labelled:
+    """Labels and weights for an X that only the estimator can read. Rows it drops get weight 0."""
+    if y is None:
+        raise DiscrimError("This requires y to be passed, but the target y is None.")
+    steps = inner_steps(estimator)
+    ours = [i for i, step in enumerate(steps) if isinstance(step, TableReader)]
+    if not ours or steps[ours[0]].missing != "drop":
+        n = _num_samples(X.data if isinstance(X, Table) else X)
+        return label(Table(stand_in((n, 1), float)), y, weights).on_host()
+    # An earlier step may fill the gaps. Only where they remain is learned from this fit.
+    X = _fit_transformers(list(map(clone, steps[: ours[0]])), X, y, None)
+    return label(read_table(X, "allow"), y, weights).on_host()
+
+
 class Refitter(NamedTuple):
     X: Any
     data: Labelled
+    groups: Any
     estimators: Sequence[Any]
     recipes: Sequence[Recipe]  # for their priors and costs, held at the full-sample values
 
-    def fold(self, train: Rows, test: Rows, training_weights: NDArray[Any] | None = None) -> Fold:
-        data, k = self.data, len(self.data.classes)
-        if training_weights is None and data.weights is not None:
-            training_weights = data.weights[train]
-        if training_weights is not None:
-            train, training_weights = (x[training_weights > 0] for x in (train, training_weights))
-        absent = np.bincount(data.codes[train], minlength=k) == 0
-        tallies, errors = [], {}
+    def fold(self, train: Rows, test: Rows, weights: NDArray[Any] | None = None) -> Fold:
+        """`weights` replace those of the training rows."""
+        data = self.data
+        if weights is None and data.weights is not None:
+            weights = data.weights[train]
+        if weights is not None:
+            train, weights = train[weights > 0], weights[weights > 0]
+        absent = np.bincount(data.codes[train], minlength=len(data.classes)) == 0
+        tallies, errors, tested = [], {}, data.subset(test)
         for index, (estimator, recipe) in enumerate(
             zip(self.estimators, self.recipes, strict=True)
         ):
             try:
                 with quietly():
-                    answers = self._refit(estimator, recipe, train, training_weights, test, absent)
+                    fitted = self._refit(clone(estimator), recipe, train, weights, absent)
+                tallies.append(self._tally(fitted, test, tested))
+            except NothingSelected:
+                tallies.append(by_priors([recipe], absent, tested))
             except DiscrimError as error:
+                if error.status in (Status.BAD_PARAMETER, Status.NOT_FINITE):
+                    raise
                 errors[index] = error
-                answers = np.full(len(test), -1), np.full((len(test), k), np.nan)
-            tallies.append(self._tally(test, *answers))
-        if len(errors) == len(tallies):
-            raise DiscrimError(f"In a training fold: {errors[0]}", errors[0].status)
+                tallies.append(unanswered(1, tested.codes, tested.weights, len(absent)))
         confusion, loss = (np.concatenate([tally[i] for tally in tallies]) for i in (0, 1))
         return Fold(test, tallies[0]._replace(confusion=confusion, loss=loss), absent, errors)
 
-    def _refit(
-        self, estimator: Any, recipe: Recipe, train: Rows, weights: Any, test: Rows, absent: Any
-    ) -> tuple[Any, NDArray[Any] | None]:
-        """The test rows' class codes, and their posteriors if the classifier has any."""
-        *transformers, final = steps_of(clone(estimator))
-        classes = self.data.classes
-        y, rows = classes[self.data.codes[train]], _safe_indexing(self.X, test)
-        X = _fit_transformers(transformers, _safe_indexing(self.X, train), y, weights)
-        for step in transformers:
-            rows = step.transform(rows)
-        if isinstance(final, Discriminant):
-            if X.shape[1] == 0:
-                return by_priors([recipe], absent, self.data.subset(test))[2:]
+    def _refit(self, estimator: Any, recipe: Recipe, train: Rows, weights: Any, absent: Any) -> Any:
+        *transformers, final = steps_of(estimator)
+        y = self.data.classes[self.data.codes[train]]
+        for step in inner_steps(estimator):
+            if isinstance(step, Stepwise) and step.priors is None:
+                sizes = np.bincount(self.data.codes, self.data.weights, len(absent))[~absent]
+                step.set_params(priors=sizes / sizes.sum())
+        X = _fit_transformers(transformers, _rows_of(self.X, train), y, weights)
+        if isinstance(rule := inner_steps(final)[-1], Discriminant):
             priors = recipe.priors[~absent]
             costs = None if recipe.costs is None else recipe.costs[np.ix_(~absent, ~absent)]
-            final.set_params(priors=priors / priors.sum(), costs=costs)
-        fit_steps(final, X, y, weights)
+            rule.set_params(priors=priors / priors.sum(), costs=costs)
+        if transformers and rule is final and recipe.n_functions:
+            rule.set_params(n_functions=min(recipe.n_functions, X.shape[1]))
+        extras = _weights_for(final, weights, required=True)
+        if self.groups is not None and hasattr(final, "param_grid"):
+            extras["groups"] = np.asarray(self.groups)[train]
+        final.fit(X, y, **extras)
+        return estimator
 
-        predicted = encode(final.predict(rows))
+    @numerical
+    def _tally(self, estimator: Any, test: Rows, tested: Labelled) -> Tally:
+        *transformers, final = steps_of(estimator)
+        X, (_, classes, codes, weights, _) = _rows_of(self.X, test), tested
+        for step in transformers:
+            X = step.transform(X)
+        predicted = encode(final.predict(X))
         labels = np.append(places_in(classes, predicted.classes), -1).take(
             to_numpy(predicted.codes)
         )
+        table = cross_table(codes, labels, weights, len(classes))[None]
         if not hasattr(final, "predict_proba"):
-            return labels, None
-        chances = to_numpy(final.predict_proba(rows))
-        posterior = np.zeros((len(test), len(classes)), chances.dtype)
-        posterior[:, places_in(classes, final.classes_)] = chances
-        return labels, posterior
-
-    @numerical
-    def _tally(self, test: Rows, labels: NDArray[Any], posterior: NDArray[Any] | None) -> Tally:
-        codes = self.data.codes[test]
-        weights = None if self.data.weights is None else self.data.weights[test]
-        loss = np.nan if posterior is None else log_loss_sum(np.log(posterior), codes, weights)
-        table = cross_table(codes, labels, weights, len(self.data.classes))
-        return Tally(table[None], np.array([loss]), labels, posterior)
+            return Tally(table, np.array([np.nan]), labels)
+        ours = isinstance(inner_steps(final)[-1], Discriminant)  # whose logs never underflow
+        known = to_numpy(final.predict_log_proba(X)) if ours else np.log(final.predict_proba(X))
+        logs = np.full((len(test), len(classes)), -np.inf, known.dtype)
+        logs[:, places_in(classes, final.classes_)] = known
+        return Tally(table, np.array([log_loss_sum(logs, codes, weights)]), labels, np.exp(logs))

@@ -15,7 +15,7 @@ from ..core.progress import progress
 from ..core.reduction import scatter
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, listing, quietly, warn
-from ..core.table import Table, stand_in
+from ..core.table import Table
 from ..data.labelled import Labelled, Source, label
 from ..validation.assessment import size_of
 from ..validation.candidates import rules_for
@@ -23,7 +23,7 @@ from ..validation.folds import Fold, FoldJudge, FoldScatters, Select
 from ..validation.leave_one_out import LeaveOneOut, are_whole, survey
 from ..validation.splits import Round, rounds
 from .base import Discriminant
-from .refits import Refitter, steps_of
+from .refits import Refitter, inner_steps, labels_for, steps_of
 from .stepwise import Stepwise
 
 
@@ -53,6 +53,7 @@ class Settings(NamedTuple):
     seed: Any = 0
     with_loss: bool = True
     keep_rows: bool = True
+    lenient: bool = False  # a fold with no fit flags its rows, as in leave-one-out
 
 
 def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings) -> Trial:
@@ -70,9 +71,12 @@ def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings:
         data = label(pipelines[0][0]._read(X), y, weights).on_host()
         trial = _from_scatters(pipelines, data, _rounds(X, data, settings, one_by_one), settings)
     else:
-        n = X.shape[0] if hasattr(X, "shape") else len(X)
-        data = label(Table(stand_in((n, 1), float)), y, weights).on_host()
-        trial = _by_refits(estimators, X, data, _rounds(X, data, settings, one_by_one), one_by_one)
+        data = labels_for(estimators[0], X, y, weights)
+        splits = _rounds(X, data, settings, one_by_one)
+        trial = _by_refits(estimators, X, data, settings.groups, splits, one_by_one)
+    failed = [fold.errors[0] for fold in trial.folds if len(fold.errors) == len(estimators)]
+    if len(failed) > (len(trial.folds) - 1 if one_by_one or settings.lenient else 0):
+        raise DiscrimError(f"In a training fold: {failed[0]}", failed[0].status)
     _comment(trial)
     return trial
 
@@ -95,12 +99,13 @@ def _scatters_suffice(pipelines: Sequence[Sequence[Any]]) -> bool:
 def _rounds(X: Any, data: Labelled, settings: Settings, one_by_one: bool) -> Iterator[Round]:
     if one_by_one:
         return iter([Round(list(np.arange(data.table.n)[:, None]))])
+    X = X.data if isinstance(X, Table) else X
     return rounds(settings.cv, X, data.codes, settings.groups, settings.seed)
 
 
 def _held(estimator: Any, sizes: Scatter, names: Names) -> Recipe:
     """The estimator's recipe, with priors and costs as they are for the whole sample."""
-    final = steps_of(estimator)[-1]
+    final = inner_steps(estimator)[-1]
     recipe = final._recipe() if isinstance(final, Discriminant) else Recipe(False)
     checks = Checks(sizes.status)
     require_classes(sizes, names, checks)
@@ -149,12 +154,19 @@ def _from_scatters(
 
 
 def _by_refits(
-    estimators: Sequence[Any], X: Any, data: Labelled, splits: Iterator[Round], one_by_one: bool
+    estimators: Sequence[Any],
+    X: Any,
+    data: Labelled,
+    groups: Any,
+    splits: Iterator[Round],
+    one_by_one: bool,
 ) -> Trial:
     n, k, weights = data.table.n, len(data.classes), data.weights
     with quietly():
         sizes = scatter(np.zeros((n, 1)), data.codes, k, weights, pooled=True)
-    refitter = Refitter(X, data, estimators, [_held(e, sizes, data.names) for e in estimators])
+    refitter = Refitter(
+        X, data, groups, estimators, [_held(e, sizes, data.names) for e in estimators]
+    )
     one_copy = one_by_one and weights is not None and are_whole(weights)
 
     def fold(round_: Round, test: NDArray[Any]) -> Fold:

@@ -1,5 +1,6 @@
 """Error rates that equal those of refitting, for about the cost of one fit."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,7 +132,7 @@ def permutation_test(
     """Is the validated hit rate better than chance? The whole validation is run on shuffled labels.
 
     p is (1 + the shuffles that do as well) / (1 + `n_permutations`). With `groups`, labels are
-    shuffled within each group.
+    shuffled within each group, or between whole groups if each has a single label.
     """
     if n_permutations < 1:
         raise DiscrimError(f"n_permutations must be 1 or more; got {n_permutations}.")
@@ -139,17 +140,12 @@ def permutation_test(
     labels, rng = encode(y), np.random.default_rng(random_state)
     labels.refuse_missing()
     y = to_numpy(labels.classes)[to_numpy(labels.codes).astype(np.intp)]
-    blocks = np.zeros(len(y), int) if groups is None else to_numpy(encode(groups).codes)
-    places, seed = np.argsort(blocks, kind="stable"), int(rng.integers(2**31))
-    settings = Settings(cv, groups, seed, with_loss=False, keep_rows=False)
+    seed = int(rng.integers(2**31))
+    settings = Settings(cv, groups, seed, with_loss=False, keep_rows=False, lenient=True)
+    shuffled = _shuffler(y, None if groups is None else to_numpy(encode(groups).codes), rng)
 
     def accuracy(y: NDArray[Any]) -> float:
         return _assess(estimator, run_trial([estimator], X, y, None, settings)).accuracy
-
-    def shuffled() -> NDArray[Any]:
-        result = y.copy()
-        result[places] = y[np.lexsort((rng.random(len(y)), blocks))]
-        return np.asarray(result)
 
     observed = accuracy(y)
     with quietly():
@@ -158,3 +154,13 @@ def permutation_test(
         )
     as_good = np.count_nonzero(permuted >= observed - 1e-12)
     return PermutationTest(observed, float((1 + as_good) / (1 + n_permutations)), permuted)
+
+
+def _shuffler(y: NDArray[Any], groups: Any, rng: np.random.Generator) -> Callable[[], Any]:
+    if groups is None:
+        return lambda: rng.permutation(y)
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    if (y == y[firsts][groups]).all():
+        return lambda: rng.permutation(y[firsts])[groups]
+    back = np.argsort(np.argsort(groups, kind="stable"))
+    return lambda: y[np.lexsort((rng.random(len(y)), groups))][back]

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from scipy.special import fdtrc
 
 from ..core.backend import numerical
+from ..core.covariance import pooled_covariance
 from ..core.estimation import Recipe
 from ..core.model import require_classes
 from ..core.progress import progress
+from ..core.rank import rounding_variance, screen_columns
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, Status, check_choice
 from ..inference.wilks import raos_f
@@ -130,7 +132,7 @@ class Search:
                 Recipe(False).model(self.s.with_columns(order), names, Checks(self.s.status)).kept
             )
         except DiscrimError as error:
-            cause = str(error).partition(" Use shrinkage")[0]
+            cause = error.without_remedy()
             raise DiscrimError(f"Cannot start with every column. {cause}", error.status) from None
         self.selected = sorted(np.array(order)[kept].tolist())
         for column in self.selected[:-1]:
@@ -155,11 +157,16 @@ class Search:
         return Variables(state.inside.copy(), F, fdtrc(state.k - 1, df, F), tolerance, values)
 
     def _refuse_separators(self, columns: NDArray[np.intp], df: Floats) -> None:
-        columns = columns[(df[columns] >= 1) & ~self.state.constant[columns]]
-        if len(columns):
+        """The rank policy has the last word on each suspect."""
+        for column in columns[(df[columns] >= 1) & ~self.state.constant[columns]]:
+            s = self.s.with_columns([*self.selected, column])
+            covariance = pooled_covariance(s).matrices
+            noise = rounding_variance(s, np.linalg.diagonal(covariance))
+            if not screen_columns(s, covariance[0], noise[0])[1][-1]:
+                continue
             company = ", with the columns already selected" if self.selected else ""
             raise DiscrimError(
-                f"The classes are separated perfectly by {self.names.column(int(columns[0]))}"
+                f"The classes are separated perfectly by {self.names.column(int(column))}"
                 f"{company}, so its F is infinite. Is it a copy of the label? Leave it out, or "
                 'classify on it with shrinkage="auto".',
                 Status.SEPARATOR,

@@ -218,6 +218,10 @@ def assess(
         raise DiscrimError(
             f"For {n} labels of {k} classes, give {n} predictions and {n} x {k} posteriors."
         )
+    if posterior is not None and ((posterior < 0) | (posterior > 1 + 1e-6)).any():
+        raise DiscrimError("posterior must hold probabilities, from 0 to 1.")
+    if classes is not None and (np.diff(to_numpy(groups[2].codes).astype(int)) < 0).any():
+        raise DiscrimError("classes must be in sorted order, as the posterior's columns are.")
     weights = None if sample_weight is None else to_numpy(sample_weight)
     sizes = scatter(np.zeros((n, 1)), codes, k, weights, pooled=True)  # this checks the weights
     names, checks = Names(None, as_list(every)), Checks(sizes.status)

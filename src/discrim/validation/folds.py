@@ -16,11 +16,11 @@ from ..core.options import options, wants_kernels
 from ..core.parallel import in_order
 from ..core.rules import Rule
 from ..core.scatter import Scatter, merge
-from ..core.status import DiscrimError, quietly
+from ..core.status import DiscrimError, Status, quietly
 from ..data.labelled import Labelled
 from .candidates import Scorer, rules_for
 from .splits import Round, Rows, rows_outside
-from .tally import Judge, Tally, total
+from .tally import Judge, Tally, total, unanswered
 
 _HELD_BYTES = 2**28  # for the scatters of a round's folds
 
@@ -94,7 +94,7 @@ class _Fitted(NamedTuple):
     rows: Rows  # to test on
     absent: Any
     columns: Any  # those selected, or None for all
-    rules: list[Rule]  # none if no column was selected
+    rules: list[Rule]  # none if no column was selected, or no rule fits
     errors: dict[int, DiscrimError]
 
 
@@ -116,24 +116,37 @@ class FoldJudge(NamedTuple):
 
     def _fit(self, s: Scatter, rows: Rows) -> _Fitted:
         names, absent = self.data.names, ~to_numpy(s.present)
+        recipes, columns = self.recipes, None
         with quietly():
-            columns = None if self.select is None else np.sort(self.select(s))
-            if columns is not None and not len(columns):
-                return _Fitted(rows, absent, columns, [], {})
-            if columns is not None:
+            if self.select is not None:
+                try:
+                    columns = np.sort(self.select(s))
+                except DiscrimError as error:
+                    if error.status == Status.BAD_PARAMETER:
+                        raise
+                    return _Fitted(
+                        rows, absent, None, [], dict.fromkeys(range(len(recipes)), error)
+                    )
+                if not (count := len(columns)):
+                    return _Fitted(rows, absent, columns, [], {})
                 s, names = s.with_columns(columns), names.of_columns(columns)
-            rules, errors = rules_for(self.recipes, s, names)
-        if not rules:
-            raise DiscrimError(f"In a training fold: {errors[0]}", errors[0].status)
-        return _Fitted(rows, absent, columns, rules, errors)
+                recipes = [
+                    r._replace(n_functions=r.n_functions and min(r.n_functions, count))
+                    for r in recipes
+                ]
+            return _Fitted(rows, absent, columns, *rules_for(recipes, s, names))
 
     def _test(self, fitted: _Fitted) -> Fold:
         rows, absent, columns, rules, errors = fitted
-        with options(engine=engine_for(self.data)):
-            if rules:
+        if rules:
+            with options(engine=engine_for(self.data)):
                 return Fold(rows, self._tally(rules, rows, columns), absent, errors)
-            tally = by_priors(self.recipes, absent, self.data.subset(rows))
-            return Fold(rows, tally if self.keep_rows else Tally(*tally[:2]), absent, errors)
+        test = self.data.subset(rows)
+        if errors:
+            tally = unanswered(len(errors), test.codes, test.weights, len(absent))
+        else:
+            tally = by_priors(self.recipes, absent, test)
+        return Fold(rows, tally if self.keep_rows else Tally(*tally[:2]), absent, errors)
 
     def _judge(self) -> Judge:
         costs = Judge.stack([recipe.costs for recipe in self.recipes], len(self.data.classes))

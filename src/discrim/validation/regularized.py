@@ -48,6 +48,9 @@ class Regularized:
         s, centred = self.s, X[:, self.kept] - self.origin
         distances, volumes = np.full((len(X), s.n_classes), np.nan), np.zeros((len(X), s.n_classes))
         usable = np.isfinite(going.loss) & np.isfinite(centred).all(axis=1)
+        # A row that holds nearly all of a column's spread leaves it constant, and so dropped.
+        held = going.loss[:, None] * (centred - self.centres[codes]) ** 2 / self.target
+        usable &= held.max(axis=1) < 1 - self.least
         for c in np.unique(codes[usable]):
             if self.recipe.separate and s.rows[c] <= 2:  # its own covariance would vanish
                 continue

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.status import DiscrimError
+from ..core.status import DiscrimError, warn
 
 Rows = NDArray[np.intp]
 
@@ -45,11 +45,30 @@ def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iter
     elif isinstance(cv, Real):
         if not 0 < float(cv) < 1:
             raise DiscrimError(f"A holdout share must lie between 0 and 1; got {cv}.")
-        kind = "StratifiedShuffleSplit" if groups is None else "GroupShuffleSplit"
-        cv = getattr(model_selection, kind)(1, test_size=cv, random_state=seed)
+        if groups is None:
+            return iter([Round([_stratified_holdout(codes, float(cv), seed)])])
+        cv = model_selection.GroupShuffleSplit(1, test_size=cv, random_state=seed)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise DiscrimError(f'cv must be a count, a share, "loo", a splitter or splits; got {cv!r}.')
     return _gather(cv.split(X, codes, groups) if hasattr(cv, "split") else cv, n)
+
+
+def _by_class(codes: NDArray[Any]) -> list[Rows]:
+    """The rows of each class that has any."""
+    sizes = np.bincount(codes)
+    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    return list(filter(len, np.split(order, np.cumsum(sizes)[:-1])))
+
+
+def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
+    """That share of each class, to the nearest row, but never all of it."""
+    rng, held = np.random.default_rng(seed), np.zeros(len(codes), bool)
+    for rows in _by_class(codes):
+        count = min(round(share * len(rows)), len(rows) - 1)
+        held[rng.choice(rows, count, replace=False, shuffle=False)] = True
+    if not held.any():
+        raise DiscrimError(f"A holdout share of {share} leaves no row to test.")
+    return np.flatnonzero(held)
 
 
 def _stratified_folds(codes: NDArray[Any], count: int) -> list[Rows]:
@@ -58,9 +77,7 @@ def _stratified_folds(codes: NDArray[Any], count: int) -> list[Rows]:
     Line the classes up in order of first appearance and deal the places out in turn. That fixes
     how many of each class a fold gets; it takes that many consecutive rows of the class.
     """
-    sizes = np.bincount(codes)
-    by_class = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    members = sorted(filter(len, np.split(by_class, np.cumsum(sizes)[:-1])), key=lambda m: m[0])
+    members = sorted(_by_class(codes), key=lambda rows: rows[0])
     folds, dealt, turn = np.empty(len(codes), np.min_scalar_type(count)), 0, np.arange(count)
     for rows in members:
         shares = len(rows) // count + ((turn - dealt) % count < len(rows) % count)
@@ -74,7 +91,12 @@ def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:
     for split in splits:
         train, test = (_row_numbers(rows, n) for rows in split)
         seen += 1
-        complementary = len(train) + len(test) == n and not len(rows_outside([train, test], n))
+        trained = np.zeros(n, bool)
+        trained[train] = True
+        if trained[test].any():
+            warn("A split tests on some of its own training rows, so its hit rate is optimistic.")
+        trained[test] = True
+        complementary = len(train) + len(test) == n and trained.all()
         if tests and (not complementary or tested[test].any()):
             yield Round(tests)
             tests, tested[:] = [], False

@@ -49,6 +49,14 @@ def log_loss_sum(log_posterior: Array, codes: Array, weights: Array | None) -> f
     return float(-own.sum() if weights is None else -own[weights > 0] @ weights[weights > 0])
 
 
+def unanswered(rules: int, codes: Array, weights: Array | None, k: int) -> Tally:
+    """The tally of rules that could not be fitted."""
+    labels = np.full(len(codes), -1)
+    tables = np.tile(cross_table(codes, labels, weights, k), (rules, 1, 1))
+    loss = np.full(rules, np.inf if tables.any() else 0.0)
+    return Tally(tables, loss, labels, np.full((len(codes), k), np.nan))
+
+
 class Judge(NamedTuple):
     """What to make of scores: by which costs to decide, and how much to keep."""
 

@@ -1,0 +1,70 @@
+"""Are the classes' covariance matrices equal?"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from ..core.backend import numerical
+from ..core.covariance import class_covariances
+from ..core.rank import dependent_columns, restrict, rounding_variance, whiten
+from ..core.scatter import Scatter
+from ..core.status import NO_NAMES, DiscrimError, Names, Status, listing
+from .sample import Floats, sample_of
+
+
+class LogDeterminants(NamedTuple):
+    classes: Floats  # NaN where the matrix is singular
+    ranks: Floats
+    pooled: float
+    pooled_rank: int
+
+
+class BoxM(NamedTuple):
+    M: float
+    chi2: float  # on df1, as SAS prints it
+    df1: float
+    p_chi2: float
+    F: float  # on df1 and df2, as SPSS prints it
+    df2: float
+    p_F: float
+
+
+@numerical
+def log_determinants(s: Scatter, *, names: Names = NO_NAMES) -> LogDeterminants:
+    """ln|S_g| and ln|S| with their ranks, on the columns that the rank policy keeps."""
+    sample = sample_of(s, names)
+    model, matrices = sample.model(), class_covariances(sample.s).matrices
+    noise = rounding_variance(sample.s, np.linalg.diagonal(matrices)) * model.kept
+    lost = dependent_columns(restrict(matrices, model.kept), noise).sum(axis=1)
+    values, p = np.full(len(lost), np.nan), int(model.kept.sum())
+    values[lost == 0] = whiten(matrices[lost == 0], model.kept)[1]
+    return LogDeterminants(values, p - lost, float(model.log_determinants[0]), p)
+
+
+@numerical
+def box_m(s: Scatter, *, names: Names = NO_NAMES) -> BoxM:
+    """Box's test of equal covariances. It also rejects, readily, when the data are not normal."""
+    found, sample = log_determinants(s, names=names), sample_of(s, names)
+    present = sample.s.present
+    if len(singular := np.flatnonzero(np.isnan(found.classes) & present)):
+        classes = listing(names.of_class(int(code)) for code in singular)
+        raise DiscrimError(
+            f"Box's M needs every covariance matrix to be nonsingular, and that of {classes} is "
+            f"singular on these {found.pooled_rank} columns.",
+            Status.SINGULAR_CLASS,
+        )
+    each = class_covariances(sample.s).df[present]
+    p, q, df = found.pooled_rank, sample.between_df, each.sum()
+    M = max(float(each @ (found.pooled - found.classes[present])), 0.0)
+    c1 = (np.sum(1 / each) - 1 / df) * (2 * p * p + 3 * p - 1) / (6 * (p + 1) * q)
+    c2 = (np.sum(1 / each**2) - 1 / df**2) * (p - 1) * (p + 2) / (6 * q)
+    df1 = q * p * (p + 1) / 2
+    df2 = (df1 + 2) / abs(c2 - c1 * c1)
+    if c2 > c1 * c1:
+        F = M * (1 - c1 - df1 / df2) / df1
+    else:
+        b = df2 / (1 - c1 + 2 / df2)
+        F = df2 * M / (df1 * (b - M)) if M < b else np.inf  # noqa: SIM300
+    chi2 = (1 - c1) * M
+    return BoxM(*map(float, (M, chi2, df1, chdtrc(df1, chi2), F, df2, fdtrc(df1, df2, F))))

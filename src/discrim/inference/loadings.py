@@ -1,0 +1,97 @@
+"""What the canonical functions mean: their correlations with the variables, and rotation."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.backend import numerical, to_numpy
+from ..core.scatter import Scatter
+from ..core.status import NO_NAMES, DiscrimError
+from .sample import Floats, sample_of
+from .univariate import anova
+
+_SETTLED_RADIANS = 1e-13
+
+
+class Structure(NamedTuple):
+    """Columns x functions. The first three are correlations between variables and scores."""
+
+    within: Floats  # as SPSS prints it
+    total: Floats
+    between: Floats  # over the class means
+    standardized_total: Floats  # the coefficients times the total standard deviations
+
+
+class Varimax(NamedTuple):
+    """Rotated functions, in falling order of their sums of squared loadings."""
+
+    loadings: Floats
+    rotation: Floats
+    criterion: float
+    coefficients: Floats
+    centroids: Floats
+    eigenvalues: Floats  # what each rotated function carries
+
+
+@numerical
+def structure(s: Scatter, coefficients: Floats | None = None) -> Structure:
+    """The structure matrices of the canonical functions, or of any columns x functions matrix."""
+    sample = sample_of(s, NO_NAMES)
+    A = sample.functions()[0].coefficients if coefficients is None else to_numpy(coefficients)
+    varies = np.where(anova(s).ss_total > 0, 1, np.nan)[:, None]
+
+    def correlations(matrix: Floats) -> Floats:
+        sds = np.sqrt(matrix.diagonal())[:, None] * varies
+        return np.asarray(matrix @ A / sds / np.sqrt((A * (matrix @ A)).sum(axis=0)))
+
+    standardized = A * np.sqrt(sample.total.diagonal())[:, None]
+    matrices = sample.within, sample.total, sample.between
+    return Structure(*map(correlations, matrices), standardized)  # type: ignore[call-arg]
+
+
+@numerical
+def varimax(s: Scatter, coefficients: Floats | None = None) -> Varimax:
+    """Rotate the within-class structure matrix by varimax, with Kaiser's normalization.
+
+    To rotate only the first few functions, give their coefficients.
+    """
+    sample = sample_of(s, NO_NAMES)
+    A = sample.functions()[0].coefficients if coefficients is None else to_numpy(coefficients)
+    A = A[:, A.any(axis=0)]
+    if A.shape[1] < 2:
+        raise DiscrimError("There is nothing to rotate with fewer than two functions.")
+    loadings = structure(s, A).within
+    unit = loadings / np.linalg.norm(loadings, axis=1, keepdims=True)
+    unit = unit[A.any(axis=1) & np.isfinite(unit).all(axis=1)]
+    rotation = _rotate(unit)
+    rotated = np.nan_to_num(loadings) @ rotation
+    signs = np.sign(rotated[np.abs(rotated).argmax(axis=0), range(A.shape[1])])
+    rotation = (rotation * signs)[:, np.argsort(-(rotated**2).sum(axis=0))]
+    scores = sample.s.projected(A @ rotation)
+    tests = anova(scores)
+    return Varimax(
+        loadings @ rotation,
+        rotation,
+        float(((unit @ rotation) ** 2).var(axis=0).sum()),
+        A @ rotation,
+        scores.means,
+        tests.ss_between / tests.ss_within,
+    )
+
+
+def _rotate(unit: Floats) -> Floats:
+    """Kaiser's method: turn each pair of axes to its best angle, until none moves."""
+    rows, count = unit.shape
+    both = np.vstack([unit, np.eye(count)])  # the rotation gathers beneath the loadings
+    for _ in range(1000):
+        largest = 0.0
+        for i, j in itertools.combinations(range(count), 2):
+            plane = both[:, i] + 1j * both[:, j]
+            squares = plane[:rows] ** 2
+            angle = np.angle(squares @ squares - squares.sum() ** 2 / rows) / 4
+            plane *= np.exp(-1j * angle)
+            both[:, i], both[:, j], largest = plane.real, plane.imag, max(largest, abs(angle))
+        if largest < _SETTLED_RADIANS:
+            break
+    return np.asarray(both[rows:])

@@ -1,0 +1,53 @@
+"""A scatter as the tests see it: on the host, in float64, with its degrees of freedom."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.canonical import Canonical, canonical_functions
+from ..core.covariance import pooled_covariance
+from ..core.estimation import Recipe
+from ..core.model import NormalModel, require_classes
+from ..core.scatter import Scatter, moved
+from ..core.status import Checks, DiscrimError, Names
+
+Floats = NDArray[np.float64]
+
+
+class Sample(NamedTuple):
+    s: Scatter
+    names: Names
+    sizes: Floats  # of the classes; weights that were scaled down are scaled back
+    df: float  # within classes
+    between_df: int
+    within: Floats  # the pooled covariance
+    between: Floats  # cross-products
+
+    @property
+    def total(self) -> Floats:
+        """The covariance over all the rows."""
+        return (self.within * self.df + self.between) / (self.df + self.between_df)
+
+    def model(self) -> NormalModel:
+        """The rank policy decides which columns count, in tests as in rules."""
+        try:
+            return Recipe(False).model(self.s, self.names, Checks(self.s.status))
+        except DiscrimError as error:
+            raise error.without_remedy() from None
+
+    def functions(self) -> tuple[Canonical, int]:
+        """The canonical functions, and how many columns are behind them."""
+        model = self.model()
+        return canonical_functions(self.s, model, "df", self.s.status), int(model.kept.sum())
+
+
+def sample_of(s: Scatter, names: Names) -> Sample:
+    s = moved(s, np.empty(0))
+    require_classes(s, names, Checks(s.status))
+    pooled, classes = pooled_covariance(s), int(s.present.sum())
+    n = float(pooled.df[0]) + classes
+    scale = n / s.weights.sum()
+    return Sample(
+        s, names, s.weights * scale, n - classes, classes - 1, pooled.matrices[0], s.between * scale
+    )

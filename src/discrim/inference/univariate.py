@@ -1,0 +1,99 @@
+"""One variable at a time: descriptive statistics and one-way analysis of variance."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc
+
+from ..core.backend import numerical
+from ..core.covariance import Estimate, class_covariances, target_variances
+from ..core.rank import rounding_variance
+from ..core.scatter import Scatter
+from ..core.status import NO_NAMES
+from .sample import Floats, Sample, sample_of
+
+
+class Description(NamedTuple):
+    """Divisors are n_g - 1 in a class, n - k pooled and n - 1 in total. NaN is undefined."""
+
+    counts: Floats
+    means: Floats
+    sds: Floats
+    total_mean: Floats
+    total_sd: Floats
+    covariances: Floats  # classes x columns x columns
+    pooled_covariance: Floats
+    total_covariance: Floats
+    correlations: Floats
+    pooled_correlation: Floats
+    total_correlation: Floats
+
+
+class Anova(NamedTuple):
+    """One entry for each column; NaN for a constant one."""
+
+    ss_between: Floats
+    ss_within: Floats
+    ss_total: Floats
+    ms_between: Floats
+    ms_within: Floats
+    F: Floats
+    df1: float
+    df2: float
+    p: Floats
+    wilks: Floats
+    eta: Floats
+    eta_squared: Floats
+
+
+def _without_rounding(s: Scatter, covariances: Floats) -> Floats:
+    """What a constant column holds is only rounding, and must not pass for a correlation."""
+    variances = np.linalg.diagonal(covariances)
+    varies = variances > rounding_variance(s, variances)
+    return np.asarray(covariances * varies[:, :, None] * varies[:, None, :])
+
+
+def _correlations(covariances: Floats) -> Floats:
+    sds = np.sqrt(np.linalg.diagonal(covariances))
+    return np.asarray(covariances / sds[..., :, None] / sds[..., None, :])
+
+
+def _cleaned(sample: Sample) -> Sample:
+    within = sample.within[None]
+    varies = target_variances(sample.s, Estimate(within, np.array([sample.df])))[0] > 0
+    between = sample.between * varies * varies[:, None]
+    return sample._replace(within=_without_rounding(sample.s, within)[0], between=between)
+
+
+@numerical
+def describe(s: Scatter) -> Description:
+    """Counts, means, deviations, covariances and correlations: by class, pooled and in total."""
+    sample = _cleaned(sample_of(s, NO_NAMES))
+    s, separate = sample.s, class_covariances(sample.s)
+    covariances = _without_rounding(s, separate.matrices)
+    covariances[separate.df <= 0] = np.nan
+    pooled = sample.within if sample.df > 0 else sample.within * np.nan
+    return Description(
+        s.weights,
+        np.where(s.present[:, None], s.means, np.nan),
+        np.sqrt(np.linalg.diagonal(covariances)),
+        s.origin() + s.shares @ s.means_from(s.origin()),
+        np.sqrt(sample.total.diagonal()),
+        *(covariances, pooled, sample.total),
+        *(_correlations(covariances), _correlations(pooled), _correlations(sample.total)),
+    )
+
+
+@numerical
+def anova(s: Scatter) -> Anova:
+    """Do the class means differ, column by column? With Wilks' lambda and the correlation ratio."""
+    sample = _cleaned(sample_of(s, NO_NAMES))
+    df1, df2 = sample.between_df, sample.df
+    between, within = sample.between.diagonal(), sample.within.diagonal() * df2
+    total = between + within
+    F = (between / df1) / (within / df2)
+    return Anova(
+        *(between, within, total, between / df1, within / df2),
+        *(F, df1, df2, fdtrc(df1, df2, F)),
+        *(within / total, np.sqrt(between / total), between / total),
+    )

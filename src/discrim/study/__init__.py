@@ -1,0 +1,1 @@
+"""The whole study: tables as data, and their views as text, HTML and plots."""

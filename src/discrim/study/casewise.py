@@ -1,0 +1,84 @@
+"""What the rule says about each row, from one read of the table."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtri
+
+from ..core.backend import numerical
+from ..core.canonical import Canonical
+from ..core.chi2 import chi2_tail
+from ..core.form import Output
+from ..core.parallel import in_order
+from ..core.rules import Rule
+from ..core.status import DiscrimError
+from ..core.table import Table
+from ..inference.sample import Floats
+from ..validation.tally import Judge
+from .cases import Cases
+
+OUTLIER_LEVEL = 0.001
+
+
+class Casewise(NamedTuple):
+    """One entry for each row of the data; -1 or NaN for an incomplete one."""
+
+    predicted: NDArray[np.intp]
+    second: NDArray[np.intp]  # the likeliest of the other groups
+    posterior: Floats  # rows x groups
+    distances: Floats  # rows x groups, on the variables
+    typicality: Floats  # in the predicted group
+    outlier: NDArray[np.bool]  # for its own group, or the predicted one if it has none
+    scores: Floats  # rows x functions
+    to_centroid: Floats  # of the predicted group, among the functions
+    centroid_typicality: Floats
+
+
+def casewise(cases: Cases, columns: Any, rule: Rule, functions: Canonical | None) -> Casewise:
+    table, k, df = cases.table, len(rule.priors), rule.dimensions
+    limit = chdtri(df, OUTLIER_LEVEL)
+    judge = Judge(Judge.stack([rule.costs], k), False, True, table.n * table.p >= 2**15)
+    centroids = np.zeros((k, 0)) if functions is None else functions.centroids
+
+    @numerical
+    def block(rows: slice) -> Casewise:
+        values = table.read(rows, np.float64)
+        X = Table(values if columns is None else values[:, columns], None, "allow")
+        codes, complete, each = cases.codes[rows], cases.complete[rows], np.arange(X.n)
+        distances = rule.mahalanobis(X)
+        scores = np.zeros((X.n, 0)) if functions is None else functions.transform(X)
+        merits = rule.apply(X, Output.SCORES)
+        if not complete.all():  # a row may lack only a variable that was not selected
+            distances[~complete] = scores[~complete] = merits[~complete] = np.nan
+        tally = judge(merits[:, None, :].copy(), np.zeros(X.n, np.intp), None)
+        predicted, posterior = np.asarray(tally.labels), np.asarray(tally.posterior)
+        merits[each, predicted] = -np.inf
+        gaps = scores - centroids.take(predicted, axis=0)
+        to_centroid = np.einsum("ij,ij->i", gaps, gaps)
+        return Casewise(
+            predicted,
+            np.where(complete, merits.argmax(axis=1), -1),
+            posterior,
+            distances,
+            chi2_tail(distances[each, predicted], df),
+            distances[each, np.where(codes < 0, predicted, codes)] > limit,
+            scores,
+            to_centroid,
+            chi2_tail(to_centroid, scores.shape[1]),
+        )
+
+    pieces = table.blocks(width=k)
+    try:
+        shapes = block(slice(0, 1))
+        whole = Casewise(*(np.empty((table.n, *x.shape[1:]), x.dtype) for x in shapes))
+
+        def fill(rows: slice) -> None:
+            for target, values in zip(whole, block(rows), strict=True):
+                target[rows] = values
+
+        list(in_order(fill, pieces))
+    except DiscrimError:  # name the row by its number in the data
+        table.refuse_bad_cell(cases.complete)
+        raise
+    return whole

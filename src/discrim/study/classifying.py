@@ -1,0 +1,154 @@
+"""Tables of the rule, and of how well it classifies."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.rules import LinearRule
+from ..core.status import DiscrimError
+from ..data.labels import labels_with_gaps
+from .analysis import HOLDOUT_SHARE, Analysis
+from .casewise import OUTLIER_LEVEL
+from .result import Result, matrix, table
+
+
+def priors(a: Analysis) -> Result:
+    note = f"The rule is {'quadratic' if a.quadratic else 'linear'}"
+    note += ", as chosen by Box's M." if a.wanted_rule == "auto" else "."
+    if a.shrinkage is not None:
+        note += f" Shrinkage: {', '.join(f'{x:.3g}' for x in a.rule.model.shrinkage)}."
+    return table({"group": a.groups}, {"prior": (a.rule.priors, "fixed")}, note)
+
+
+def costs(a: Analysis) -> Result | None:
+    if a.costs is None:
+        return None
+    return matrix(
+        {"true group": a.groups},
+        a.groups,
+        a.rule.costs,
+        "count",
+        "Columns are the groups assigned.",
+    )
+
+
+def classification_functions(a: Analysis) -> Result:
+    if not isinstance(rule := a.rule, LinearRule):
+        raise DiscrimError("A quadratic rule has no linear classification functions.")
+    values = np.vstack(rule.classification_functions())
+    note = "The group with the largest value is the likeliest. The constants include the priors."
+    return matrix({"variable": [*a.selected, "(constant)"]}, a.groups, values, "number", note)
+
+
+def generalized_distances(a: Analysis) -> Result:
+    rule = a.rule
+    values = rule.mahalanobis(a.s.means) + rule.model.log_determinants * a.quadratic
+    if np.ptp(rule.priors) > 1e-12:
+        values = values - 2 * np.log(rule.priors)
+    note = "From each group's mean to each group: D², plus ln|S| for a quadratic rule, less twice "
+    note += "the log of the prior if the priors differ."
+    return matrix({"from group": a.groups}, a.groups, values, "fixed", note)
+
+
+def hit_rates(a: Analysis) -> Result:
+    rows: dict[str, Any] = {"resubstitution": a.resubstitution}
+    for name, field in ("holdout", "holdout"), (a.validation_name, "validation"):
+        try:
+            rows[name] = getattr(a, field)
+        except DiscrimError:  # its own table says why
+            continue
+    figures: dict[str, tuple[Any, str]] = {
+        "tested": ([result.counts.sum() for result in rows.values()], "count"),
+        "hit rate": ([result.accuracy for result in rows.values()], "share"),
+        "error, weighted by priors": ([result.error_rate for result in rows.values()], "share"),
+    }
+    if a.costs is not None:
+        figures["expected cost"] = [result.expected_cost for result in rows.values()], "number"
+    figures["supported"] = [name == a.supported for name in rows], "flag"
+    note = (
+        f"These group sizes support {a.supported}. Resubstitution is optimistic unless the "
+        "smallest group has over five cases for each variable, and a holdout needs over three."
+    )
+    note += " The selection is repeated in every training set." * (a.stepwise is not None)
+    note += " The choice of rule is not repeated." * (a.wanted_rule == "auto")
+    return table({"method": list(rows)}, figures, note)
+
+
+def confusion(field: str, a: Analysis) -> Result:
+    result = getattr(a, field)
+    counts = matrix({"true group": a.groups}, a.groups, result.confusion, "count")
+    extra = [("no answer", result.unclassified, "count")] * bool(result.unclassified.any())
+    extra.append(("hit rate", result.hit_rates, "share"))
+    note = "Columns are the groups assigned."
+    note += f" A random {HOLDOUT_SHARE:.0%} of each group was held out." * (field == "holdout")
+    note += " Ten folds stand in, as the search is repeated." * (
+        field == "validation" and a.by_folds
+    )
+    note += " A case has no answer if the fit without it is singular." * (len(extra) > 1)
+    columns = [*counts.columns, *((heading, values) for heading, values, _ in extra)]
+    return Result(counts.index, columns, [*counts.styles, *(style for *_, style in extra)], note)
+
+
+def chance(a: Analysis) -> Result:
+    result = a.validation
+    values = np.column_stack([result.chance(), np.array(result.chance("maximum"))[:, -1]])
+    styles = {"hits": "count", "expected": "number", "Z": "fixed", "p": "p", "improvement": "share"}
+    figures = {
+        name: (row, style) for (name, style), row in zip(styles.items(), values, strict=True)
+    }
+    index = {
+        "chance": ["proportional"] * (len(a.groups) + 1) + ["maximum"],
+        "group": [*a.groups, "all groups", "all groups"],
+    }
+    note = (
+        f"By {a.validation_name}. Improvement is Huberty's I: the share of chance errors avoided."
+    )
+    return table(index, figures, note)
+
+
+def press_q(a: Analysis) -> Result:
+    found = a.validation.press_q()
+    return table({}, {"Q": (found.statistic, "fixed"), "df": (1, "count"), "p": (found.p, "p")})
+
+
+def gains(a: Analysis) -> Result | None:
+    if len(a.groups) != 2:
+        return None
+    found = a.gains
+    every = len(found.gain) // 10
+    chosen = slice(every - 1, None, every)
+    figures = {
+        "top share of cases": (found.fraction[chosen], "share"),
+        "gain": (found.gain[chosen], "share"),
+        "lift": (found.lift[chosen], "fixed"),
+    }
+    note = f"Cases are ranked by their {a.validation_name} posterior for “{a.target}”. "
+    return table({}, figures, note + "The gain is the share of that group which is found.")
+
+
+def casewise(a: Analysis) -> Result:
+    found, classes = a.casewise, a.cases.fitted.classes
+    starts = np.arange(len(found.predicted)) * len(classes)
+    figures: dict[str, tuple[Any, str]] = {
+        "group": (labels_with_gaps(classes, a.cases.codes), "text")
+    }
+    for name, codes in ("predicted", found.predicted), ("second", found.second):
+        places = starts + np.maximum(codes, 0)  # an incomplete row is NaN throughout
+        figures[name] = labels_with_gaps(classes, codes), "text"
+        figures[f"{name} posterior"] = found.posterior.take(places), "fixed"
+        figures[f"{name} D²"] = found.distances.take(places), "fixed"
+    figures |= {"typicality": (found.typicality, "p"), "outlier": (found.outlier, "flag")}
+    if found.scores.size:
+        figures["D² to centroid"] = found.to_centroid, "fixed"
+        figures["centroid typicality"] = found.centroid_typicality, "p"
+    figures |= {f"score {i + 1}": (scores, "fixed") for i, scores in enumerate(found.scores.T)}
+    note = (
+        "Typicality is the chance that a member of the predicted group lies farther out: over all "
+        "the variables, or from the centroid over the functions alone (as SPSS prints it). An "
+        f"outlier has a typicality below {OUTLIER_LEVEL:g} in its own group."
+    )
+    return table({"case": a.cases.ids}, figures, note)
+
+
+def by_group(field: str, a: Analysis) -> Result:
+    return matrix({"case": a.cases.ids}, a.groups, getattr(a.casewise, field), "fixed")

@@ -1,0 +1,95 @@
+"""A finished study, and its views."""
+
+import html
+import json
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from ..estimators.base import Discriminant
+from .analysis import Analysis
+from .contents import tables_of
+from .formats import as_text
+from .summary import summarize
+from .text import study_as_text
+
+
+class Study:
+    """What `analyze` returns. `print(study)` is the terminal version; a notebook shows the report.
+
+    Attributes
+    ----------
+    summary
+        A few paragraphs in plain words.
+    tables
+        Every table, by key. Each has `to_frame()` and `to_dict()`; `table[column]` is an array.
+    """
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self.tables = tables_of(analysis)
+        self.summary = summarize(analysis)
+
+    @property
+    def model(self) -> Discriminant:
+        """The fitted `LDA` or `QDA`, which takes the variables of the analysis."""
+        return self._analysis.model
+
+    def __str__(self) -> str:
+        return study_as_text(self.summary, self.tables)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(textwrap.fill(paragraph, 100) for paragraph in self.summary)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary and every table, as plain unrounded values."""
+        tables = {key: result.to_dict() for key, result in self.tables.items()}
+        return {"summary": list(self.summary), "tables": tables}
+
+    def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        """`to_dict()` as JSON, also written to `path` if one is given."""
+        return _written(json.dumps(self.to_dict(), allow_nan=False), path)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None, title: str | None = None) -> str:
+        """The report, as one self-contained page, also written to `path` if one is given."""
+        from .report import report
+
+        title = title or f"Discriminant analysis of {self._analysis.group}"
+        return _written(report(self._analysis, self.summary, self.tables, as_text(title)), path)
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that its styles stay its own."""
+        page = self.to_html().replace('href="#', 'href="about:srcdoc#')
+        size = "width: 100%; height: 44rem; border: 1px solid #dfe4e9"
+        return f'<iframe sandbox style="{size}" srcdoc="{html.escape(page)}"></iframe>'
+
+    def plot(self, name: str, ax: Any = None) -> Any:
+        """Draw one plot on matplotlib axes (new ones by default), and return them.
+
+        The names are "plane", "territories", "score_histograms", "score_boxes", "loadings",
+        "profiles", "variable_boxes" and "confusion"; with two groups "gains" and "lift"; and after
+        a stepwise search "steps".
+        """
+        from .drawing import SIZE, draw
+
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+        caption = textwrap.fill(draw(self._analysis, name, ax), 90)
+        ax.set_title(caption, fontsize="small", loc="left")
+        return ax
+
+
+def _written(text: str, path: str | os.PathLike[str] | None) -> str:
+    """Write beside the file and then rename, so that a failure leaves the old one whole."""
+    if path is not None:
+        target = Path(path)
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            draft.write_text(text, encoding="utf-8", errors="replace")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    return text
