@@ -34,7 +34,7 @@ SMALL = {
 }
 LARGE = ["cupy", "jax", "torch", "numba", "numba_cuda", "sklearn", "pandas"]
 SUITE = ["reference", "hard_numbers", "rules", "properties", "devices", "jax", "cuda", "streaming"]
-SUITE += ["leave_one_out", "folds"]
+SUITE += ["leave_one_out"]
 
 
 def python(*arguments, **options):

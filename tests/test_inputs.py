@@ -359,3 +359,10 @@ def test_names_are_taken_from_the_first_chunk_that_has_them():
     frame = pd.DataFrame(COLUMNS)
     with pytest.raises(DiscrimError, match="same order"):
         LDA().partial_fit(B, Y).partial_fit(frame, Y).partial_fit(frame.iloc[:, ::-1], Y)
+
+
+@pytest.mark.parametrize("chosen", [[0, 2], [3, 2, 1], [0, 1, 3]])
+def test_columns_of_one_pandas_block(chosen):
+    frame = pd.DataFrame(B).assign(g=Y)
+    found = discrim.analyze(frame, "g", chosen).tables["posteriors"].values
+    close(found, posterior(B[:, chosen], Y))

@@ -157,7 +157,8 @@ def compiled(
         for slot in range(slots):
             panel = at(address(panels), slot * depth * pitch)
             triangle = at(address(products), slot * products.shape[1] * pitch)
-            _add_panel(panel, pitch, filled[slot], p, triangle, panel, filled[slot] * 0)
+            nothing: Any = np.intp(0)  # a bare 0 is a type of its own, and would compile again
+            _add_panel(panel, pitch, filled[slot], p, triangle, panel, nothing)
             for i in range(p):
                 for j in range(i):
                     triangle[j * pitch + i] = triangle[i * pitch + j]

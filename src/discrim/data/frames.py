@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from ..core.status import DiscrimError, listing
@@ -27,7 +28,7 @@ def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
         as_matrix(np.empty((len(frame), 0)))
     if (block := _single_block(X)) is not None:
         return Table(as_matrix(block), names, missing)
-    return FrameTable([_Column(_pieces(frame.get_column(name))) for name in names], names, missing)
+    return _table_of([_Column(_pieces(frame.get_column(name))) for name in names], names, missing)
 
 
 class NamedColumns:
@@ -71,7 +72,7 @@ class NamedColumns:
 
     def table(self, names: Sequence[Any]) -> Table:
         """Some columns as a table in which missing values are allowed."""
-        return FrameTable([self._numbers(name) for name in names], list(names), "allow")
+        return _table_of([self._numbers(name) for name in names], list(names), "allow")
 
 
 def _single_block(frame: Any) -> NDArray[Any] | None:
@@ -156,6 +157,20 @@ def _parse(series: nw.Series[Any]) -> NDArray[np.float64]:
         return np.asarray(as_matrix(cells[:, None])[:, 0])
     except (DiscrimError, TypeError) as error:
         raise DiscrimError(f"Column {series.name!r} does not hold numbers: {error}") from None
+
+
+def _table_of(
+    columns: list[_Column], names: list[Any], missing: Literal["raise", "allow"]
+) -> Table:
+    """Columns that lie evenly spaced in one buffer, as pandas often keeps them, are a matrix."""
+    views = [c.pieces[0] for c in columns if len(c.pieces) == 1 and type(c.pieces[0]) is np.ndarray]
+    if len(views) == len(columns) > 1 and views[0].base is not None:
+        first, gaps = views[0], set(np.diff([view.ctypes.data for view in views]).tolist())
+        layouts = {(id(view.base), view.dtype, view.strides) for view in views}
+        if len(gaps) == len(layouts) == 1:
+            shape, strides = (len(first), len(views)), (*first.strides, *gaps)
+            return Table(as_strided(first, shape, strides, writeable=False), names, missing)
+    return FrameTable(columns, names, missing)
 
 
 class FrameTable(Table):

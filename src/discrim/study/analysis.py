@@ -1,5 +1,6 @@
 """The computations of a study. Each is done once, and raises if the data leave it undefined."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -228,7 +229,7 @@ class Analysis:
             search = clone(self.stepwise).set_params(
                 forced=self.search.plan.forced, priors=rule.priors
             )
-            estimator, X = make_pipeline(search, estimator), X.subset()
+            estimator, X = make_pipeline(search, estimator), copy.copy(X)
             X.names = None  # the forced columns now go by number
         result = cross_validate(
             estimator,

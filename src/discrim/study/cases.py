@@ -1,5 +1,6 @@
 """The rows of a study: which are fitted, which only classified, and which left out."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -56,7 +57,7 @@ def read_cases(
         lost = listing(map(repr, as_list(labels.classes[~present])))
         warn(f"Left out, for want of a complete row: group {lost}.")
         codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
-    rows = table.subset(None if used.all() else np.flatnonzero(used))
+    rows = copy.copy(table) if used.all() else table.subset(np.flatnonzero(used))
     rows.missing = "raise"
     fitted = Labelled(
         rows, classes, codes[used], None if frequencies is None else frequencies[used]
