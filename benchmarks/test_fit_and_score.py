@@ -130,7 +130,10 @@ def test_fresh_process(race, cache, tmp_path, monkeypatch):
         return float(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
 
     ours = "import discrim; model = discrim.LDA(divisor='n')"
-    theirs = "import sklearn.discriminant_analysis as d; model = d.LinearDiscriminantAnalysis()"
-    rivals = {"scikit-learn": lambda: script(theirs)}
+    theirs = (
+        "from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA;"
+        "model = LDA('lsqr')"
+    )
+    rivals = {"scikit-learn lsqr": lambda: script(theirs)}
     job = f"new process fits and scores A, {cache} numba cache"
     race(job, lambda: script(ours), rivals, close(1e-8), 1 if cache == "warm" else None, rounds=3)

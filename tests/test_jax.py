@@ -257,3 +257,11 @@ def test_traced_settings_with_a_numpy_scatter():
     close(found[0], discrim.canonical(s, 0.5).eigenvalues)
     found = jax.jit(lambda a: discrim.linear_rule(s, [a, 0.5 - a, 0.5]).posterior(X))(0.2)
     close(found, posterior(X, Y, priors=[0.2, 0.3, 0.5]))
+
+
+def test_gradient_through_blocks_of_distances():
+    rows = random_table(1, 100_001)[0]  # more than two blocks, and not a whole number of them
+    rule = discrim.quadratic_rule(discrim.scatter(X, Y))
+    gradient = jax.grad(lambda rows: rule.mahalanobis(rows)[:, 0].sum())(rows)
+    _, means, separate, _ = estimates(X, Y)
+    close(gradient, 2 * (rows - means[0]) @ np.linalg.inv(separate[0]))

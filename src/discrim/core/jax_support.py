@@ -12,39 +12,83 @@ from jax import lax
 T = TypeVar("T")
 Array = Any
 
+_CPU_BLOCK_CELLS = 2**19
+
 
 @functools.cache
 def compiled(function: Callable[..., T], static: tuple[int, ...]) -> Callable[..., T]:
     return cast(Callable[..., T], jax.jit(function, static_argnums=static))
 
 
-def on_accelerator() -> bool:
-    return bool(jax.default_backend() != "cpu")
+def block_rows(width: int, on_accelerator: int) -> int:
+    """Rows to take at a time: enough to fill an accelerator, or to stay in a CPU's cache."""
+    cells = _CPU_BLOCK_CELLS if jax.default_backend() == "cpu" else on_accelerator
+    return max(cells // width, 1)
+
+
+def _in_runs(arrays: T) -> T:
+    """Rows split into as many runs as there are devices, along a new first axis.
+
+    The runs then advance side by side, so if the rows are sharded each device reads its own.
+    """
+    n = jax.tree.leaves(arrays)[0].shape[0]
+    runs = math.gcd(n, jax.device_count()) if n else 1
+    return cast(T, jax.tree.map(lambda x: x.reshape(runs, n // runs, *x.shape[1:]), arrays))
+
+
+def _as_jax_sees_fit(function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool) -> T:
+    """With explicit mesh axes JAX would ask how to shard each step. Let it choose instead."""
+    sharding = jax.typeof(arrays[0]).sharding
+    if not sharding.mesh.explicit_axes:
+        return function(*arrays)
+    spec = jax.sharding.PartitionSpec(*sharding.spec[: int(by_rows)])
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        run = jax.sharding.auto_axes(function, out_sharding=sharding.update(spec=spec))
+        return cast(T, run(*arrays))
+
+
+def map_rows(function: Callable[[Any, Array], Array], model: Any, X: Array, block: int) -> Array:
+    """`function(model, X)` a block of rows at a time, as a loop in the compiled program."""
+
+    def along(model: Any, run: Array) -> Array:
+        def step(out: Array, start: Array) -> tuple[Array, None]:
+            # A block that would overrun is moved back, in both calls alike.
+            result = function(model, lax.dynamic_slice_in_dim(run, start, block))
+            return lax.dynamic_update_slice_in_dim(out, result, start, 0), None
+
+        if len(run) <= 2 * block:
+            return function(model, run)
+        blank = jax.eval_shape(function, model, run)
+        starts = jnp.arange(0, len(run), block)
+        return lax.scan(step, jnp.zeros(blank.shape, blank.dtype), starts)[0]
+
+    def whole(X: Array, model: Any) -> Array:
+        results = _each_run(functools.partial(along, model), _in_runs(X))
+        return results.reshape(len(X), *results.shape[2:])
+
+    if len(X) <= 2 * block:
+        return function(model, X)
+    return _as_jax_sees_fit(whole, (X, model), by_rows=True)
+
+
+def _each_run(function: Callable[..., T], *runs: Array) -> T:
+    if len(runs[0]) > 1:
+        return cast(T, jax.vmap(function)(*runs))
+    result = function(*jax.tree.map(lambda x: x[0], runs))
+    return cast(T, jax.tree.map(lambda x: x[None], result))
 
 
 def fold_rows(summarize: Callable[..., T], arrays: tuple[Array, ...], block: int) -> T:
-    """The sum of `summarize(*arrays)` over blocks of rows, as a loop in the compiled program.
-
-    The rows are first split into as many runs as there are devices, and the runs advance side by
-    side. If the rows are sharded, each device thus reads its own, and only summaries travel.
-    """
+    """The sum of `summarize(*arrays)` over blocks of rows. Only sums travel between devices."""
 
     def fold(*arrays: Array) -> T:
-        runs = math.gcd(arrays[0].shape[0], jax.device_count())
-        if runs == 1 or not arrays[0].shape[0]:
-            return _fold_run(summarize, block, *arrays)
-        split = jax.tree.map(lambda x: x.reshape(runs, -1, *x.shape[1:]), arrays)
-        parts = jax.vmap(functools.partial(_fold_run, summarize, block))(*split)
+        parts = _each_run(functools.partial(_fold_run, summarize, block), *_in_runs(arrays))
         first, rest = (jax.tree.map(lambda x, i=i: x[i], parts) for i in (0, slice(1, None)))
+        if not len(jax.tree.leaves(rest)[0]):
+            return cast(T, first)
         return cast(T, lax.scan(lambda total, part: (total + part, None), first, rest)[0])
 
-    sharding = jax.typeof(arrays[0]).sharding
-    if not sharding.mesh.explicit_axes:
-        return fold(*arrays)
-    # With explicit axes JAX would ask how to shard each product. Let it choose, as it does else.
-    with jax.sharding.use_abstract_mesh(sharding.mesh):
-        replicated = sharding.update(spec=jax.sharding.PartitionSpec())
-        return cast(T, jax.sharding.auto_axes(fold, out_sharding=replicated)(*arrays))
+    return _as_jax_sees_fit(fold, arrays, by_rows=False)
 
 
 def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:

@@ -35,7 +35,6 @@ from .table import DEVICE_BLOCK_CELLS, Table, as_table
 LARGEST_SCATTER_BYTES = 2**32
 
 _RANGE_WORK = 6e7  # multiply-adds, or their like, that make a range worth a thread's while
-_XLA_CPU_BLOCK_CELLS = 2**19
 _MERGED_MEAN_CELLS = 2**19  # the ranges' means are held together until they merge
 
 
@@ -209,13 +208,13 @@ def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled:
 def _reduce_in_jax(
     X: Array, codes: Array, weights: Array, k: int, pooled: bool, resolution: tuple[float, ...]
 ) -> Scatter:
-    from .jax_support import fold_rows, on_accelerator
+    from .jax_support import block_rows, fold_rows
 
     def summarize(*block: Array) -> Scatter:
         return _as_scatter(_sum_block(block[0], block[1], block[2], k, pooled), resolution)
 
-    cells = DEVICE_BLOCK_CELLS if on_accelerator() else _XLA_CPU_BLOCK_CELLS
-    return fold_rows(summarize, (X, codes, weights), max(cells // max(X.shape[1], k), 1))
+    block = block_rows(max(X.shape[1], k), DEVICE_BLOCK_CELLS)
+    return fold_rows(summarize, (X, codes, weights), block)
 
 
 def _reduce_through_gpu(

@@ -22,7 +22,7 @@ from .options import streaming_gpu, thread_count, wants_cuda_kernels, wants_kern
 from .parallel import blocks, even_ranges, in_order
 from .status import DiscrimError, Status, first
 from .streaming import stream, using_gpu
-from .table import Table, as_table
+from .table import DEVICE_BLOCK_CELLS, Table, as_table
 
 _RANGE_WORK = 1e7  # multiply-adds, or their like, that make a range worth a thread's while
 
@@ -68,11 +68,21 @@ def score_with_cuda_kernel(form: Form, X: Array, output: Output) -> Array | None
     return out if done else None
 
 
+def _score_in_jax(form: Form, X: Array, output: Output) -> Array:
+    """XLA fuses linear scores whole. Distances would hold rows x classes x columns at once."""
+    from .jax_support import block_rows, map_rows
+
+    if form.points is None:
+        return score_block(form, X, output)
+    block = block_rows(form.width, DEVICE_BLOCK_CELLS)
+    return map_rows(lambda form, rows: score_block(form, rows, output), form, X, block)
+
+
 def _score_on_device(table: Table, form: Form, output: Output) -> Array:
     X = table.data
     if is_jax(X):  # as a whole, since slicing would gather sharded rows
         rows = table.read(slice(0, table.n), table.dtype)
-        return fused(score_block, X, static=(2,))(form, rows, output)
+        return fused(_score_in_jax, X, static=(2,))(form, rows, output)
     if is_cupy(X) and wants_cuda_kernels() and X.dtype == table.dtype:
         result = score_with_cuda_kernel(form, X, output)
         if result is not None:

@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.status import DiscrimError, check_choice, warn
 from ..validation.assessment import Assessment
-from .refits import fit_steps
 from .trials import Settings, Trial, run_trial
 
 _SCORES: dict[str, Callable[[Assessment], float]] = {
@@ -77,7 +76,8 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise DiscrimError("param_grid holds no settings to try.")
         candidates = [clone(self.estimator).set_params(**clone(x, safe=False)) for x in grid]
         settings = Settings(self.cv, groups, self.random_state, "loss" in self.scoring, False)
-        scores = self._scores(run_trial(candidates, X, y, sample_weight, settings), grid)
+        trial = run_trial(candidates, X, y, sample_weight, settings)
+        scores = self._scores(trial, grid)
         means = scores.mean(axis=1)
         if not np.isfinite(means).any():
             raise DiscrimError(
@@ -85,7 +85,7 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 "with no training rows in some fold, makes the log loss infinite."
             )
         best = int(np.flatnonzero(means == np.nanmax(means))[0])
-        self.best_estimator_ = fit_steps(candidates[best], X, y, sample_weight)
+        self.best_estimator_ = trial.fit(candidates[best], X, y, sample_weight)
         self.best_index_, self.best_params_, self.best_score_ = best, grid[best], float(means[best])
         self.cv_results_ = _results(grid, scores)
         return self

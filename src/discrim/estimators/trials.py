@@ -23,7 +23,7 @@ from ..validation.folds import Fold, FoldJudge, FoldScatters, Select
 from ..validation.leave_one_out import LeaveOneOut, are_whole, survey
 from ..validation.splits import Round, rounds
 from .base import Discriminant
-from .refits import Refitter, inner_steps, labels_for, steps_of
+from .refits import Refitter, fit_steps, inner_steps, labels_for, steps_of
 from .stepwise import Stepwise
 
 
@@ -33,13 +33,24 @@ class Trial(NamedTuple):
     rounds: list[list[Fold]]
     names: Names
     classes: NDArray[Any]
-    sizes: Scatter  # of the whole sample; only its weights are of use
+    sizes: Scatter  # of the whole sample; after refits, only its weights mean anything
     size: float
     data: Labelled | None  # None for a source of chunks
+    has_scatter: bool = True
 
     @property
     def folds(self) -> list[Fold]:
         return [fold for folds in self.rounds for fold in folds]
+
+    def fit(self, estimator: Any, X: Any, y: Any, weights: Any) -> Any:
+        """Fit one of the estimators to all the rows: from their scatter, if that is at hand."""
+        data = self.data
+        if not (self.has_scatter and isinstance(estimator, Discriminant) and data is not None):
+            return fit_steps(estimator, X, y, weights)
+        incomplete = data.n_incomplete
+        return estimator._adopt(
+            self.sizes, data.classes, data.table.names, n_incomplete_=incomplete
+        )
 
     def standards(self, estimator: Any) -> dict[str, Any]:
         """The priors and costs by which to weigh an estimator's errors."""
@@ -175,7 +186,7 @@ def _by_refits(
         return refitter.fold(round_.training_rows(test, n), test)
 
     results = [[fold(each, test) for test in progress(each.tests, "refits")] for each in splits]
-    return _trial(results, data, sizes)
+    return _trial(results, data, sizes)._replace(has_scatter=False)
 
 
 def _trial(results: list[list[Fold]], data: Labelled, sizes: Scatter) -> Trial:

@@ -101,16 +101,28 @@ def _per_row(trial: Trial) -> dict[str, Any]:
 
 
 def _in_row_order(folds: list[Fold]) -> tuple[Any, Any, Any]:
-    parts = zip(*((fold.rows, *fold.tally[2:]) for fold in folds), strict=True)
-    rows, labels, posterior = map(join, parts)
-    if (rows[1:] >= rows[:-1]).all():
-        return rows, labels, posterior
-    order = np.argsort(rows, kind="stable")
-    return (
-        rows.take(order),
-        labels.take(order),
-        None if posterior is None else posterior.take(order, 0),
-    )
+    if len(folds) == 1 and (np.diff(folds[0].rows) >= 0).all():
+        return folds[0].rows, folds[0].tally.labels, folds[0].tally.posterior
+    rows = join([fold.rows for fold in folds])
+    order, places = np.argsort(rows, kind="stable"), np.empty(len(rows), np.intp)
+    places[order] = np.arange(len(rows))
+    each = np.split(places, np.cumsum([len(fold.rows) for fold in folds])[:-1])
+
+    def merged(parts: list[Any]) -> Any:
+        if parts[0] is None:
+            return None
+        whole = np.empty((len(rows), *parts[0].shape[1:]), parts[0].dtype)
+        for mine, part in zip(each, parts, strict=True):
+            _as_records(whole)[mine] = _as_records(np.ascontiguousarray(part, whole.dtype))
+        return whole
+
+    labels, posterior = ([fold.tally[field] for fold in folds] for field in (2, 3))
+    return rows.take(order), merged(labels), merged(posterior)
+
+
+def _as_records(array: NDArray[Any]) -> NDArray[Any]:
+    """Each row as one item, which NumPy moves several times faster."""
+    return array.reshape(len(array), -1).view(f"V{array[0].nbytes}")[:, 0]
 
 
 class PermutationTest(NamedTuple):

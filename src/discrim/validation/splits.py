@@ -54,10 +54,14 @@ def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iter
 
 
 def _by_class(codes: NDArray[Any]) -> list[Rows]:
-    """The rows of each class that has any."""
-    sizes = np.bincount(codes)
-    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    return list(filter(len, np.split(order, np.cumsum(sizes)[:-1])))
+    """The rows that have each code, for those that occur."""
+    count = int(codes.max()) + 1
+    codes = codes.astype(np.min_scalar_type(count), copy=False)
+    if count <= 16:  # then a scan for each is quicker than a sort
+        parts = [np.flatnonzero(codes == code) for code in range(count)]
+    else:
+        parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return list(filter(len, parts))
 
 
 def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
@@ -82,7 +86,7 @@ def _stratified_folds(codes: NDArray[Any], count: int) -> list[Rows]:
     for rows in members:
         shares = len(rows) // count + ((turn - dealt) % count < len(rows) % count)
         folds[rows], dealt = np.repeat(turn, shares), dealt + len(rows)
-    return np.split(np.argsort(folds, kind="stable"), np.cumsum(np.bincount(folds))[:-1])
+    return _by_class(folds)
 
 
 def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:
