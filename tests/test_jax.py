@@ -175,7 +175,7 @@ def test_every_product_asks_for_full_precision(only_32_bits, loss):
 
 @both_rules
 def test_many_rows_in_32_bits_with_an_offset(only_32_bits, kind):
-    rows, y = base_table(450_007)  # several blocks, and a remainder
+    rows, y = base_table(600_007)  # several blocks, and a remainder
     rows = (rows + 1e4).astype("f4")
     found = jax.jit(lambda X, y: fit_and_score(kind, X, y))(rows, y)
     assert found.dtype == "f4"
@@ -260,7 +260,7 @@ def test_traced_settings_with_a_numpy_scatter():
 
 
 def test_gradient_through_blocks_of_distances():
-    rows = random_table(1, 100_001)[0]  # more than two blocks, and not a whole number of them
+    rows = random_table(1, 200_001)[0]  # more than two blocks, and not a whole number of them
     rule = discrim.quadratic_rule(discrim.scatter(X, Y))
     gradient = jax.grad(lambda rows: rule.mahalanobis(rows)[:, 0].sum())(rows)
     _, means, separate, _ = estimates(X, Y)

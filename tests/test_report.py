@@ -122,3 +122,12 @@ def test_notebook_view_is_the_report_in_a_frame(awkward):
         r'^<iframe sandbox [^>]* srcdoc="([^"]*)"></iframe>$', awkward._repr_html_()
     )
     assert html.unescape(inner).replace("about:srcdoc", "") == awkward.to_html()
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DiscrimWarning")
+@pytest.mark.parametrize(
+    ("x", "reason"),
+    [([1, 1, 1, 1, 1, 1], "every column is constant"), ([1, 1, 2, 2, 6, 6], "means are equal")],
+)
+def test_report_stands_when_there_is_nothing_to_find(x, reason):
+    assert reason in analyze({"x": x, "g": [0, 1] * 3}, "g").to_html()

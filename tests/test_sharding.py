@@ -49,4 +49,4 @@ if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
     for kind in AxisType.Auto, AxisType.Explicit:
         check(kind, 2000, 4, quadratic=False)
-        check(kind, 200_004, 30, quadratic=True)
+        check(kind, 300_004, 30, quadratic=True)

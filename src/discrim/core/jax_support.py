@@ -12,7 +12,7 @@ from jax import lax
 T = TypeVar("T")
 Array = Any
 
-_CPU_BLOCK_CELLS = 2**19
+_CPU_BLOCK_CELLS = 2**20
 
 
 @functools.cache

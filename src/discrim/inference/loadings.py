@@ -64,6 +64,8 @@ def varimax(s: Scatter, coefficients: Floats | None = None) -> Varimax:
     loadings = structure(s, A).within
     unit = loadings / np.linalg.norm(loadings, axis=1, keepdims=True)
     unit = unit[A.any(axis=1) & np.isfinite(unit).all(axis=1)]
+    if not len(unit):
+        raise DiscrimError("With no spread within the classes there are no loadings to rotate.")
     rotation = _rotate(unit)
     rotated = np.nan_to_num(loadings) @ rotation
     signs = np.sign(rotated[np.abs(rotated).argmax(axis=0), range(A.shape[1])])

@@ -1,9 +1,9 @@
 """The computations of a study. Each is done once, and raises if the data leave it undefined."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,27 @@ HOLDOUT_SHARE = 0.35
 MOST_SEARCHES = 1000  # with selection, leave-one-out repeats the search for every row
 
 
+T = TypeVar("T")
+
+
+class once(Generic[T]):
+    """A cached property that remembers a failure too, which would else be met for each table."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.key = compute, f"_{compute.__name__}"
+
+    def __get__(self, owner: Any, kind: type | None = None) -> T:
+        known = vars(owner)
+        if self.key not in known:
+            try:
+                known[self.key] = self.compute(owner)
+            except DiscrimError as error:
+                known[self.key] = error
+        if isinstance(known[self.key], DiscrimError):
+            raise known[self.key].with_traceback(None)
+        return cast(T, known[self.key])
+
+
 @dataclass(eq=False)
 class Analysis:
     cases: Cases
@@ -49,7 +70,7 @@ class Analysis:
     alpha: float
     seed: Any
 
-    @cached_property
+    @once
     def everything(self) -> Scatter:
         """The scatter of all the variables."""
         try:
@@ -64,25 +85,25 @@ class Analysis:
         class_priors(self.priors, s, names, Checks(s.status))
         cost_matrix(self.costs, s, names, Checks(s.status))
 
-    @cached_property
+    @once
     def plotted(self) -> Plotted:
         return sample_to_plot(self.cases, self.seed)
 
-    @cached_property
+    @once
     def description(self) -> Description:
         return describe(self.everything)
 
-    @cached_property
+    @once
     def anova(self) -> Anova:
         return anova(self.everything)
 
-    @cached_property
+    @once
     def search(self) -> Any:
         if self.stepwise is None:
             return None
         return self.stepwise._search(self.everything, self.cases.names, self.cases.fitted)
 
-    @cached_property
+    @once
     def columns(self) -> NDArray[np.intp]:
         """The variables of the analysis: all, or those selected."""
         if self.search is None:
@@ -93,11 +114,11 @@ class Analysis:
             )
         return np.sort(self.search.selected)
 
-    @cached_property
+    @once
     def s(self) -> Scatter:
         return self.everything.with_columns(self.columns)
 
-    @cached_property
+    @once
     def names(self) -> Names:
         return self.cases.names.of_columns(self.columns)
 
@@ -113,21 +134,21 @@ class Analysis:
     def selected(self) -> list[Any]:
         return [self.variables[j] for j in self.columns]
 
-    @cached_property
+    @once
     def box(self) -> BoxM:
         return box_m(self.s, names=self.names)
 
-    @cached_property
+    @once
     def dimensions(self) -> DimensionTests:
         return dimension_tests(self.s, names=self.names)
 
-    @cached_property
+    @once
     def pooled(self) -> NormalModel:
         return Recipe(False, shrinkage=self.shrinkage).model(
             self.s, self.names, Checks(self.s.status)
         )
 
-    @cached_property
+    @once
     def functions(self) -> Canonical:
         """Those that are not zero."""
         found = canonical_functions(self.s, self.pooled, "df", self.s.status)
@@ -140,22 +161,22 @@ class Analysis:
     def function_names(self) -> list[str]:
         return [f"function {i + 1}" for i in range(len(self.functions.eigenvalues))]
 
-    @cached_property
+    @once
     def coefficients(self) -> Floats:
         """Of the functions, on all the variables: 0 for those not selected."""
         padded = np.zeros((self.cases.table.p, len(self.function_names)))
         padded[self.columns] = self.functions.coefficients
         return padded
 
-    @cached_property
+    @once
     def structure(self) -> Structure:
         return structure(self.everything, self.coefficients)
 
-    @cached_property
+    @once
     def scores(self) -> Scatter:
         return self.s.projected(self.functions.coefficients)
 
-    @cached_property
+    @once
     def quadratic(self) -> bool:
         if self.wanted_rule != "auto":
             return self.wanted_rule == "quadratic"
@@ -164,7 +185,7 @@ class Analysis:
         except DiscrimError:  # then there is no quadratic rule either
             return False
 
-    @cached_property
+    @once
     def model(self) -> Discriminant:
         unfitted = (QDA if self.quadratic else LDA)(self.priors, self.costs, self.shrinkage)
         s = self.s if self.quadratic else self.s.pooled()
@@ -174,7 +195,7 @@ class Analysis:
     def rule(self) -> Rule:
         return self.model.rule_
 
-    @cached_property
+    @once
     def casewise(self) -> Casewise:
         try:
             functions = self.functions
@@ -183,7 +204,7 @@ class Analysis:
         columns = None if self.search is None else self.columns
         return casewise(self.cases, columns, self.rule, functions)
 
-    @cached_property
+    @once
     def resubstitution(self) -> Assessment:
         fitted, rule = self.cases.fitted, self.rule
         labels = self.casewise.predicted[self.cases.used]
@@ -193,7 +214,7 @@ class Analysis:
             fitted.classes, counts, np.nan, priors=rule.priors, costs=rule.costs, size=size
         )
 
-    @cached_property
+    @once
     def holdout(self) -> Assessment:
         return self._validate(HOLDOUT_SHARE, keep_rows=False)
 
@@ -202,7 +223,7 @@ class Analysis:
         """Whether ten folds stand in for leave-one-out."""
         return self.stepwise is not None and self.cases.fitted.table.n > MOST_SEARCHES
 
-    @cached_property
+    @once
     def validation(self) -> Assessment:
         return self._validate(10 if self.by_folds else "loo", keep_rows=len(self.groups) == 2)
 
@@ -215,7 +236,7 @@ class Analysis:
         """Of two groups, the one to find: the rarer, or else the second."""
         return self.groups[int(self.everything.weights[1] <= self.everything.weights[0])]
 
-    @cached_property
+    @once
     def gains(self) -> Gains:
         return self.validation.gains(self.target, np.arange(1, 101) / 100)
 

@@ -27,6 +27,8 @@ def _chosen_variables(a: Analysis, most: int) -> tuple[Any, str]:
     """Those that differ most between the groups, in the table's order."""
     strength = np.nan_to_num(a.anova.eta_squared, nan=-1)
     chosen = np.sort([j for j in np.argsort(-strength)[:most] if strength[j] >= 0]).astype(int)
+    if not len(chosen):
+        raise DiscrimError("Every variable is constant.")
     cut = len(strength) > most
     return chosen, f" The {len(chosen)} of {len(strength)} variables with the largest F." * cut
 
@@ -104,8 +106,9 @@ def territories(a: Analysis, ax: Axes) -> str:
 
 
 def score_histograms(a: Analysis, ax: Axes) -> str:
-    fitted, scores = a.cases.fitted, a.casewise.scores[:, 0]
-    name, used = _axis_name(a, 0), scores[a.cases.used]
+    name, fitted = _axis_name(a, 0), a.cases.fitted
+    scores = a.casewise.scores[:, 0]
+    used = scores[a.cases.used]
     edges = np.histogram_bin_edges(
         used, int(np.clip(2 * (len(used) / len(a.groups)) ** 0.5, 12, 80))
     )
