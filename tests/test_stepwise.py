@@ -167,7 +167,7 @@ def test_contradictory_settings(settings, match):
         Stepwise(**settings).fit(X, Y)
 
 
-@pytest.mark.parametrize(("Model", "cv"), itertools.product([LDA, QDA], [5, "loo"]))
+@pytest.mark.parametrize(("Model", "cv"), list(itertools.product([LDA, QDA], [5, "loo"])))
 @pytest.mark.parametrize("p_enter", [0.05, 1e-30], ids=["some selected", "none selected"])
 def test_pipeline_from_fold_scatters_equals_refits(Model, cv, p_enter):
     steps = Stepwise(p_enter=p_enter), Model()

@@ -88,7 +88,7 @@ class Judge(NamedTuple):
             logs = to_numpy(from_scores(scores[:, rule, :], Output.LOG_POSTERIOR))
             tables[rule] = cross_table(codes, labels, weights, k)
             losses[rule] = log_loss_sum(logs, codes, weights)
-        return Tally(tables, losses, labels, np.exp(logs))
+        return Tally(tables, losses, labels.astype(np.intp), np.exp(logs))
 
     def _with_kernel(self, scores: Array, codes: Array, weights: Array | None) -> Tally:
         from discrim_kernels.cpu.judge import judge
