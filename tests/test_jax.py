@@ -174,8 +174,9 @@ def test_every_product_asks_for_full_precision(only_32_bits, loss):
 
 
 @both_rules
-def test_many_rows_in_32_bits_with_an_offset(only_32_bits, kind):
-    rows, y = base_table(600_007)  # several blocks, and a remainder
+@pytest.mark.parametrize("n", [600_007, 600_004])
+def test_many_rows_in_32_bits_with_an_offset(only_32_bits, kind, n):
+    rows, y = base_table(n)  # several blocks, and a remainder
     rows = (rows + 1e4).astype("f4")
     found = jax.jit(lambda X, y: fit_and_score(kind, X, y))(rows, y)
     assert found.dtype == "f4"
