@@ -54,14 +54,17 @@ def are_whole(weights: NDArray[Any] | None) -> bool:
     return weights is None or weights.dtype.kind != "f" or bool((weights == weights.round()).all())
 
 
+_Rows = tuple[NDArray[Any], ...]  # numbers in the source, values, codes and weights
+
+
 class _Block(NamedTuple):
     start: int
     X: Table
     codes: NDArray[np.intp]
     weights: NDArray[np.float64] | None
 
-    def take(self, rows: NDArray[np.intp]) -> tuple[NDArray[Any], ...]:
-        """Some rows on the host: their numbers in the source, values, codes and weights."""
+    def take(self, rows: NDArray[np.intp]) -> _Rows:
+        """Some rows, on the host."""
         X = self.X.subset(rows)
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         values = to_numpy(X.read(slice(0, X.n), X.dtype))
@@ -93,9 +96,8 @@ class LeaveOneOut:
 
     def _method(self, recipe: Recipe, rule: Rule) -> ClosedForm | Regularized:
         s, least = self.found.scatter, least_share(self.on_host.resolution.max())
-        plain = not to_numpy(rule.model.shrinkage).any() and not (
-            recipe.separate and recipe.pooling
-        )
+        mixed = recipe.separate and recipe.pooling
+        plain = not mixed and not to_numpy(rule.model.shrinkage).any()
         if plain and recipe.n_functions is None and not (recipe.separate and self.nearest):
             return ClosedForm(s, rule, recipe.separate, least, self.fused)
         return Regularized(self.on_host, move(rule.model, np.empty(0)), recipe, least)
@@ -103,46 +105,45 @@ class LeaveOneOut:
     def tally(self, with_loss: bool, keep_rows: bool) -> Tally:
         costs = Judge.stack([rule.costs for rule in self.rules], len(self.found.classes))
         judge = Judge(costs, with_loss, keep_rows, self.fused)
-        suspects: list[tuple[NDArray[Any], ...]] = []
-
-        def decide(scores: Array, merits: Array, codes: Array, weights: Array | None) -> Tally:
-            by_distance = judge(merits, codes, weights) if self.nearest else None
-            tally = judge(scores, codes, weights)
-            if by_distance is None:
-                return tally
-            return tally._replace(confusion=by_distance.confusion, labels=by_distance.labels)
-
-        def work(place: tuple[Labelled, int, slice]) -> tuple[Tally, tuple[NDArray[Any], ...]]:
-            block = self._read(*place)
-            scores, merits = self._scores(block)
-            xp, weights = namespace(scores), block.weights
-            failed = to_numpy(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
-            rows = np.flatnonzero(failed if weights is None else failed & (weights > 0))
-            if len(rows):  # they are counted once they have been refitted
-                weights = ~failed * (1.0 if weights is None else weights)
-            return decide(scores, merits, block.codes, weights), block.take(rows) if len(
-                rows
-            ) else ()
-
-        def tallies() -> Iterator[Tally]:
-            for places in self._places():
-                # Beyond the closed form the work is BLAS's, which has threads of its own.
-                results = in_order(work, places) if self.closed else map(work, places)
-                for tally, held in progress(results, "leave-one-out", len(places)):
-                    suspects.extend([held] if held else [])
-                    yield tally
-
-        tally = total(tallies())
-        if not suspects:
+        doubtful: list[_Rows] = []
+        tally = total(self._tally_blocks(judge, doubtful))
+        if not doubtful:
             return tally
-        rows, X, codes, weights = (np.concatenate(field) for field in zip(*suspects, strict=True))
-        mended = decide(*self._refit(rows, X, codes, weights), codes, weights)
+        rows, X, codes, weights = map(np.concatenate, zip(*doubtful, strict=True))
+        mended = self._decide(judge, *self._refit(rows, X, codes, weights), codes, weights)
         if tally.labels is not None and tally.posterior is not None:
             tally.labels[rows] = np.asarray(mended.labels)
             tally.posterior[rows] = mended.posterior
-        return tally._replace(
-            confusion=tally.confusion + mended.confusion, loss=tally.loss + mended.loss
-        )
+        confusion, loss = tally.confusion + mended.confusion, tally.loss + mended.loss
+        return tally._replace(confusion=confusion, loss=loss)
+
+    def _tally_blocks(self, judge: Judge, doubtful: list[_Rows]) -> Iterator[Tally]:
+        """Rows that need a refit go into `doubtful`, and are not counted yet."""
+
+        def work(place: tuple[Labelled, int, slice]) -> tuple[Tally, list[_Rows]]:
+            block = self._read(*place)
+            scores, merits = self._scores(block)
+            xp, weights, held = namespace(scores), block.weights, []
+            failed = to_numpy(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
+            if len(rows := np.flatnonzero(failed if weights is None else failed & (weights > 0))):
+                weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
+            return self._decide(judge, scores, merits, block.codes, weights), held
+
+        for places in self._places():
+            # Beyond the closed form the work is BLAS's, which has threads of its own.
+            results = in_order(work, places) if self.closed else map(work, places)
+            for tally, held in progress(results, "leave-one-out", len(places)):
+                doubtful += held
+                yield tally
+
+    def _decide(
+        self, judge: Judge, scores: Array, merits: Array, codes: Array, weights: Array | None
+    ) -> Tally:
+        tally = judge(scores, codes, weights)
+        if not self.nearest:
+            return tally
+        by_distance = judge(merits, codes, weights)
+        return tally._replace(confusion=by_distance.confusion, labels=by_distance.labels)
 
     def _chunks(self) -> Iterator[tuple[int, Labelled]]:
         """Each chunk with the number of its first row, and with codes among all the classes."""
