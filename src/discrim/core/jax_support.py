@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .table import DEVICE_BLOCK_CELLS
+
 T = TypeVar("T")
 Array = Any
 
@@ -20,9 +22,9 @@ def compiled(function: Callable[..., T], static: tuple[int, ...]) -> Callable[..
     return cast(Callable[..., T], jax.jit(function, static_argnums=static))
 
 
-def block_rows(width: int, on_accelerator: int) -> int:
+def block_rows(width: int) -> int:
     """Rows to take at a time: enough to fill an accelerator, or to stay in a CPU's cache."""
-    cells = _CPU_BLOCK_CELLS if jax.default_backend() == "cpu" else on_accelerator
+    cells = _CPU_BLOCK_CELLS if jax.default_backend() == "cpu" else DEVICE_BLOCK_CELLS
     return max(cells // width, 1)
 
 

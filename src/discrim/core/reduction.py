@@ -30,7 +30,7 @@ from .scatter import Scatter, merge
 from .status import Checks, DiscrimError, Names, Status, first
 from .streaming import stream, using_gpu
 from .summation import Sums, centre_by_class, class_products, pooled_products
-from .table import DEVICE_BLOCK_CELLS, Table, as_table
+from .table import Table, as_table
 
 LARGEST_SCATTER_BYTES = 2**32
 
@@ -213,7 +213,7 @@ def _reduce_in_jax(
     def summarize(*block: Array) -> Scatter:
         return _as_scatter(_sum_block(block[0], block[1], block[2], k, pooled), resolution)
 
-    block = block_rows(max(X.shape[1], k), DEVICE_BLOCK_CELLS)
+    block = block_rows(max(X.shape[1], k))
     return fold_rows(summarize, (X, codes, weights), block)
 
 

@@ -161,3 +161,11 @@ class LinearRule(Rule):
         basis = namespace(self.axes).linalg.qr(self.centroids.mT).Q
         points = self.centroids @ basis
         return replace(form, matrices=self.axes @ basis, points=points, triangular=False)
+
+
+def distances_apart(centroids: Array) -> Array:
+    """D² between every two class means."""
+    xp = namespace(centroids)
+    return xp.stack(
+        [xp.sum((centroids - centroids[c, :]) ** 2, axis=1) for c in range(centroids.shape[0])]
+    )

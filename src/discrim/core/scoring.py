@@ -22,7 +22,7 @@ from .options import streaming_gpu, thread_count, wants_cuda_kernels, wants_kern
 from .parallel import blocks, even_ranges, in_order
 from .status import DiscrimError, Status, first
 from .streaming import stream, using_gpu
-from .table import DEVICE_BLOCK_CELLS, Table, as_table
+from .table import Table, as_table
 
 _RANGE_WORK = 1e7  # multiply-adds, or their like, that make a range worth a thread's while
 
@@ -74,7 +74,7 @@ def _score_in_jax(form: Form, X: Array, output: Output) -> Array:
 
     if form.points is None:
         return score_block(form, X, output)
-    block = block_rows(form.width, DEVICE_BLOCK_CELLS)
+    block = block_rows(form.width)
     return map_rows(lambda form, rows: score_block(form, rows, output), form, X, block)
 
 

@@ -71,7 +71,9 @@ class Table:
     def span(self, rows: slice, dtype: Any) -> "Table":
         """Consecutive rows, converted to `dtype` as they are read. NaN is allowed in them."""
         if self.xp is not np or self.reads_in_place(dtype):
-            return Table(self.read(rows, dtype), None, "allow")
+            # Narrow floats stay as they are stored, which is how a table knows their rounding.
+            stored = self.data.dtype if dtype == self.dtype else dtype
+            return Table(self.read(rows, stored), None, "allow")
         return _Span(self, rows, dtype)
 
     def spans(self, width: int) -> list[slice]:
@@ -142,6 +144,9 @@ class _Span(Table):
     def __init__(self, whole: Table, rows: slice, dtype: Any) -> None:
         super().__init__(stand_in((rows.stop - rows.start, whole.p), dtype), None, "allow")
         self._whole, self._start = whole, rows.start
+
+    def resolution(self) -> list[float]:
+        return self._whole.resolution()
 
     def reads_in_place(self, dtype: Any) -> bool:
         return False

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from sklearn.model_selection import LeaveOneOut as LeaveOneOutSplitter
 
 from ..core.backend import to_numpy
+from ..core.covariance import sample_size
 from ..core.decision import class_priors, cost_matrix
 from ..core.estimation import Recipe
 from ..core.model import require_classes
 from ..core.progress import progress
 from ..core.reduction import scatter
 from ..core.scatter import Scatter
-from ..core.status import Checks, DiscrimError, Names, listing, quietly, warn
+from ..core.status import Checks, DiscrimError, Names, listing, warn
 from ..core.table import Table
 from ..data.labelled import Labelled, Source, label
 from ..validation.assessment import size_of
@@ -141,7 +142,7 @@ def _in_closed_form(
     sizes, rows = to_numpy(s.weights), to_numpy(s.rows)
     alone = (rows == 1) & ((sizes == 1) | (not found.one_copy))
     fold = Fold(np.arange(found.n if settings.keep_rows else 0), tally, alone, errors)
-    size = max(float(sizes.sum()), float(rows.sum()))
+    size = float(sample_size(sizes.sum(), rows.sum()))
     return Trial([[fold]], found.names, found.classes, s, size, source.whole)
 
 
@@ -173,8 +174,7 @@ def _by_refits(
     one_by_one: bool,
 ) -> Trial:
     n, k, weights = data.table.n, len(data.classes), data.weights
-    with quietly():
-        sizes = scatter(np.zeros((n, 1)), data.codes, k, weights, pooled=True)
+    sizes = scatter(np.zeros((n, 1)), data.codes, k, weights, pooled=True)
     refitter = Refitter(
         X, data, groups, estimators, [_held(e, sizes, data.names) for e in estimators]
     )

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from ..core.backend import numerical
+from ..core.rules import distances_apart
 from ..core.scatter import Scatter
 from ..core.status import NO_NAMES, Names
 from .sample import Floats, sample_of
@@ -93,7 +94,7 @@ def pairwise_tests(s: Scatter, *, names: Names = NO_NAMES) -> PairwiseTests:
     model, n = sample.model(), sample.sizes
     centroids, p = model.centres @ model.whiteners[0], int(model.kept.sum())
     centroids[~model.present] = np.nan
-    D2 = np.array([((centroids - centroid) ** 2).sum(axis=1) for centroid in centroids])
+    D2 = distances_apart(centroids)
     df2 = sample.df - p + 1
     F = df2 / (p * sample.df) * np.outer(n, n) / (n + n[:, None]) * D2
     return PairwiseTests(D2, F, p, df2, fdtrc(p, df2, F))

@@ -10,6 +10,7 @@ from ..core.backend import numerical
 from ..core.canonical import Canonical
 from ..core.chi2 import chi2_tail
 from ..core.form import Output
+from ..core.options import wants_kernels
 from ..core.parallel import in_order
 from ..core.rules import Rule
 from ..core.status import DiscrimError
@@ -38,7 +39,7 @@ class Casewise(NamedTuple):
 def casewise(cases: Cases, columns: Any, rule: Rule, functions: Canonical | None) -> Casewise:
     table, k, df = cases.table, len(rule.priors), rule.dimensions
     limit = chdtri(df, OUTLIER_LEVEL)
-    judge = Judge(Judge.stack([rule.costs], k), False, True, table.n * table.p >= 2**15)
+    judge = Judge(Judge.stack([rule.costs], k), False, True, wants_kernels(table.n * table.p))
     centroids = np.zeros((k, 0)) if functions is None else functions.centroids
 
     @numerical

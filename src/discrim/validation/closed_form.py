@@ -13,7 +13,7 @@ from ..core.covariance import Divisor, per_cross_product
 from ..core.decision import log_priors
 from ..core.estimation import Recipe
 from ..core.form import Output, from_scores
-from ..core.rules import Rule
+from ..core.rules import Rule, distances_apart
 from ..core.scatter import Scatter, moved
 from ..core.table import as_table
 
@@ -30,7 +30,8 @@ class Removal(NamedTuple):
 
     def constants(self, separate: bool) -> Array:
         """The pull on the covariance, r², and the factor on distances, as 3 x rows."""
-        before, after = (self.own_before, self.own_after) if separate else self[2:4]
+        before = self.own_before if separate else self.pooled_before
+        after = self.own_after if separate else self.pooled_after
         return namespace(after).stack([self.loss * before, self.stretch**2, before / after])
 
 
@@ -65,14 +66,6 @@ def removal(
 def least_share(resolution: float) -> float:
     """How little of the determinant may remain before too many digits cancel, and we refit."""
     return 1e-3 if resolution < 1e-10 else 0.05
-
-
-def distances_apart(centroids: Array) -> Array:
-    """D² between every two class means."""
-    xp = namespace(centroids)
-    return xp.stack(
-        [xp.sum((centroids - centroids[c, :]) ** 2, axis=1) for c in range(centroids.shape[0])]
-    )
 
 
 @numerical

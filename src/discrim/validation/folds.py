@@ -4,12 +4,11 @@ A training scatter is never the total less a fold: one outlier in the fold would
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.backend import convert, to_numpy
+from ..core.backend import to_numpy
 from ..core.decision import log_priors
 from ..core.estimation import Recipe
 from ..core.options import options, wants_kernels
@@ -34,7 +33,6 @@ class FoldScatters:
         self.data, self.round, self.pooled = data, round_, pooled
         spare = rows_outside(round_.tests, data.table.n) if round_.train is None else round_.train
         self.parts = [*round_.tests, spare] if round_.train is None else [spare]
-        self.resolution = data.table.resolution()
         size = 8 * data.table.p**2 * (1 if pooled else len(data.classes))
         # With too many to hold, each level of the halving below reads the rows again.
         self.held = None
@@ -44,11 +42,10 @@ class FoldScatters:
 
     def _of_rows(self, rows: Rows) -> Scatter:
         try:
-            s = self.data.covering(rows)[0].scatter(self.pooled)
+            return self.data.covering(rows)[0].scatter(self.pooled)
         except DiscrimError:  # say it again with the whole table's names and row numbers
             self.data.scatter(self.pooled)
             raise
-        return replace(s, resolution=convert(self.resolution, s.weights))
 
     def _of_parts(self, start: int, stop: int, *others: Scatter) -> Scatter:
         if self.held is None:
