@@ -29,6 +29,7 @@ SMALL = {
     "pytest": "pytest",
     "iniconfig": "iniconfig",
     "pluggy": "pluggy",
+    "pytest_timeout": "pytest-timeout",
     "xdist": "pytest-xdist",
     "execnet": "execnet",
 }

@@ -166,6 +166,16 @@ def test_fisher_criterion_is_the_lawley_hotelling_trace():
 
 
 @pytest.mark.parametrize("loss", LOSSES)
+def test_lapack_gets_one_matrix_at_a_time(loss):
+    """Stacks that are factored side by side can deadlock jaxlib's pool of CPU threads."""
+    gradients = jax.jit(jax.vmap(jax.value_and_grad(LOSSES[loss]), (0, None)))
+    traced = gradients.trace(np.stack([X, 2 * X]), Y)
+    text = traced.lower(lowering_platforms=("cpu",)).as_text()
+    operands = re.findall(r"custom_call @lapack_.* : \(tensor<([\dx]*)f64>", text)
+    assert {shape.count("x") for shape in operands} == {2}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
 def test_every_product_asks_for_full_precision(only_32_bits, loss):
     text = jax.jit(jax.value_and_grad(LOSSES[loss])).lower(X, Y).as_text()
     products = re.findall(r"stablehlo\.dot_general.*", text)

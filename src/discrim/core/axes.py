@@ -1,6 +1,6 @@
 """Principal axes whose derivative stays finite when roots tie or vanish."""
 
-from .backend import Array, differentiated_by, namespace, numerical
+from .backend import Array, differentiated_by, factorized, namespace, numerical
 
 
 def principal_axes(matrix: Array) -> tuple[Array, ...]:
@@ -9,7 +9,7 @@ def principal_axes(matrix: Array) -> tuple[Array, ...]:
 
 
 def _decompose(matrix: Array) -> tuple[Array, Array]:
-    _, spreads, directions = namespace(matrix).linalg.svd(matrix, full_matrices=False)
+    _, spreads, directions = factorized(_thin_svd, matrix)
     return spreads**2, directions.mT
 
 
@@ -28,3 +28,7 @@ def _perturb(M: Array, axes: tuple[Array, Array], dM: Array) -> tuple[Array, Arr
     turn = inverse(squares - squares[:, None], 64 * limits.eps * (squares + squares[:, None]))
     dV = V @ (turn * (inside + inside.mT)) + (pull - V @ inside) * inverse(squares, 0)
     return 2 * xp.linalg.diagonal(inside), dV
+
+
+def _thin_svd(matrix: Array) -> tuple[Array, ...]:
+    return tuple(namespace(matrix).linalg.svd(matrix, full_matrices=False))

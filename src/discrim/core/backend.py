@@ -178,18 +178,43 @@ def branch(flag: Array, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
     return then() if flag else otherwise()
 
 
+def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
+    """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX."""
+    if not is_jax(matrices):
+        return factor(matrices)
+    from .jax_support import matrix_by_matrix
+
+    return cast(T, matrix_by_matrix(factor)(matrices))
+
+
 def inverse_cholesky(matrices: Array) -> Array:
     """L⁻¹ for each L L' in a stack of positive definite matrices."""
+    if is_jax(matrices):
+        return differentiated_by(_inverse_factor_in_jax, _change_of_inverse_factor, matrices)[0]
     xp = namespace(matrices)
     lower = xp.linalg.cholesky(matrices)
-    if xp is np:
-        return _invert_lower(lower)
-    if is_jax(lower):
-        from jax.scipy.linalg import solve_triangular
+    return _invert_lower(lower) if xp is np else xp.tril(xp.linalg.inv(lower))
 
-        unit = xp.broadcast_to(identity(lower.shape[-1], lower), lower.shape)
-        return solve_triangular(lower, unit, lower=True)
-    return xp.tril(xp.linalg.inv(lower))
+
+def _solve_for_inverse(matrices: Array) -> Array:
+    from jax.scipy.linalg import solve_triangular
+
+    xp = namespace(matrices)
+    unit = xp.broadcast_to(identity(matrices.shape[-1], matrices), matrices.shape)
+    return solve_triangular(xp.linalg.cholesky(matrices), unit, lower=True)
+
+
+def _inverse_factor_in_jax(matrices: Array) -> tuple[Array]:
+    return (factorized(_solve_for_inverse, matrices),)
+
+
+@numerical
+def _change_of_inverse_factor(_: Array, results: tuple[Array], change: Array) -> tuple[Array]:
+    """With M = L⁻¹, dM = -Φ(M dA M') M, where Φ keeps the lower triangle and half the diagonal."""
+    (inverse,) = results
+    inner = inverse @ ((change + change.mT) / 2) @ inverse.mT
+    halved = inner * (1 - identity(inner.shape[-1], inner) / 2)
+    return (-namespace(inner).tril(halved) @ inverse,)
 
 
 def _invert_lower(lower: NDArray[Any]) -> NDArray[Any]:

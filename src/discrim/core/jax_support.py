@@ -120,3 +120,24 @@ def with_derivative(function: Callable[[Array], T], change: Callable[..., T]) ->
 
     custom.defjvp(derivative)
     return cast(Callable[..., T], custom)
+
+
+@functools.cache
+def matrix_by_matrix(factor: Callable[[Array], T]) -> Callable[[Array], T]:
+    """`factor` for a matrix or a stack; on the CPU as a loop, also under the caller's `vmap`.
+
+    jaxlib hands a stack to its thread pool and makes one of the pool's own threads wait for it.
+    With as many factorizations under way as there are cores, all wait for ever. The loop has no
+    derivative, so the caller must supply one or detach the matrices.
+    """
+
+    def looped(matrices: Array) -> T:
+        each = jax.custom_batching.sequential_vmap(factor)
+        for _ in matrices.shape[:-2]:
+            each = jax.vmap(each)
+        return cast(T, each(matrices))
+
+    def anywhere(matrices: Array) -> T:
+        return cast(T, lax.platform_dependent(matrices, cpu=looped, default=factor))
+
+    return compiled(anywhere, ())

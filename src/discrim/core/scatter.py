@@ -10,6 +10,7 @@ from .backend import (
     Array,
     convert,
     detach,
+    factorized,
     indices,
     is_foreign,
     is_traced,
@@ -198,9 +199,10 @@ def _check_parameters(means: Array, covariances: Array, eps: float, checks: Chec
     sds = xp.sqrt(xp.abs(xp.linalg.diagonal(detach(covariances))))
     sds = xp.where(sds > 0, sds, 1.0)
     correlations = detach(covariances) / sds[:, :, None] / sds[:, None, :]
+    eigenvalues = factorized(xp.linalg.eigvalsh, correlations)
     checks.require(
         xp.all(xp.abs(correlations - correlations.mT) <= eps**0.5)
-        & xp.all(xp.linalg.eigvalsh(correlations) >= -4 * eps * means.shape[1] ** 0.5),
+        & xp.all(eigenvalues >= -4 * eps * means.shape[1] ** 0.5),
         Status.BAD_PARAMETER,
         lambda: "covariance must be symmetric, with no negative eigenvalue.",
     )
