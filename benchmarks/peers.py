@@ -1,11 +1,15 @@
 """The other ways to score: formulas written by hand under `jax.jit`, and ONNX Runtime."""
 
 import os
+import shutil
+import subprocess
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import onnxruntime
+import pytest
 from skl2onnx import to_onnx
 
 from formulas import linear_formula, quadratic_formula
@@ -41,3 +45,29 @@ def onnx_linear(model, X, method):
     session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
     wanted = ["label" if method == "predict" else "probabilities"]
     return lambda: session.run(wanted, {"X": X})[0]
+
+
+RSCRIPT = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
+
+
+def in_r(package, job, answer, X, y, folder):
+    """A runner for `fit <- job`, which times that alone and returns the numbers of `answer`."""
+    if (
+        not RSCRIPT
+        or subprocess.run([RSCRIPT, "-e", f"library({package})"], check=False).returncode
+    ):
+        pytest.skip(f"R with {package} is missing, so this comparison was not made")
+    np.c_[y, X].T.tofile(folder / "in")
+    script = f"""
+        library({package}); cells <- matrix(readBin("in", "double", {X.size + len(y)}), {len(y)})
+        X <- cells[, -1]; colnames(X) <- paste0("x", seq_len(ncol(X))); y <- factor(cells[, 1])
+        seconds <- system.time(fit <- {job})[["elapsed"]]
+        writeBin(c(seconds, as.double({answer})), "out")
+    """
+
+    def run():
+        subprocess.run([RSCRIPT, "-e", script], cwd=folder, check=True, capture_output=True)
+        numbers = np.fromfile(folder / "out")
+        return SimpleNamespace(own_seconds=numbers[0], numbers=numbers[1:])
+
+    return run

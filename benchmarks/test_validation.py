@@ -1,10 +1,6 @@
 """Validation and selection beside scikit-learn and R. R is optional: see docs/speed.md."""
 
-import os
-import shutil
-import subprocess
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,33 +9,10 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
 import discrim
+from peers import in_r
 from shapes import close, same_labels, simulate
 
-RSCRIPT = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
 X, Y = simulate(200_000, 50, 5)
-
-
-def in_r(package, job, answer, X, y, folder):
-    """A runner for `fit <- job`, which times that alone and returns the numbers of `answer`."""
-    if (
-        not RSCRIPT
-        or subprocess.run([RSCRIPT, "-e", f"library({package})"], check=False).returncode
-    ):
-        pytest.skip(f"R with {package} is missing, so this comparison was not made")
-    np.c_[y, X].T.tofile(folder / "in")
-    script = f"""
-        library({package}); cells <- matrix(readBin("in", "double", {X.size + len(y)}), {len(y)})
-        X <- cells[, -1]; colnames(X) <- paste0("x", seq_len(ncol(X))); y <- factor(cells[, 1])
-        seconds <- system.time(fit <- {job})[["elapsed"]]
-        writeBin(c(seconds, as.double({answer})), "out")
-    """
-
-    def run():
-        subprocess.run([RSCRIPT, "-e", script], cwd=folder, check=True, capture_output=True)
-        numbers = np.fromfile(folder / "out")
-        return SimpleNamespace(own_seconds=numbers[0], numbers=numbers[1:])
-
-    return run
 
 
 @pytest.mark.parametrize(("kind", "target"), [("LDA", 100), ("QDA", 35)])

@@ -159,7 +159,7 @@ def test_bad_cell_in_a_dropped_column_still_counts():
 
 
 def test_scores_that_overflow_give_no_label():
-    with pytest.raises(DiscrimError, match="Row 1 is out of range"):
+    with pytest.raises(DiscrimError, match="row 1 is out of range"):
         QDA().fit(B, Y).predict([[0, 0, 0, 0], [1e200, 0, 0, 0]])
 
 

@@ -68,17 +68,17 @@ def test_report_in_a_browser(awkward, tmp_path):
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [chromium, *flags, (tmp_path / "probe.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert "<title>9|0|0|true|Discriminant analysis of &lt;i&gt;</title>" in page
+    assert "<title>10|0|0|true|Discriminant analysis of &lt;i&gt;</title>" in page
 
 
 @pytest.mark.parametrize(
     ("n", "p", "k", "options", "plots"),
     [
-        (60, 1, 2, {}, 9),
-        (60, 1, 3, {"rule": "quadratic"}, 7),
-        (900, 60, 11, {}, 8),
-        (300, 3, 25, {}, 8),
-        (30, 50, 3, {"shrinkage": "auto"}, 8),
+        (60, 1, 2, {}, 10),
+        (60, 1, 3, {"rule": "quadratic"}, 8),
+        (900, 60, 11, {}, 9),
+        (300, 3, 25, {}, 9),
+        (30, 50, 3, {"shrinkage": "auto"}, 9),
     ],
 )
 def test_every_plot_is_drawn(n, p, k, options, plots):

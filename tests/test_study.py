@@ -222,7 +222,7 @@ def test_separator_leaves_the_description_and_shrinkage_the_rule():
 def test_rule_chosen_by_box_m(spread, rule):
     x = np.random.default_rng(0).normal(Y, np.where(Y == 0, spread, 1))
     assert (
-        f"The rule is {rule}" in analyze({"x": x, "g": Y}, "g", rule="auto").tables["priors"].note
+        f"This is the {rule}" in analyze({"x": x, "g": Y}, "g", rule="auto").tables["priors"].note
     )
 
 

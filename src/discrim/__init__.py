@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .clustering.cluster import cluster as cluster
+    from .clustering.tree import Tree as Tree
     from .core.boundary import Boundary as Boundary
     from .core.canonical import Canonical as Canonical
     from .core.canonical import canonical as canonical
@@ -22,14 +24,25 @@ if TYPE_CHECKING:
     from .core.status import DiscrimWarning as DiscrimWarning
     from .core.status import Status as Status
     from .core.transfer import move as move
+    from .data.file import File as File
     from .data.samples import load_bordeaux as load_bordeaux
+    from .estimators.coder import Coder as Coder
     from .estimators.grid import GridSearch as GridSearch
     from .estimators.lda import LDA as LDA
+    from .estimators.nonparametric import KernelDA as KernelDA
+    from .estimators.nonparametric import NeighborsDA as NeighborsDA
     from .estimators.qda import QDA as QDA
     from .estimators.stepwise import Stepwise as Stepwise
+    from .estimators.transformers import BoxCox as BoxCox
+    from .estimators.transformers import Ranks as Ranks
     from .estimators.validate import cross_validate as cross_validate
     from .estimators.validate import leave_one_out as leave_one_out
     from .estimators.validate import permutation_test as permutation_test
+    from .export.model_file import load as load
+    from .export.model_file import save as save
+    from .export.onnx_graph import to_onnx as to_onnx
+    from .export.scored_file import score_file as score_file
+    from .export.sql import to_sql as to_sql
     from .inference.covariances import box_m as box_m
     from .inference.covariances import log_determinants as log_determinants
     from .inference.error_rates import normal_error_rates as normal_error_rates
@@ -64,6 +77,7 @@ _HOMES = {
     "DiscrimWarning": "core.status",
     "Status": "core.status",
     "move": "core.transfer",
+    "File": "data.file",
     "load_bordeaux": "data.samples",
     "LDA": "estimators.lda",
     "QDA": "estimators.qda",
@@ -85,6 +99,18 @@ _HOMES = {
     "log_determinants": "inference.covariances",
     "structure": "inference.loadings",
     "varimax": "inference.loadings",
+    "NeighborsDA": "estimators.nonparametric",
+    "KernelDA": "estimators.nonparametric",
+    "BoxCox": "estimators.transformers",
+    "Ranks": "estimators.transformers",
+    "Coder": "estimators.coder",
+    "cluster": "clustering.cluster",
+    "Tree": "clustering.tree",
+    "save": "export.model_file",
+    "load": "export.model_file",
+    "to_sql": "export.sql",
+    "to_onnx": "export.onnx_graph",
+    "score_file": "export.scored_file",
     "analyze": "study.analyze",
     "Study": "study.study",
 }

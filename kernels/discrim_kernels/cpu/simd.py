@@ -224,6 +224,31 @@ def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any)
 
 
 @_intrinsic
+def not_below(typing: Any, vector: Any, bar: Any) -> Any:
+    """An integer with a bit set for each lane that is not below the bar, as NaN is not."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(64)
+        limit = _splat(builder, context.cast(builder, values[1], bar, vector.element), vector.width)
+        bits = word(0)
+        for i, register in enumerate(cgutils.unpack_tuple(builder, values[0])):
+            flags = builder.fcmp_unordered(">=", register, limit)
+            part = builder.zext(builder.bitcast(flags, ir.IntType(vector.width)), word)
+            bits = builder.or_(bits, builder.shl(part, word(i * vector.width)))
+        return bits
+
+    return types.int64(vector, bar), generate
+
+
+@_intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@_intrinsic
 def low_bits_as_exponent(typing: Any, vector: Any) -> Any:
     """Shift each lane's lowest bits into its exponent field, which makes a power of two."""
     bits = vector.element.bitwidth

@@ -1,6 +1,10 @@
 """The two moves that every kernel is made of: repack a block, and multiply a tile of it."""
 
-from .jit import CACHE_LINE, helper, inlined
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+from .jit import CACHE_LINE, aligned_zeros, helper, inlined
 from .simd import (
     Lanes,
     Pointer,
@@ -83,3 +87,13 @@ def pack(
         for i in range(rows):
             for j in range(columns):
                 target[i * pitch + j] = source[i * down + j * across]
+
+
+def strips(rows: NDArray[Any], height: int, dtype: DTypeLike, padding: float = 0.0) -> NDArray[Any]:
+    """Strips x columns x height: so many rows at a time, transposed, for a kernel to stream."""
+    (whole, rest), p = divmod(len(rows), height), rows.shape[1]
+    packed = aligned_zeros((whole + bool(rest), p, height), dtype)
+    packed[:whole] = rows[: whole * height].reshape(whole, height, p).mT
+    packed[whole:] = padding
+    packed[whole:, :, :rest] = rows[whole * height :].T
+    return packed

@@ -1,31 +1,51 @@
-"""The `discrim` command."""
+"""The `discrim` command. Results go to standard output, and messages to standard error."""
 
-import argparse
+import os
+import signal
+import sys
+import warnings
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
-from .. import __version__
+from .arguments import parse
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="discrim", description="Discriminant analysis.")
-    parser.add_argument("--version", action="version", version=f"discrim {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    demo = commands.add_parser("demo", help="fit the Bordeaux vintages, then score many customers")
-    demo.add_argument(
-        "--rows", type=int, default=5_000_000, help="customers to simulate (default: 5,000,000)"
-    )
-    demo.add_argument(
-        "--report", type=Path, default="bordeaux.html", help="where to write the Bordeaux report"
-    )
-    options = parser.parse_args(arguments)
-    if not 1000 <= options.rows <= 100_000_000:
-        parser.error("--rows must be from 1,000 to 100,000,000")
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit code is 1 if the input admits no result, 2 for a wrong command, 130 if stopped."""
+    options = parse(arguments)
+    from . import commands  # not before, so that --help answers at once
 
-    from .demo import bordeaux, mail_order  # not before, so that --help answers at once
+    said = set()
 
+    def say(message: Any, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            print(f"discrim: note: {message}", file=sys.stderr)
+
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so drafts are removed
     try:
-        bordeaux(options.report)
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", commands.DiscrimWarning)
+            warnings.showwarning = say
+            getattr(commands, options.command)(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except BrokenPipeError:  # the reader has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
-        parser.error(f"cannot write {options.report}: {error.strerror}")
-    mail_order(options.rows)
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except MemoryError:
+        return _fail("there is not enough memory")
+    except (commands.DiscrimError, ImportError) as error:
+        return _fail(error)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _fail(message: Any, code: int = 1) -> int:
+    text = str(message).replace('shrinkage="auto"', "--shrinkage auto")
+    print(f"discrim: error: {text}".rstrip(), file=sys.stderr)
+    return code

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +18,7 @@ LETTER, MARGIN = 1.5, 30.0  # what a letter costs, and what a sale earns
 BUYERS = 0.03
 
 
-def bordeaux(report: Path) -> None:
+def bordeaux(report: str) -> None:
     wines = load_bordeaux()
     model = LDA().fit(wines.X, wines.y)
     functions = model.canonical_

@@ -259,6 +259,23 @@ def fused(function: Callable[..., T], like: Array, static: tuple[int, ...]) -> C
     return jax_support.compiled(function, static)
 
 
+def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
+    """The m least values of each row, in rising order, and their places."""
+    if is_jax(x):
+        values, places = sys.modules["jax"].lax.top_k(-x, m)
+        return -values, places
+    if compat.is_torch_array(x):
+        return cast(tuple[Array, Array], tuple(x.topk(m, largest=False)))
+    xp = namespace(x)
+    if not hasattr(x, "argpartition"):
+        places = xp.argsort(x, axis=1)[:, :m]
+    else:
+        places = x.argpartition(m - 1, axis=1)[:, :m]
+        order = xp.argsort(xp.take_along_axis(x, places, axis=1), axis=1)
+        places = xp.take_along_axis(places, order, axis=1)
+    return xp.take_along_axis(x, places, axis=1), places
+
+
 def upper_gamma(shape: Array, x: Array) -> Array:
     """The regularized upper incomplete gamma function."""
     if is_jax(x):

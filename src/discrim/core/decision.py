@@ -78,6 +78,8 @@ def code_of(label: Any, labels: Sequence[Any], source: str) -> int:
     try:
         return labels.index(label)
     except ValueError:
+        if isinstance(label, str) and label in (texts := list(map(str, labels))):
+            return texts.index(label)  # as on a command line, where all is text
         raise DiscrimError(
             f"{source} names {label!r}, which is not a class: {listing(map(repr, labels))}.",
             Status.TOO_FEW_CLASSES,

@@ -90,9 +90,12 @@ class Rule:
 
     def apply(self, X: Any, output: Output, then: Then = None) -> Array:
         """Any output of the discriminant scores, which are log posteriors up to a row constant."""
+        return evaluate(self.form(single=False), X, output, then)
+
+    def form(self, single: bool) -> Form:
+        """Those scores as arithmetic, for float32 rows if `single`."""
         bias = log_priors(self.priors) - self.model.log_determinants / 2
-        form = replace(self._distances(-0.5), bias=bias, costs=self.costs)
-        return evaluate(form, X, output, then)
+        return replace(self._distances(-0.5), bias=bias, costs=self.costs)
 
     def _distances(self, scale: float) -> Form:
         xp = namespace(self.priors)
@@ -142,14 +145,20 @@ class LinearRule(Rule):
     def apply(self, X: Any, output: Output, then: Then = None) -> Array:
         table = as_table(X)
         single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
-        start = self.model.origin, self.model.float32_resolves
-        linear = Form(*start, self.slopes[None, ...], self.intercepts, costs=self.costs)
         far = self.far_in_float32 if single else self.far_in_float64
         return branch(
             far,
             lambda: evaluate(self._by_distance(), table, output, then),
-            lambda: evaluate(linear, table, output, then),
+            lambda: evaluate(self._linear(), table, output, then),
         )
+
+    def form(self, single: bool) -> Form:
+        far = self.far_in_float32 if single else self.far_in_float64
+        return self._by_distance() if far else self._linear()
+
+    def _linear(self) -> Form:
+        start = self.model.origin, self.model.float32_resolves
+        return Form(*start, self.slopes[None, ...], self.intercepts, costs=self.costs)
 
     @numerical
     def _by_distance(self) -> Form:

@@ -168,7 +168,9 @@ def _refuse(table: Table, form: Form) -> None:
     for rows in table.blocks(width=form.width):
         lost = score_block(form, table.read(rows, table.dtype), Output.LABEL) < 0
         if xp.any(lost := lost if among is None else lost & among[rows]):
-            message = f"Row {rows.start + first(lost)} is out of range: its scores overflow."
+            message = (
+                f"The scores overflow: {table.row_name(rows.start + first(lost))} is out of range."
+            )
             raise DiscrimError(message, Status.OUT_OF_RANGE)
     if among is None:  # only the kernel's order of summation overflowed
         raise DiscrimError("X is out of range: some scores overflow.", Status.OUT_OF_RANGE)

@@ -31,6 +31,8 @@ class Table:
     NaN. The default raises on the host, where looking is free, and allows on a device.
     """
 
+    first_row, place = 0, ""  # where a chunk lies, for messages
+
     def __init__(
         self,
         data: Any,
@@ -125,6 +127,9 @@ class Table:
         each = in_order(gaps, self.blocks()) if xp is np else map(gaps, self.blocks())
         return ~xp.concat(list(each))
 
+    def row_name(self, row: int) -> str:
+        return f"row {self.first_row + row}{self.place}"
+
     def refuse_bad_cell(self, among: Array | None = None) -> None:
         """Raise for the first NaN or infinity in the rows that `among` marks, if there is one."""
         xp = self.xp
@@ -136,7 +141,7 @@ class Table:
             if xp.any(bad):
                 row, column = map(int, np.argwhere(to_numpy(bad))[0])
                 value = "a missing value (NaN)" if xp.isnan(block[row, column]) else "an infinity"
-                place = f"row {rows.start + row}, {Names(self.names).column(column)}"
+                place = f"{self.row_name(rows.start + row)}, {Names(self.names).column(column)}"
                 raise DiscrimError(f"X has {value} in {place}.", Status.NOT_FINITE)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..core.status import DiscrimError, listing
 from ..core.table import Table, as_matrix, rounding, stand_in
+from .labels import Encoded
 
 
 def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
@@ -36,16 +37,35 @@ class NamedColumns:
 
     def __init__(self, data: Any) -> None:
         self._columns: dict[Any, Any]
-        if isinstance(data, Mapping):
+        if isinstance(data, NamedColumns):
+            self._columns = data._columns
+        elif isinstance(data, Mapping):
             self._columns = dict(data)
         elif nw.dependencies.is_into_dataframe(data):
             frame = nw.from_native(data, eager_only=True)
             self._columns = {name: frame.get_column(name).to_native() for name in frame.columns}
         else:
-            raise TypeError(f"data must be a data frame or a dict of columns, not {type(data)}.")
-        if len({len(column) for column in self._columns.values()}) > 1:
+            raise TypeError(f"data must be a data frame, a file or a dict, not {type(data)}.")
+        lengths = {len(x.codes if isinstance(x, Encoded) else x) for x in self._columns.values()}
+        if len(lengths) > 1:
             raise DiscrimError("The columns are not all of one length.")
         self.names = list(self._columns)
+        self.shape = max(lengths, default=0), len(self.names)
+        self._parsed: dict[Any, _Column] = {}
+
+    @staticmethod
+    def can_hold(data: Any) -> bool:
+        return type(data) in (NamedColumns, dict) or nw.dependencies.is_into_dataframe(data)
+
+    def replacing(self, changed: Mapping[Any, Any]) -> "NamedColumns":
+        return NamedColumns(self._columns | dict(changed)) if changed else self
+
+    def subset(self, rows: NDArray[Any]) -> "NamedColumns":
+        """Some rows, where every column is an array or encoded."""
+        columns = self._columns.items()
+        return NamedColumns(
+            {n: x.subset(rows) if isinstance(x, Encoded) else x[rows] for n, x in columns}
+        )
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self._columns:
@@ -55,7 +75,13 @@ class NamedColumns:
         return self._columns[name]
 
     def _numbers(self, name: Any) -> "_Column":
-        column = self[name]
+        if name not in self._parsed:
+            self._parsed[name] = self._parse(name)
+        return self._parsed[name]
+
+    def _parse(self, name: Any) -> "_Column":
+        if isinstance(column := self[name], Encoded):
+            raise DiscrimError(f"Column {name!r} holds categories, not numbers.")
         if nw.dependencies.is_into_series(column):
             return _Column(_pieces(nw.from_native(column, series_only=True)))
         try:
@@ -70,9 +96,36 @@ class NamedColumns:
             return False
         return True
 
+    def holds_categories(self, name: Any) -> bool:
+        """Whether it is of a categorical type, or text in which nothing looks like a number."""
+        if isinstance(column := self[name], Encoded):
+            return True
+        if self.holds_numbers(name):
+            return False
+        if nw.dependencies.is_into_series(column):
+            kind = nw.from_native(column, series_only=True).dtype
+            if kind in (nw.Categorical, nw.Enum):
+                return True
+        cells = np.asarray(column[:1000], object).tolist()
+        return not any(map(_reads_as_number, cells)) and any(isinstance(x, str) for x in cells)
+
+    def order_of(self, name: Any) -> list[Any] | None:
+        """The categories of a column whose type orders them."""
+        if isinstance(column := self[name], Encoded) or not nw.dependencies.is_into_series(column):
+            return None
+        kind = nw.from_native(column, series_only=True).dtype
+        return list(kind.categories) if isinstance(kind, nw.Enum) else None
+
     def table(self, names: Sequence[Any]) -> Table:
         """Some columns as a table in which missing values are allowed."""
         return _table_of([self._numbers(name) for name in names], list(names), "allow")
+
+
+def _reads_as_number(cell: Any) -> bool:
+    try:
+        return float(cell) == float(cell)
+    except (TypeError, ValueError):
+        return False
 
 
 def _single_block(frame: Any) -> NDArray[Any] | None:
@@ -93,6 +146,8 @@ def _pieces(series: nw.Series[Any]) -> list[Any]:
     if series.dtype in (nw.Object, nw.Decimal) or series.dtype == nw.Unknown:
         return [_parse(series)]
     if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
+        if series.dtype == nw.String and any(map(_reads_as_number, series[:20].to_list())):
+            _parse(series)  # names the stray word, if that is why the column is text
         raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
     if _has_mask(series):
         return [_Converted(series)]
@@ -157,6 +212,12 @@ def _parse(series: nw.Series[Any]) -> NDArray[np.float64]:
         return np.asarray(as_matrix(cells[:, None])[:, 0])
     except (DiscrimError, TypeError) as error:
         raise DiscrimError(f"Column {series.name!r} does not hold numbers: {error}") from None
+
+
+def table_of_arrays(
+    arrays: Sequence[NDArray[Any]], names: list[Any], missing: Literal["raise", "allow"]
+) -> Table:
+    return FrameTable([_Column([array]) for array in arrays], names, missing)
 
 
 def _table_of(

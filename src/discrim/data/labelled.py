@@ -1,8 +1,8 @@
-"""Rows with their classes and weights: in memory, or as a source of chunks."""
+"""Rows with their classes and weights."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from ..core.reduction import check_weights, per_row, scatter
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, listing
 from ..core.table import Table
-from .frames import read_table
 from .labels import Encoded, as_list, encode, places_in, sorted_classes
 
 
@@ -29,7 +28,18 @@ class Labelled(NamedTuple):
         return Names(self.table.names, as_list(self.classes))
 
     def scatter(self, pooled: bool) -> Scatter:
-        return scatter(self.table, self.codes, self.classes.shape[0], self.weights, pooled=pooled)
+        k = max(self.classes.shape[0], 1)
+        return scatter(self.table, self.codes, k, self.weights, pooled=pooled)
+
+    def labels(self) -> tuple[Array, Array | None]:
+        return self.codes, self.weights
+
+    def among(self, classes: Array) -> "Labelled":
+        """With codes for sorted classes that include its own."""
+        if len(self.classes) in (0, len(classes)):
+            return self._replace(classes=classes)
+        places = places_in(classes, self.classes).astype(np.min_scalar_type(len(classes)))
+        return self._replace(classes=classes, codes=places[self.codes])
 
     def on_host(self) -> "Labelled":
         """With classes, codes and weights in NumPy. The table stays where it is."""
@@ -59,19 +69,24 @@ class Labelled(NamedTuple):
         return Labelled(table, self.classes, self.codes[run], weights), places
 
 
-def label(table: Table, y: Any, weights: Any = None) -> Labelled:
-    """Join labels to a table. If the table allows missing values, incomplete rows are set aside."""
+def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -> Labelled:
+    """Join labels to a table. If the table allows missing values, incomplete rows are set aside.
+
+    A `partial` table is a chunk of a larger one, so it need not have any labelled row.
+    """
     labels, incomplete = _encode_target(y, table.n), 0
     codes, weights = labels.codes, None if weights is None else per_row("weights", weights, table)
     if table.missing == "raise":
-        labels.refuse_missing()
+        labels.refuse_missing(table.row_name)
     else:
         complete = table.complete_rows()
         complete = complete & convert(codes >= 0, complete)
+        if weights is not None:
+            complete = complete & convert(weights == weights, complete)
         if incomplete := int(table.xp.count_nonzero(~complete)):
             codes = namespace(codes).where(codes >= 0, codes, 0)
             weights = _zero_unless(complete, weights, table)
-    if not labels.classes.shape[0]:
+    if not (partial or labels.classes.shape[0]):
         raise DiscrimError("There are no labelled rows to fit (0 samples).")
     return Labelled(table, labels.classes, codes, weights, incomplete)
 
@@ -81,42 +96,18 @@ def merge_by_label(
 ) -> tuple[Array, Scatter]:
     """Merge scatters that each have their own classes. `declared` classes get a place too."""
     every = sorted_classes([*(to_numpy(classes) for classes, _ in parts), *declared])
-    first, *others = (s.with_classes(places_in(every, classes), len(every)) for classes, s in parts)
+    first, *others = (
+        s if s.n_classes == len(every) else s.with_classes(places_in(every, classes), len(every))
+        for classes, s in parts
+    )
     return every, sum(others, first)
-
-
-class Source:
-    """Chunks of labelled rows that can be read again and again. Arrays are a single chunk."""
-
-    def __init__(self, X: Any, y: Any, weights: Any, missing: Literal["raise", "allow"]) -> None:
-        self.whole: Labelled | None = None
-        self._chunks, self._missing = X, missing
-        if y is not None or hasattr(X, "shape"):
-            self.whole = label(read_table(X, missing), y, weights).on_host()
-        elif isinstance(X, Iterator) or weights is not None:
-            raise DiscrimError(
-                "Chunks are read more than once, so give a list, or a function that returns an "
-                "iterator. Each is (X, y) or (X, y, weights)."
-            )
-
-    def __iter__(self) -> Iterator[Labelled]:
-        if self.whole is not None:
-            yield self.whole
-            return
-        columns = None
-        chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
-        for X, *rest in chunks:
-            table = read_table(X, self._missing)
-            if columns is not None and table.names is not None:
-                check_same_columns(columns, table.names)
-            columns = columns or table.names
-            if table.n:
-                yield label(table, *rest).on_host()
 
 
 def _encode_target(y: Any, n: int) -> Encoded:
     if y is None:
         raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
+    if isinstance(y, Encoded):
+        return y
     if not hasattr(y, "__len__") and not is_foreign(y):
         y = np.asarray(y)
     nested = isinstance(y, list) and y and isinstance(y[0], list)

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -26,11 +27,15 @@ class Encoded(NamedTuple):
     codes: Array
     n_missing: int = 0
 
-    def refuse_missing(self) -> None:
+    def subset(self, rows: NDArray[Any]) -> "Encoded":
+        codes = self.codes[rows]
+        return Encoded(self.classes, codes, int(np.count_nonzero(codes < 0)))
+
+    def refuse_missing(self, row_name: Callable[[int], str] = "row {}".format) -> None:
         if self.n_missing:
             raise DiscrimError(
                 f"y has {self.n_missing} missing label{'s' * (self.n_missing > 1)} (NaN or None), "
-                f"the first in row {first(self.codes == MISSING)}.",
+                f"the first in {row_name(first(self.codes == MISSING))}.",
                 Status.NOT_FINITE,
             )
 
@@ -39,6 +44,8 @@ Factors = tuple[NDArray[Any], NDArray[Any]]  # distinct values in any order, and
 
 
 def encode(y: Any) -> Encoded:
+    if isinstance(y, Encoded):
+        return y
     if is_foreign(y):
         return _encode_on_device(y)
     if nw.dependencies.is_into_series(y) and not _is_plain(y):
@@ -139,7 +146,7 @@ def _in_blocks(n: int, factorize: Callable[[slice], Factors]) -> Encoded:
     factors = list(in_order(compact, pieces))
     known = [~_is_missing(distinct) for distinct, _ in factors]
     found = [distinct[mask] for (distinct, _), mask in zip(factors, known, strict=True)]
-    classes = sorted_classes([values for values in found if len(values)] or found)
+    classes = sorted_classes(found)
     codes = np.empty(n, np.min_scalar_type(-len(classes) - 1))
     for rows, (_, places), mask, values in zip(pieces, factors, known, found, strict=True):
         lookup = np.full(len(mask) + 1, MISSING, codes.dtype)  # the last serves place -1
@@ -166,6 +173,7 @@ def _kind(label: Any) -> str:
 
 def sorted_classes(groups: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """The sorted union of some arrays of labels, which must all be of one kind."""
+    groups = [group for group in groups if len(group)] or groups
     samples = [label for group in groups for label in group[: None if group.dtype == object else 1]]
     kinds = {_kind(label): label for label in samples}
     if len(kinds) > 1:
@@ -244,3 +252,29 @@ def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
                 table = convert(host.astype(name), like, available[name])
                 return functools.partial(xp.take, table)
     return lambda codes: host.take(to_numpy(codes), mode="wrap")
+
+
+def by_code(codes: NDArray[Any]) -> list[NDArray[np.intp]]:
+    """The rows that have each code, for those that occur."""
+    count = int(codes.max()) + 1
+    codes = codes.astype(np.min_scalar_type(count), copy=False)
+    if count <= 16:  # then a scan for each is quicker than a sort
+        parts = [np.flatnonzero(codes == code) for code in range(count)]
+    else:
+        parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return list(filter(len, parts))
+
+
+def join_encoded(parts: Sequence[Encoded]) -> Encoded:
+    """Labels that were encoded in pieces, end to end."""
+    classes = sorted_classes([part.classes for part in parts])
+    small = np.min_scalar_type(-len(classes) - 1)
+    lookups = (np.append(places_in(classes, p.classes), MISSING).astype(small) for p in parts)
+    codes = [lookup[part.codes] for lookup, part in zip(lookups, parts, strict=True)]
+    return Encoded(classes, np.concatenate(codes), sum(part.n_missing for part in parts))
+
+
+def as_text(label: Any) -> str:
+    """A name or label without padding, with its accents composed, and with 1.0 as 1."""
+    whole = isinstance(label, float) and label.is_integer()
+    return unicodedata.normalize("NFC", str(int(label) if whole else label)).strip()

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
-from ..core.backend import Array, convert, is_foreign, is_traced, to_numpy
+from ..core.backend import Array, convert, is_foreign, to_numpy
 from ..core.boundary import Boundary
 from ..core.decision import code_of
 from ..core.estimation import Recipe
@@ -15,10 +15,14 @@ from ..core.form import Output
 from ..core.rules import Rule
 from ..core.scatter import Scatter
 from ..core.status import DiscrimError, Names, Status, check_choice
-from ..data.labelled import label, merge_by_label
-from ..data.labels import as_list, decoder, encode, labels_with_gaps, places_in, sorted_classes
+from ..data.labelled import check_same_columns, label, merge_by_label
+from ..data.labels import as_list, encode
+from ..data.sources import Survey, survey
+from ..data.streams import is_streamed, source_of
 from ..inference.error_rates import normal_error_rates
-from .reader import TableReader
+from ..inference.robust import robust_scatter
+from .classifier import Classifier
+from .reader import row_by_row
 
 # Causes that more rows may cure, so that `partial_fit` waits for them.
 _CURABLE = {
@@ -30,21 +34,22 @@ _CURABLE = {
 }
 
 
-class Discriminant(ClassifierMixin, TableReader):
+class Discriminant(Classifier):
     """Base of `LDA` and `QDA`. A subclass says how a `Scatter` becomes a rule."""
 
     _pooled: ClassVar[bool]
-    costs: Any
     decision: str
+    robust: bool
 
-    classes_: Array
     scatter_: Scatter
-    n_incomplete_: int
     _known: bool  # made from parameters, not from rows
     _rule: Rule | DiscrimError
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError
+
+    def _settings(self) -> tuple[Any, ...]:
+        return *self._recipe(), getattr(self, "n_components", None)
 
     def _more_from(self, s: Scatter, rule: Rule) -> dict[str, Any]:
         """Fitted attributes beyond the rule."""
@@ -56,13 +61,31 @@ class Discriminant(ClassifierMixin, TableReader):
             raise DiscrimError('decision="nearest" goes by distance alone, so it takes no costs.')
         return self.decision == "nearest"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the rule. Weights count as frequencies. If this fails, the model stays as it was."""
-        data = label(self._read(X), y, sample_weight)
-        s = data.scatter(self._pooled)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rule. Weights count as frequencies. If this fails, the model stays as it was.
+
+        X is an array or a frame; or a file, a Dask collection or chunks, which are streamed. For a
+        file or a Dask frame, y and `sample_weight` may be the names of its columns.
+        """
+        if is_streamed(X, y):
+            source = source_of(X, y, sample_weight, self._missing_policy())
+            if not self.robust:
+                return self._adopt_survey(survey(source, self._pooled))
+            data = source.gathered()
+        else:
+            data = label(self._read(X), y, sample_weight)
+        s = robust_scatter(data, self._pooled) if self.robust else data.scatter(self._pooled)
         return self._adopt(s, data.classes, data.table.names, n_incomplete_=data.n_incomplete)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def _adopt_survey(self, found: Survey) -> Self:
+        return self._adopt(
+            found.scatter, found.classes, found.columns, n_incomplete_=found.n_incomplete
+        )
+
+    @available_if(lambda self: not self.robust)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Add a chunk of rows; the result equals one `fit` to all the chunks.
 
         Classes may first appear in any chunk, so `classes` is optional. While the rows so far are
@@ -72,21 +95,30 @@ class Discriminant(ClassifierMixin, TableReader):
         started = hasattr(self, "scatter_")
         if started and self._known:
             raise DiscrimError("A rule made from known parameters cannot learn from rows.")
-        table = self._read_as_fitted(X) if started else self._read(X)
-        if started and not table.n:
-            return self
-        data = label(table, y, sample_weight)
+        if is_streamed(X, y):
+            found = survey(source_of(X, y, sample_weight, self._missing_policy()), self._pooled)
+            labels, new = found.classes, found.scatter
+            columns, incomplete = found.columns, found.n_incomplete
+            if started and columns and self._columns:
+                check_same_columns(self._columns, columns)
+        else:
+            table = self._read_as_fitted(X) if started else self._read(X)
+            if started and not table.n:
+                return self
+            data = label(table, y, sample_weight)
+            labels, new = data.classes, data.scatter(self._pooled)
+            columns, incomplete = table.names, data.n_incomplete
         declared = [] if classes is None else [to_numpy(encode(classes).classes)]
         parts = [(self.classes_, self.scatter_)] if started else []
-        every, s = merge_by_label([*parts, (data.classes, data.scatter(self._pooled))], declared)
-        if declared and (strays := np.setdiff1d(to_numpy(data.classes), declared[0]).tolist()):
+        every, s = merge_by_label([*parts, (labels, new)], declared)
+        if declared and (strays := np.setdiff1d(to_numpy(labels), declared[0]).tolist()):
             raise DiscrimError(f"y holds labels that are not in classes: {strays}.")
         return self._adopt(
             s,
-            convert(every, data.classes) if is_foreign(data.classes) else every,
-            (self._columns if started else None) or table.names,
+            convert(every, labels) if is_foreign(labels) else every,
+            (self._columns if started else None) or columns,
             wait=True,
-            n_incomplete_=data.n_incomplete + (self.n_incomplete_ if started else 0),
+            n_incomplete_=incomplete + (self.n_incomplete_ if started else 0),
         )
 
     @classmethod
@@ -108,50 +140,23 @@ class Discriminant(ClassifierMixin, TableReader):
         model = cls(priors=priors, **params)
         return model._adopt(s, labels.classes, None, n_incomplete_=0, _known=True)
 
-    def predict(self, X: Any) -> Array:
-        """Each row's label: the likeliest, or with `costs` the one of least expected cost.
+    def _choose(self, table: Any, decode: Any = None) -> Array:
+        rule = self.rule_
+        return (rule.nearest if self.decision == "nearest" else rule.classify)(table, decode)
 
-        With `missing="drop"`, an incomplete row gets NaN among numbers, and else None.
-        """
-        rule, table = self.rule_, self._read_as_fitted(X)
-        if is_traced(table.data):
-            raise TypeError("Under jit no label could mark a bad row: use rule_.classify(X).")
-        choose = rule.nearest if self.decision == "nearest" else rule.classify
-        decode = decoder(self.classes_, table.like)
-        if self.missing == "raise":
-            return choose(table, decode)
-        codes = choose(table)
-        if table.xp.any(codes < 0):
-            return labels_with_gaps(self.classes_, codes)
-        return decode(codes) if decode else codes
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The hit rate. With `missing="drop"`, incomplete rows are left out."""
-        choose = self.rule_.nearest if self.decision == "nearest" else self.rule_.classify
-        data = label(self._read_as_fitted(X), y, sample_weight).on_host()
-        every = sorted_classes([to_numpy(self.classes_), data.classes])
-        predicted = places_in(every, self.classes_)[to_numpy(choose(data.table))]
-        true = places_in(every, data.classes)[data.codes]
-        return float(np.average(predicted == true, weights=data.weights))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Posterior probabilities, as rows x classes. Costs never change them."""
-        return self.rule_.posterior(self._read_as_fitted(X))
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """Log posteriors, right even where the posteriors underflow."""
-        return self.rule_.log_posterior(self._read_as_fitted(X))
-
+    @row_by_row
     def decision_function(self, X: Any) -> Array:
         """Log posteriors up to a constant in each row; for two classes, the second's log odds."""
         rule = self.rule_
         output = Output.LOG_ODDS if self.scatter_.n_classes == 2 else Output.SCORES
         return rule.apply(self._read_as_fitted(X), output)
 
+    @row_by_row
     def mahalanobis(self, X: Any) -> Array:
         """Squared distances to the class means, as rows x classes."""
         return self.rule_.mahalanobis(self._read_as_fitted(X))
 
+    @row_by_row
     def typicality(self, X: Any) -> Array:
         """The chance that a member of each class lies farther from its mean than the row does."""
         return self.rule_.typicality(self._read_as_fitted(X))
@@ -178,10 +183,6 @@ class Discriminant(ClassifierMixin, TableReader):
         if isinstance(rule, DiscrimError):
             raise NotFittedError(f"The rows given to partial_fit so far make no rule. {rule}")
         return rule
-
-    @property
-    def priors_(self) -> Array:
-        return self.rule_.priors
 
     @property
     def means_(self) -> Array:
@@ -214,5 +215,6 @@ class Discriminant(ClassifierMixin, TableReader):
                 raise
             solved = {"_rule": error.with_traceback(None)}
         self._remember_columns(s.n_columns, columns)
+        self._fitted_settings = self._settings()
         self.__dict__.update({"classes_": classes, "scatter_": s, "_known": False} | state | solved)
         return self

@@ -69,7 +69,7 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.scoring = scoring
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         check_choice("scoring", self.scoring, tuple(_SCORES))
         grid = list(ParameterGrid(self.param_grid))
         if not grid:

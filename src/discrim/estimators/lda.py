@@ -11,6 +11,7 @@ from ..core.estimation import Recipe, check_function_count
 from ..core.rules import LinearRule, Rule
 from ..core.scatter import Scatter
 from .base import Discriminant
+from .reader import row_by_row
 
 
 class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
@@ -35,6 +36,9 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         "df" divides cross-products by n - k, as SPSS and SAS do; "n" as scikit-learn does.
     decision
         "bayes", or "nearest" for `predict` to go by Mahalanobis distance alone.
+    robust
+        Estimate the means and the covariance from the rows that the minimum covariance
+        determinant finds regular. This holds the rows in memory, and has no `partial_fit`.
     missing
         "raise", or "drop" to leave incomplete rows out of the fit and give them empty results.
 
@@ -65,6 +69,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         shrinkage_target: Target = "diagonal",
         divisor: Divisor = "df",
         decision: str = "bayes",
+        robust: bool = False,
         missing: str = "raise",
     ) -> None:
         self.priors = priors
@@ -75,6 +80,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         self.shrinkage_target = shrinkage_target
         self.divisor = divisor
         self.decision = decision
+        self.robust = robust
         self.missing = missing
 
     def _recipe(self) -> Recipe:
@@ -90,6 +96,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
             "_width": self.n_components or min(columns, s.n_classes - 1),
         }
 
+    @row_by_row
     def transform(self, X: Any) -> Array:
         """Canonical scores, with grand mean 0 and pooled variance 1 on the fitted rows."""
         return self.canonical_.transform(self._read_as_fitted(X), self._width)

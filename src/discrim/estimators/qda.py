@@ -13,7 +13,7 @@ class QDA(Discriminant):
 
     Parameters
     ----------
-    priors, costs, shrinkage, shrinkage_target, missing
+    priors, costs, shrinkage, shrinkage_target, robust, missing
         As in `LDA`. With "auto", each class gets its own intensity.
     pooling
         From 0 to 1: each class's matrix becomes (1 - pooling) S_g + pooling S before it is shrunk.
@@ -43,6 +43,7 @@ class QDA(Discriminant):
         shrinkage_target: Target = "diagonal",
         divisor: Divisor = "df",
         decision: str = "bayes",
+        robust: bool = False,
         missing: str = "raise",
     ) -> None:
         self.priors = priors
@@ -52,6 +53,7 @@ class QDA(Discriminant):
         self.shrinkage_target = shrinkage_target
         self.divisor = divisor
         self.decision = decision
+        self.robust = robust
         self.missing = missing
 
     def _recipe(self) -> Recipe:

@@ -1,15 +1,43 @@
 """What every estimator here does with tables: read them, and hold them to the fitted columns."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+import functools
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from ..core.status import DiscrimError, check_choice
+from ..core.status import DiscrimError, Names, check_choice
 from ..core.table import Table
+from ..data.file import as_file, is_file
 from ..data.frames import read_table
 from ..data.labelled import check_same_columns
+from ..data.streams import is_dask
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def row_by_row(method: Method) -> Method:
+    """Let a method that scores a table take a file too, or a Dask collection, which stays lazy."""
+
+    @functools.wraps(method)
+    def run(self: "TableReader", X: Any) -> Any:
+        if type(X) is np.ndarray or not (is_file(X) or is_dask(X)):
+            return method(self, X)
+        check_is_fitted(self)
+        return (self._over_file if is_file(X) else self._over_partitions)(method.__name__, X)
+
+    return cast(Method, run)
+
+
+def column_number(column: Any, names: Names, p: int, setting: str) -> int:
+    if names.columns is not None and column in names.columns:
+        return list(names.columns).index(column)
+    if isinstance(column, Integral) and 0 <= int(column) < p:
+        return int(column)
+    raise DiscrimError(f"{setting} names {column!r}, which is not a column.")
 
 
 class TableReader(BaseEstimator):
@@ -34,15 +62,53 @@ class TableReader(BaseEstimator):
         table = self._read(X)
         if table.names is not None and self._columns is not None:
             check_same_columns(self._columns, table.names)
-        if table.p != self.n_features_in_:
+        self._require_width(table.p)
+        return table
+
+    def _require_width(self, p: int) -> None:
+        if p != self.n_features_in_:
             raise DiscrimError(
-                f"X has {table.p} features, but {type(self).__name__} is expecting "
+                f"X has {p} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return table
 
     def _remember_columns(self, count: int, names: Sequence[Any] | None) -> None:
         self.n_features_in_, self._columns = count, names
         self.__dict__.pop("feature_names_in_", None)
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
+
+    def _columns_in(self, reading: Any) -> Sequence[Any]:
+        """A file's columns are matched by name, or else taken as they come."""
+        if self._columns is not None:
+            return self._columns
+        names: list[str] = reading.choose([]).variables
+        if len(names) != self.n_features_in_:
+            raise DiscrimError(
+                f"The model has {self.n_features_in_} columns with no names, and {reading.title} "
+                f"has {len(names)} numeric ones. Name the variables, in the model's order."
+            )
+        return names
+
+    def _over_file(self, method: str, path: Any) -> Any:
+        reading = as_file(path).open()
+        names, score = self._columns_in(reading), getattr(self, method)
+        work = lambda batch: score(batch.table(names, self._missing_policy()))  # noqa: E731
+        results = list(reading.map(work, names, reading.filled_column(names)))
+        return np.concatenate(results) if results else score(np.empty((0, len(names))))
+
+    def _fitted_columns_of(self, X: Any) -> Any:
+        if self._columns is not None and set(self._columns) <= set(getattr(X, "columns", ())):
+            return X[list(self._columns)]
+        self._read_as_fitted(X._meta if hasattr(X, "columns") else np.empty((0, *X.shape[1:])))
+        return X
+
+    def _over_partitions(self, method: str, X: Any) -> Any:
+        from ..data.partitions import map_lazily
+
+        X, score = self._fitted_columns_of(X), getattr(self, method)
+        dtype = self._read(X._meta if hasattr(X, "columns") else np.empty((0, 1), X.dtype)).dtype
+        # An incomplete row shows the type that labels take where some are missing.
+        gap = np.full((int(self.missing == "drop"), self.n_features_in_), np.nan, dtype)
+        names = self.get_feature_names_out() if method == "transform" else list(self.classes_)
+        return map_lazily(score, X, np.asarray(score(gap)), names)

@@ -14,13 +14,16 @@ from ..core.backend import numerical, to_numpy
 from ..core.estimation import Recipe
 from ..core.status import DiscrimError, Status, quietly
 from ..core.table import Table, stand_in
-from ..data.frames import read_table
+from ..data.frames import NamedColumns, read_table
 from ..data.labelled import Labelled, label
 from ..data.labels import encode, places_in
+from ..data.streams import is_streamed, source_of
 from ..validation.folds import Fold, by_priors
 from ..validation.splits import Rows
 from ..validation.tally import Tally, cross_table, log_loss_sum, unanswered
-from .base import Discriminant
+from .classifier import Classifier
+from .coder import Coder
+from .nonparametric import NeighborsDA
 from .reader import TableReader
 from .stepwise import Stepwise
 
@@ -43,7 +46,7 @@ def inner_steps(estimator: Any) -> list[Any]:
 
 
 def _rows_of(X: Any, rows: Rows) -> Any:
-    return X.subset(rows) if isinstance(X, Table) else _safe_indexing(X, rows)
+    return X.subset(rows) if isinstance(X, Table | NamedColumns) else _safe_indexing(X, rows)
 
 
 def _weights_for(step: Any, weights: Any, required: bool) -> dict[str, Any]:
@@ -70,6 +73,16 @@ def fit_steps(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
     return estimator
 
 
+def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """A streamed table, gathered for an estimator that needs all its rows at once."""
+    if not is_streamed(X, y):
+        return X, y, weights
+    first = inner_steps(estimator)[0]
+    ours = isinstance(first, TableReader)
+    data = source_of(X, y, weights, first._missing_policy() if ours else "raise").gathered()
+    return data.table if ours else data.table.data, data.classes[data.codes], data.weights
+
+
 def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> Labelled:
     """Labels and weights for an X that only the estimator can read. Rows it drops get weight 0."""
     if y is None:
@@ -80,7 +93,8 @@ def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> Labelled:
         n = _num_samples(X.data if isinstance(X, Table) else X)
         return label(Table(stand_in((n, 1), float)), y, weights).on_host()
     # An earlier step may fill the gaps. Only where they remain is learned from this fit.
-    X = _fit_transformers(list(map(clone, steps[: ours[0]])), X, y, None)
+    fillers = steps[: ours[0] + isinstance(steps[ours[0]], Coder)]
+    X = _fit_transformers(list(map(clone, fillers)), X, y, None)
     return label(read_table(X, "allow"), y, weights).on_host()
 
 
@@ -105,8 +119,10 @@ class Refitter(NamedTuple):
         ):
             try:
                 with quietly():
-                    fitted = self._refit(clone(estimator), recipe, train, weights, absent)
-                tallies.append(self._tally(fitted, test, tested))
+                    fitted = self._refit(
+                        clone(estimator), recipe, train, weights, absent, len(test) == 1
+                    )
+                    tallies.append(self._tally(fitted, test, tested))
             except NothingSelected:
                 tallies.append(by_priors([recipe], absent, tested))
             except DiscrimError as error:
@@ -117,16 +133,24 @@ class Refitter(NamedTuple):
         confusion, loss = (np.concatenate([tally[i] for tally in tallies]) for i in (0, 1))
         return Fold(test, tallies[0]._replace(confusion=confusion, loss=loss), absent, errors)
 
-    def _refit(self, estimator: Any, recipe: Recipe, train: Rows, weights: Any, absent: Any) -> Any:
+    def _refit(
+        self, estimator: Any, recipe: Recipe, train: Rows, weights: Any, absent: Any, single: bool
+    ) -> Any:
         *transformers, final = steps_of(estimator)
         y = self.data.classes[self.data.codes[train]]
         for step in inner_steps(estimator):
             if isinstance(step, Stepwise) and step.priors is None:
-                sizes = np.bincount(self.data.codes, self.data.weights, len(absent))[~absent]
+                sizes = self._sizes()[~absent]
                 step.set_params(priors=sizes / sizes.sum())
         X = _fit_transformers(transformers, _rows_of(self.X, train), y, weights)
-        if isinstance(rule := inner_steps(final)[-1], Discriminant):
+        if isinstance(rule := inner_steps(final)[-1], Classifier):
             priors = recipe.priors[~absent]
+            if single and (
+                isinstance(rule, NeighborsDA) or getattr(rule, "kernel", "") == "uniform"
+            ):
+                # Votes keep their weight, or the missing row's class would win every tie.
+                left = np.bincount(self.data.codes[train], weights, len(absent))
+                priors = priors * left[~absent] / self._sizes()[~absent]
             costs = None if recipe.costs is None else recipe.costs[np.ix_(~absent, ~absent)]
             rule.set_params(priors=priors / priors.sum(), costs=costs)
         if transformers and rule is final and recipe.n_functions:
@@ -136,6 +160,9 @@ class Refitter(NamedTuple):
             extras["groups"] = np.asarray(self.groups)[train]
         final.fit(X, y, **extras)
         return estimator
+
+    def _sizes(self) -> NDArray[Any]:
+        return np.bincount(self.data.codes, self.data.weights, len(self.data.classes))
 
     @numerical
     def _tally(self, estimator: Any, test: Rows, tested: Labelled) -> Tally:
@@ -150,7 +177,7 @@ class Refitter(NamedTuple):
         table = cross_table(codes, labels, weights, len(classes))[None]
         if not hasattr(final, "predict_proba"):
             return Tally(table, np.array([np.nan]), labels)
-        ours = isinstance(inner_steps(final)[-1], Discriminant)  # whose logs never underflow
+        ours = isinstance(inner_steps(final)[-1], Classifier)  # whose logs never underflow
         known = to_numpy(final.predict_log_proba(X)) if ours else np.log(final.predict_proba(X))
         logs = np.full((len(test), len(classes)), -np.inf, known.dtype)
         logs[:, places_in(classes, final.classes_)] = known

@@ -1,6 +1,7 @@
 """Stepwise selection of variables, as a transformer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,10 +14,12 @@ from ..core.backend import Array
 from ..core.decision import class_priors
 from ..core.scatter import Scatter, moved
 from ..core.status import Checks, DiscrimError, Names, warn
-from ..data.labelled import Labelled, label
+from ..data.file import as_file, is_file
+from ..data.sources import Source, Survey, survey
+from ..data.streams import is_dask, source_of
 from ..selection.search import Plan, Search
 from ..selection.validated_error import ValidatedError
-from .reader import TableReader
+from .reader import TableReader, column_number
 
 
 class Stepwise(SelectorMixin, TableReader):
@@ -87,23 +90,32 @@ class Stepwise(SelectorMixin, TableReader):
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Search the columns of X, which may also be a `Scatter`, with no y."""
+        """Search the columns of X, which may be anything that `LDA` takes, or a `Scatter`."""
         if isinstance(X, Scatter):
-            data, s, names = None, X, Names()
+            search, names = self._search(X, Names()), Names()
         else:
-            data = label(self._read(X), y, sample_weight).on_host()
-            s, names = data.scatter(pooled=True), data.names
-        search = self._search(s, names, data)
+            source = source_of(X, y, sample_weight, self._missing_policy())
+            found = survey(source, pooled=True)
+            search, names = self._search(found.scatter, found.names, (source, found)), found.names
         if not search.selected:
             warn("No variable met the limits, so none is selected.")
-        self._remember_columns(s.n_columns, names.columns)
+        return self._adopt(search, names)
+
+    def _adopt(self, search: Search, names: Names) -> Self:
+        self._remember_columns(len(search.tables[0].inside), names.columns)
         self.selected_ = np.array(search.selected, np.intp)
         self.steps_, self.variables_ = search.steps, search.tables
         return self
 
     def transform(self, X: Any) -> Array:
-        """The selected columns."""
+        """The selected columns. A file or a Dask collection stays one."""
         check_is_fitted(self)
+        if is_file(X):
+            names = self._columns_in(as_file(X).open())
+            return replace(as_file(X), variables=[names[j] for j in np.sort(self.selected_)])
+        if is_dask(X):
+            X, columns = self._fitted_columns_of(X), np.sort(self.selected_)
+            return X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns]
         table = self._read_as_fitted(X)
         if not len(self.selected_):
             return table.read(slice(0, 0), table.dtype).reshape(table.n, 0)
@@ -117,28 +129,24 @@ class Stepwise(SelectorMixin, TableReader):
         check_is_fitted(self)
         return np.isin(np.arange(self.n_features_in_), self.selected_)
 
-    def _search(self, s: Scatter, names: Names, data: Labelled | None = None) -> Search:
+    def _search(
+        self, s: Scatter, names: Names, rows: tuple[Source, Survey] | None = None
+    ) -> Search:
         forced = [self.forced] if isinstance(self.forced, str | Integral) else self.forced
-        columns = list(dict.fromkeys(_column_number(name, names, s.n_columns) for name in forced))
+        columns = list(
+            dict.fromkeys(column_number(name, names, s.n_columns, "forced") for name in forced)
+        )
         plan = Plan(*(getattr(self, setting) for setting in Plan._fields[:-1]), columns)  # type: ignore[call-arg]
         plan.check()
         s, error = moved(s, np.empty(0)), None
         checks = Checks(s.status)
         if self.criterion == "loo_error":
-            if data is None:
+            if rows is None:
                 raise DiscrimError('criterion="loo_error" needs the rows, not only their scatter.')
-            error = ValidatedError(data, s, class_priors(self.priors, s, names, checks))
+            error = ValidatedError(*rows, class_priors(self.priors, s, names, checks))
         return Search(s, plan, names, error).run()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _column_number(column: Any, names: Names, p: int) -> int:
-    if names.columns is not None and column in names.columns:
-        return list(names.columns).index(column)
-    if isinstance(column, Integral) and 0 <= int(column) < p:
-        return int(column)
-    raise DiscrimError(f"forced names {column!r}, which is not a column.")

@@ -1,5 +1,6 @@
 """Several estimators through the same splits, by the quickest road that equals refitting."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,14 +18,27 @@ from ..core.reduction import scatter
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, listing, warn
 from ..core.table import Table
-from ..data.labelled import Labelled, Source, label
+from ..data.frames import NamedColumns
+from ..data.labelled import Labelled
+from ..data.sources import InMemory, Source, Survey, are_whole, survey
+from ..data.streams import is_streamed, source_of
 from ..validation.assessment import size_of
 from ..validation.candidates import rules_for
-from ..validation.folds import Fold, FoldJudge, FoldScatters, Select
-from ..validation.leave_one_out import LeaveOneOut, are_whole, survey
+from ..validation.folds import Fold, FoldJudge, FoldScatters
+from ..validation.leave_one_out import LeaveOneOut
 from ..validation.splits import Round, rounds
+from ..validation.streamed_folds import (
+    Census,
+    are_stratified_folds,
+    labels_by_row,
+    plans,
+    streamed_round,
+)
 from .base import Discriminant
-from .refits import Refitter, fit_steps, inner_steps, labels_for, steps_of
+from .classifier import Classifier
+from .nonparametric import Nonparametric
+from .refits import Refitter, fit_steps, in_memory, inner_steps, labels_for, steps_of
+from .shared_search import SharedSearch
 from .stepwise import Stepwise
 
 
@@ -34,10 +48,10 @@ class Trial(NamedTuple):
     rounds: list[list[Fold]]
     names: Names
     classes: NDArray[Any]
-    sizes: Scatter  # of the whole sample; after refits, only its weights mean anything
+    sizes: Scatter  # for the classes' weights alone
     size: float
-    data: Labelled | None  # None for a source of chunks
-    has_scatter: bool = True
+    labels: tuple[NDArray[Any], NDArray[Any] | None] | None  # each row's code and weight, if kept
+    whole: Survey | None  # of all the rows, where the folds came from scatters
 
     @property
     def folds(self) -> list[Fold]:
@@ -45,13 +59,9 @@ class Trial(NamedTuple):
 
     def fit(self, estimator: Any, X: Any, y: Any, weights: Any) -> Any:
         """Fit one of the estimators to all the rows: from their scatter, if that is at hand."""
-        data = self.data
-        if not (self.has_scatter and isinstance(estimator, Discriminant) and data is not None):
-            return fit_steps(estimator, X, y, weights)
-        incomplete = data.n_incomplete
-        return estimator._adopt(
-            self.sizes, data.classes, data.table.names, n_incomplete_=incomplete
-        )
+        if self.whole is not None and isinstance(estimator, Discriminant):
+            return estimator._adopt_survey(self.whole)
+        return fit_steps(estimator, X, y, weights)
 
     def standards(self, estimator: Any) -> dict[str, Any]:
         """The priors and costs by which to weigh an estimator's errors."""
@@ -75,14 +85,22 @@ def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings:
     )
     if one_by_one and settings.groups is not None:
         raise DiscrimError("Leave-one-out ignores groups: use cv=LeaveOneGroupOut() instead.")
-    ours = all(isinstance(steps[-1], Discriminant) for steps in pipelines)
+    ours = all(isinstance(s[-1], Discriminant) and not s[-1].robust for s in pipelines)
     alike = ours and len({(s[-1].missing, s[-1].decision) for s in pipelines}) == 1
+    merged = alike and _scatters_suffice(pipelines) and not (one_by_one and weights is not None)
     if one_by_one and alike and all(len(steps) == 1 for steps in pipelines):
         trial = _in_closed_form([steps[0] for steps in pipelines], X, y, weights, settings)
-    elif alike and _scatters_suffice(pipelines) and not (one_by_one and weights is not None):
-        data = label(pipelines[0][0]._read(X), y, weights).on_host()
+    elif all(len(s) == 1 and isinstance(s[0], Nonparametric) for s in pipelines):
+        trial = _by_search([steps[0] for steps in pipelines], X, y, weights, settings, one_by_one)
+    elif merged and is_streamed(X, y) and not one_by_one:
+        source = source_of(X, y, weights, pipelines[0][0]._missing_policy())
+        trial = _from_stream(pipelines, source, settings)
+    elif merged:
+        data = source_of(X, y, weights, pipelines[0][0]._missing_policy()).gathered()
+        X = data.table if is_streamed(X, y) else X
         trial = _from_scatters(pipelines, data, _rounds(X, data, settings, one_by_one), settings)
     else:
+        X, y, weights = in_memory(estimators[0], X, y, weights)
         data = labels_for(estimators[0], X, y, weights)
         splits = _rounds(X, data, settings, one_by_one)
         trial = _by_refits(estimators, X, data, settings.groups, splits, one_by_one)
@@ -111,14 +129,17 @@ def _scatters_suffice(pipelines: Sequence[Sequence[Any]]) -> bool:
 def _rounds(X: Any, data: Labelled, settings: Settings, one_by_one: bool) -> Iterator[Round]:
     if one_by_one:
         return iter([Round(list(np.arange(data.table.n)[:, None]))])
-    X = X.data if isinstance(X, Table) else X
+    X = np.empty((data.table.n, 0)) if isinstance(X, Table | NamedColumns) else X
     return rounds(settings.cv, X, data.codes, settings.groups, settings.seed)
 
 
 def _held(estimator: Any, sizes: Scatter, names: Names) -> Recipe:
     """The estimator's recipe, with priors and costs as they are for the whole sample."""
     final = inner_steps(estimator)[-1]
-    recipe = final._recipe() if isinstance(final, Discriminant) else Recipe(False)
+    recipe = (
+        Recipe(False, final.priors, final.costs) if isinstance(final, Classifier) else Recipe(False)
+    )
+    recipe = final._recipe() if isinstance(final, Discriminant) else recipe
     checks = Checks(sizes.status)
     require_classes(sizes, names, checks)
     costs = cost_matrix(recipe.costs, sizes, names, checks)
@@ -129,40 +150,96 @@ def _held(estimator: Any, sizes: Scatter, names: Names) -> Recipe:
 def _in_closed_form(
     models: Sequence[Discriminant], X: Any, y: Any, weights: Any, settings: Settings
 ) -> Trial:
-    source = Source(X, y, weights, models[0]._missing_policy())
-    found = survey(source, pooled=all(model._pooled for model in models))
+    source = source_of(X, y, weights, models[0]._missing_policy())
+    noted = settings.keep_rows and not isinstance(source, InMemory)
+    note = functools.partial(Census.of, True) if noted else None
+    found = survey(source, all(model._pooled for model in models), note)
     recipes, s = [model._recipe() for model in models], found.scatter
     rules, errors = rules_for(recipes, s, found.names)
     if not rules:
         raise errors[0]
     first = next(recipe for i, recipe in enumerate(recipes) if i not in errors)
     recipes = [first if i in errors else recipe for i, recipe in enumerate(recipes)]
-    validation = LeaveOneOut(source, found, recipes, rules, models[0]._by_distance_alone())
-    tally = validation.tally(settings.with_loss, settings.keep_rows)
+    validation = LeaveOneOut(found, recipes, rules, models[0]._by_distance_alone())
+    tally = validation.tally(source, settings.with_loss, settings.keep_rows)
     sizes, rows = to_numpy(s.weights), to_numpy(s.rows)
     alone = (rows == 1) & ((sizes == 1) | (not found.one_copy))
     fold = Fold(np.arange(found.n if settings.keep_rows else 0), tally, alone, errors)
     size = float(sample_size(sizes.sum(), rows.sum()))
-    return Trial([[fold]], found.names, found.classes, s, size, source.whole)
+    labels = source.data.labels() if isinstance(source, InMemory) else None
+    labels = labels_by_row(found) if noted else labels
+    return Trial([[fold]], found.names, found.classes, s, size, labels, found)
+
+
+def _judge(pipelines: Sequence[Sequence[Any]], whole: Survey, settings: Settings) -> FoldJudge:
+    s, names = whole.scatter, whole.names
+    recipes = [_held(steps[-1], s, names) for steps in pipelines]
+    select = functools.partial(_selected, pipelines[0][0], names) if pipelines[0][1:] else None
+    if select is None:
+        rules_for(recipes[:1], s, names)  # for its warnings, given once
+    return FoldJudge(names, recipes, select, settings.with_loss, settings.keep_rows)
+
+
+def _selected(search: Stepwise, names: Names, s: Scatter) -> Sequence[int]:
+    return search._search(s, names).selected
 
 
 def _from_scatters(
     pipelines: Sequence[Sequence[Any]], data: Labelled, splits: Iterator[Round], settings: Settings
 ) -> Trial:
-    models, results, judge = [steps[-1] for steps in pipelines], [], None
-    select: Select | None = None
-    if len(pipelines[0]) == 2:
-        select = lambda s: pipelines[0][0]._search(s, data.names).selected  # noqa: E731
+    results, judge = [], None
     for round_ in splits:
-        scatters = FoldScatters(data, round_, pooled=all(model._pooled for model in models))
+        scatters = FoldScatters(data, round_, pooled=all(s[-1]._pooled for s in pipelines))
         if judge is None:
-            whole = scatters.whole()
-            recipes = [_held(model, whole, data.names) for model in models]
-            judge = FoldJudge(data, recipes, select, settings.with_loss, settings.keep_rows)
-            if select is None:
-                rules_for(recipes[:1], whole, data.names)  # for its warnings, given once
+            whole = Survey.of(data, scatters.whole())
+            judge = _judge(pipelines, whole, settings)
         results.append(list(progress(judge.round(scatters), "folds", len(round_.tests))))
-    return _trial(results, data, whole)
+    return _trial(results, data, whole.scatter, whole)
+
+
+def _from_stream(pipelines: Sequence[Sequence[Any]], source: Source, settings: Settings) -> Trial:
+    partition = are_stratified_folds(settings.cv, settings.groups)
+    by_row = settings.keep_rows or not partition
+    pooled = all(steps[-1]._pooled for steps in pipelines)
+    found = survey(source, pooled, functools.partial(Census.of, by_row))
+    judge, s = _judge(pipelines, found, settings), found.scatter
+    each = plans(found, settings.cv, settings.groups, settings.seed)
+    results = [streamed_round(source, found, judge, plan) for plan in each]
+    if not by_row:
+        size = float(sample_size(s.weights.sum(), s.rows.sum()))
+        return Trial(results, found.names, found.classes, s, size, None, found)
+    labels = labels_by_row(found)
+    size = _size_tested(results, *labels)
+    return Trial(results, found.names, found.classes, s, size, labels, found)
+
+
+def _class_sizes(data: Labelled) -> Scatter:
+    return scatter(np.zeros((data.table.n, 1)), data.codes, len(data.classes), data.weights)
+
+
+def _by_search(
+    models: Sequence[Nonparametric],
+    X: Any,
+    y: Any,
+    weights: Any,
+    settings: Settings,
+    one_by_one: bool,
+) -> Trial:
+    data = source_of(X, y, weights, models[0]._missing_policy()).gathered()
+    data.table.refuse_bad_cell(None if data.weights is None else data.weights > 0)
+    n, sizes = data.table.n, _class_sizes(data)
+    recipes = [_held(model, sizes, data.names) for model in models]
+    search = SharedSearch(models, recipes, data, settings.with_loss, settings.keep_rows)
+    if one_by_one:
+        fold = search.leave_one_out()
+        if len(fold.errors) == len(models):
+            raise fold.errors[0]
+        return _trial([[fold]], data, sizes, None)
+    results = [
+        [search.fold(each.training_rows(test, n), test) for test in progress(each.tests, "folds")]
+        for each in _rounds(data.table if is_streamed(X, y) else X, data, settings, False)
+    ]
+    return _trial(results, data, sizes, None)
 
 
 def _by_refits(
@@ -173,8 +250,7 @@ def _by_refits(
     splits: Iterator[Round],
     one_by_one: bool,
 ) -> Trial:
-    n, k, weights = data.table.n, len(data.classes), data.weights
-    sizes = scatter(np.zeros((n, 1)), data.codes, k, weights, pooled=True)
+    n, weights, sizes = data.table.n, data.weights, _class_sizes(data)
     refitter = Refitter(
         X, data, groups, estimators, [_held(e, sizes, data.names) for e in estimators]
     )
@@ -186,16 +262,22 @@ def _by_refits(
         return refitter.fold(round_.training_rows(test, n), test)
 
     results = [[fold(each, test) for test in progress(each.tests, "refits")] for each in splits]
-    return _trial(results, data, sizes)._replace(has_scatter=False)
+    return _trial(results, data, sizes, None)
 
 
-def _trial(results: list[list[Fold]], data: Labelled, sizes: Scatter) -> Trial:
-    tested = np.zeros(data.table.n, bool)
+def _trial(
+    results: list[list[Fold]], data: Labelled, sizes: Scatter, whole: Survey | None
+) -> Trial:
+    size = _size_tested(results, *data.labels())
+    return Trial(results, data.names, data.classes, sizes, size, data.labels(), whole)
+
+
+def _size_tested(results: list[list[Fold]], codes: NDArray[Any], weights: Any) -> float:
+    tested = np.zeros(len(codes), bool)
     for folds in results:
         for fold in folds:
             tested[fold.rows] = True
-    size = size_of(None if data.weights is None else data.weights[tested], int(tested.sum()))
-    return Trial(results, data.names, data.classes, sizes, size, data)
+    return size_of(None if weights is None else weights[tested], int(tested.sum()))
 
 
 def _comment(trial: Trial) -> None:

@@ -13,6 +13,7 @@ from ..data.labels import encode
 from ..validation.assessment import Assessment
 from ..validation.folds import Fold
 from ..validation.tally import join
+from .refits import in_memory
 from .trials import Settings, Trial, run_trial
 
 
@@ -27,7 +28,7 @@ def leave_one_out(
     Parameters
     ----------
     X, y
-        A table and its labels. For `LDA` and `QDA`, X may instead be chunks, with no y: a list of
+        A table and its labels; a file or a Dask collection; or chunks, with no y: a list of
         `(X, y)` or `(X, y, weights)`, or a function that returns an iterator of them.
     sample_weight
         If all are whole they stand for repeated rows, and one copy is left out at a time.
@@ -42,7 +43,7 @@ def leave_one_out(
 def cross_validate(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     cv: Any = 10,
     sample_weight: Any = None,
     *,
@@ -94,9 +95,12 @@ def _per_row(trial: Trial) -> dict[str, Any]:
     """The folds' results in the table's order, round after round."""
     rows, labels, posterior = map(join, zip(*map(_in_row_order, trial.rounds), strict=True))
     fields = {"rows": rows, "labels": labels, "posterior": posterior}
-    if (data := trial.data) is not None:
-        weights = None if data.weights is None else data.weights.take(rows)
-        fields |= {"codes": data.codes.take(rows), "weights": weights}
+    if trial.labels is not None:
+        codes, weights = trial.labels
+        fields |= {
+            "codes": codes.take(rows),
+            "weights": None if weights is None else weights.take(rows),
+        }
     return fields
 
 
@@ -149,6 +153,7 @@ def permutation_test(
     if n_permutations < 1:
         raise DiscrimError(f"n_permutations must be 1 or more; got {n_permutations}.")
     cv = list(cv) if hasattr(cv, "__next__") else cv
+    X, y, _ = in_memory(estimator, X, y, None)
     labels, rng = encode(y), np.random.default_rng(random_state)
     labels.refuse_missing()
     y = to_numpy(labels.classes)[to_numpy(labels.codes).astype(np.intp)]

@@ -1,5 +1,7 @@
 """The linear rule's leave-one-out error after toggling each variable, in one pass over the rows."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +13,12 @@ from ..core.decision import log_priors
 from ..core.form import Form, Output, from_scores
 from ..core.options import options, wants_kernels
 from ..core.parallel import in_order
-from ..core.scatter import Scatter
+from ..core.scatter import moved
 from ..core.scoring import evaluate
 from ..core.table import Table
 from ..data.labelled import Labelled
+from ..data.sources import Source, Survey
 from ..validation.closed_form import downdate, least_share, removal
-from ..validation.leave_one_out import are_whole
 from .criteria import signs
 from .swept import Floats, Swept
 
@@ -24,42 +26,47 @@ from .swept import Floats, Swept
 class ValidatedError:
     """A row whose fold would be singular counts as an error."""
 
-    def __init__(self, data: Labelled, s: Scatter, priors: Floats) -> None:
-        self.data, self.s, self.priors = data, s, priors
-        self.one_copy = are_whole(data.weights)
-        self.fused = wants_kernels(data.table.n * data.table.p)
-        self.least = least_share(s.resolution.max())
+    def __init__(self, source: Source, found: Survey, priors: Floats) -> None:
+        self.source, self.priors = source, priors
+        self.found = found._replace(scatter=moved(found.scatter, np.empty(0)))
 
     def at_first(self) -> float:
         return float(1 - self.priors.max())
 
     def __call__(self, state: Swept) -> Floats:
-        s, present, table = self.s, self.s.present, self.data.table
-        origin = s.origin()
-        centres = s.means_from(origin)[present]
-        residuals, whitener = (matrix / state.sds[:, None] for matrix in _directions(state))
-        to_residuals = Form(origin, True, residuals[None], np.zeros(state.p))
-        to_distances = Form(origin, True, whitener[None], np.zeros(state.k), centres @ whitener)
-        rule = state.distances_apart(), centres @ residuals, signs(state)
-        penalties = -2 * log_priors(self.priors[present])
-        count: Callable[..., Floats] = _misses_with_kernel if self.fused else _misses
+        work = functools.partial(_error_in, self.found, self.priors, state)
+        return self.source.reduce(work, operator.add)
 
-        def misses(rows: slice) -> Floats:
-            X = to_numpy(table.read(rows, table.dtype)).astype(np.float64, copy=False)
-            codes, weights = self.data.codes[rows].astype(np.intp), self.data.weights
-            if weights is not None:
-                weights = weights[rows].astype(np.float64)
-                X, codes, weights = (values[weights > 0] for values in (X, codes, weights))
-            constants = removal(s, codes, weights, self.one_copy, "df").constants(separate=False)
-            shares = (self.priors / np.where(present, s.weights, 1))[codes]
-            shares = shares if weights is None else shares * weights
-            scored = (evaluate(f, Table(X), Output.SCORES) for f in (to_distances, to_residuals))
-            codes = (np.cumsum(present) - 1)[codes]
-            return count(*scored, codes, shares, constants, *rule, penalties, self.least)
 
-        with options(engine="kernels" if self.fused else None):
-            width = 0 if self.fused else 8 * state.k
-            return np.asarray(sum(in_order(misses, table.blocks(width=width))))
+def _error_in(found: Survey, priors: Floats, state: Swept, chunk: Labelled, _: int) -> Floats:
+    s, data = found.scatter, chunk.among(found.classes)
+    present, table, least = s.present, data.table, least_share(s.resolution.max())
+    fused = wants_kernels(table.n * table.p)
+    origin = s.origin()
+    centres = s.means_from(origin)[present]
+    residuals, whitener = (matrix / state.sds[:, None] for matrix in _directions(state))
+    to_residuals = Form(origin, True, residuals[None], np.zeros(state.p))
+    to_distances = Form(origin, True, whitener[None], np.zeros(state.k), centres @ whitener)
+    rule = state.distances_apart(), centres @ residuals, signs(state)
+    penalties = -2 * log_priors(priors[present])
+    count: Callable[..., Floats] = _misses_with_kernel if fused else _misses
+
+    def misses(rows: slice) -> Floats:
+        X = to_numpy(table.read(rows, table.dtype)).astype(np.float64, copy=False)
+        codes, weights = data.codes[rows].astype(np.intp), data.weights
+        if weights is not None:
+            weights = weights[rows].astype(np.float64)
+            X, codes, weights = (values[weights > 0] for values in (X, codes, weights))
+        constants = removal(s, codes, weights, found.one_copy, "df").constants(separate=False)
+        shares = (priors / np.where(present, s.weights, 1))[codes]
+        shares = shares if weights is None else shares * weights
+        scored = (evaluate(f, Table(X), Output.SCORES) for f in (to_distances, to_residuals))
+        codes = (np.cumsum(present) - 1)[codes]
+        return count(*scored, codes, shares, constants, *rule, penalties, least)
+
+    with options(engine="kernels" if fused else None):
+        width = 0 if fused else 8 * state.k
+        return np.asarray(sum(in_order(misses, table.blocks(width=width))))
 
 
 @numerical

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
+from ..clustering.tree import Tree
 from ..core.canonical import Canonical, canonical_functions
 from ..core.decision import class_priors, cost_matrix
 from ..core.estimation import Recipe
@@ -17,14 +18,22 @@ from ..core.model import NormalModel
 from ..core.rules import Rule
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, Status
+from ..core.table import Table
+from ..data.labelled import Labelled
+from ..data.labels import by_code
+from ..data.sources import InMemory, Survey
 from ..estimators.base import Discriminant
+from ..estimators.classifier import Classifier
 from ..estimators.lda import LDA
+from ..estimators.nonparametric import Nonparametric
 from ..estimators.qda import QDA
 from ..estimators.stepwise import Stepwise
 from ..estimators.validate import cross_validate
 from ..inference.covariances import BoxM, box_m
 from ..inference.loadings import Structure, structure
 from ..inference.multivariate import DimensionTests, dimension_tests
+from ..inference.normality import Mardia, Shape, mardia, shape
+from ..inference.robust import robust_scatter
 from ..inference.sample import Floats
 from ..inference.univariate import Anova, Description, anova, describe
 from ..validation.assessment import Assessment, size_of
@@ -34,7 +43,9 @@ from .cases import Cases, Plotted, sample_to_plot
 from .casewise import Casewise, casewise
 
 HOLDOUT_SHARE = 0.35
-MOST_SEARCHES = 1000  # with selection, leave-one-out repeats the search for every row
+# Leave-one-out repeats a search, or a whole fit, for every row. Past these, ten folds stand in.
+MOST_SEARCHES, MOST_REFITS = 1000, 200
+MARDIA_ROWS = 1000
 
 
 T = TypeVar("T")
@@ -64,11 +75,13 @@ class Analysis:
     group: Any
     priors: Any
     costs: Any
-    wanted_rule: str
+    wanted_rule: str | Nonparametric
     shrinkage: Any
+    robust: bool
     stepwise: Stepwise | None
     alpha: float
     seed: Any
+    tree: Tree | None
 
     @once
     def everything(self) -> Scatter:
@@ -98,10 +111,26 @@ class Analysis:
         return anova(self.everything)
 
     @once
+    def shape(self) -> Shape:
+        return shape(self.cases.fitted, self.everything)
+
+    @once
+    def mardia(self) -> list[Mardia]:
+        """For each group. Its time grows with the square of the rows, hence the sample."""
+        fitted, rng, found = self.cases.fitted, np.random.default_rng(self.seed), []
+        for rows in by_code(fitted.codes):
+            if len(rows) > MARDIA_ROWS:
+                rows = np.sort(rng.choice(rows, MARDIA_ROWS, replace=False, shuffle=False))
+            weights = np.ones(len(rows)) if fitted.weights is None else fitted.weights[rows]
+            found.append(mardia(fitted.table.gather(rows, np.float64)[:, self.columns], weights))
+        return found
+
+    @once
     def search(self) -> Any:
         if self.stepwise is None:
             return None
-        return self.stepwise._search(self.everything, self.cases.names, self.cases.fitted)
+        fitted, s = self.cases.fitted, self.everything
+        return self.stepwise._search(s, self.cases.names, (InMemory(fitted), Survey.of(fitted, s)))
 
     @once
     def columns(self) -> NDArray[np.intp]:
@@ -185,15 +214,63 @@ class Analysis:
         except DiscrimError:  # then there is no quadratic rule either
             return False
 
+    @property
+    def nonparametric(self) -> bool:
+        return isinstance(self.wanted_rule, Nonparametric)
+
+    @property
+    def scored_by_groups(self) -> bool:
+        codings = (getattr(step, "codings_", {}).values() for step in self.cases.preparation)
+        return any(coding.kind == "nominal" for each in codings for coding in each)
+
+    @property
+    def rule_name(self) -> str:
+        if isinstance(rule := self.wanted_rule, Nonparametric):
+            count = getattr(rule, "n_neighbors", None)
+            return f"{count}-nearest-neighbour" if count else f"{rule._setting().kernel}-kernel"
+        return "robust " * self.robust + ("quadratic" if self.quadratic else "linear")
+
+    @property
+    def chosen(self) -> Labelled:
+        """The rows used, on the variables of the analysis."""
+        fitted = self.cases.fitted
+        return fitted._replace(table=fitted.table.subset(columns=self.columns))
+
     @once
-    def model(self) -> Discriminant:
-        unfitted = (QDA if self.quadratic else LDA)(self.priors, self.costs, self.shrinkage)
-        s = self.s if self.quadratic else self.s.pooled()
-        return unfitted._adopt(s, self.cases.fitted.classes, self.selected, n_incomplete_=0)
+    def normal_model(self) -> Discriminant:
+        """The rule; or, beside a nonparametric one, the yardstick for distances."""
+        settings = self.priors, self.costs, self.shrinkage
+        unfitted = (QDA if self.quadratic else LDA)(*settings, robust=self.robust)
+        if self.robust:
+            s = robust_scatter(self.chosen, unfitted._pooled)
+        else:
+            s = self.s if self.quadratic else self.s.pooled()
+        return unfitted._adopt(
+            s, self.cases.fitted.classes, self.selected, n_incomplete_=self.unused
+        )
+
+    @property
+    def unused(self) -> int:
+        return int(np.count_nonzero(~self.cases.complete | (self.cases.codes < 0)))
+
+    @once
+    def model(self) -> Classifier:
+        if not isinstance(rule := self.wanted_rule, Nonparametric):
+            return self.normal_model
+        data = self.chosen
+        return rule._adopt(rule._sample_of(data), data.classes, self.selected, self.unused)
+
+    @once
+    def pipeline(self) -> Any:
+        """The model after the steps that lead to it, which take all the variables as they came."""
+        steps = list(self.cases.preparation)
+        if self.stepwise is not None:
+            steps.append(clone(self.stepwise)._adopt(self.search, self.cases.names))
+        return make_pipeline(*steps, self.model) if steps else self.model
 
     @property
     def rule(self) -> Rule:
-        return self.model.rule_
+        return self.normal_model.rule_
 
     @once
     def casewise(self) -> Casewise:
@@ -202,7 +279,7 @@ class Analysis:
         except DiscrimError:
             functions = None
         columns = None if self.search is None else self.columns
-        return casewise(self.cases, columns, self.rule, functions)
+        return casewise(self.cases, columns, self.rule, self.model.rule_, functions)
 
     @once
     def resubstitution(self) -> Assessment:
@@ -221,7 +298,9 @@ class Analysis:
     @property
     def by_folds(self) -> bool:
         """Whether ten folds stand in for leave-one-out."""
-        return self.stepwise is not None and self.cases.fitted.table.n > MOST_SEARCHES
+        n, searched = self.cases.fitted.table.n, self.stepwise is not None
+        refitted = bool(self.cases.preparation) or (searched and self.nonparametric)
+        return self.robust or (searched and n > MOST_SEARCHES) or (refitted and n > MOST_REFITS)
 
     @once
     def validation(self) -> Assessment:
@@ -242,16 +321,14 @@ class Analysis:
 
     def _validate(self, cv: Any, keep_rows: bool) -> Assessment:
         fitted, rule = self.cases.fitted, self.rule
-        estimator, X = (
-            clone(self.model).set_params(priors=rule.priors, costs=rule.costs),
-            fitted.table,
-        )
+        steps, X = [clone(step) for step in self.cases.preparation], copy.copy(self.cases.raw)
         if self.stepwise is not None:
-            search = clone(self.stepwise).set_params(
-                forced=self.search.plan.forced, priors=rule.priors
-            )
-            estimator, X = make_pipeline(search, estimator), copy.copy(X)
-            X.names = None  # the forced columns now go by number
+            search = clone(self.stepwise)
+            steps.append(search.set_params(forced=self.search.plan.forced, priors=rule.priors))
+        if steps and isinstance(X, Table):
+            X.names = None  # columns now go by number
+        estimator = clone(self.model).set_params(priors=rule.priors, costs=rule.costs)
+        estimator = make_pipeline(*steps, estimator) if steps else estimator
         result = cross_validate(
             estimator,
             X,
@@ -267,6 +344,6 @@ class Analysis:
     def supported(self) -> str:
         """Which hit rate the group sizes support, by the rule of Salvador Figueras (2000)."""
         smallest, p = np.maximum(self.s.weights, self.s.rows).min(), self.cases.table.p
-        if smallest > 5 * p and self.stepwise is None:
+        if smallest > 5 * p and not (self.stepwise or self.cases.preparation or self.nonparametric):
             return "resubstitution"
         return "holdout" if smallest > 3 * p else self.validation_name

@@ -1,15 +1,21 @@
 """The whole study in one call."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from sklearn.base import clone
 
+from ..clustering.tree import Tree
 from ..core.backend import numerical
 from ..core.status import DiscrimError, Status, check_choice, quietly, warn
+from ..estimators.columnwise import Monotone
+from ..estimators.nonparametric import KernelDA, NeighborsDA, Nonparametric
 from ..estimators.stepwise import Stepwise
+from ..estimators.transformers import BoxCox, Ranks
 from .analysis import Analysis
-from .cases import read_cases
+from .cases import Columns, read_cases
 from .study import Study
 
 
@@ -23,9 +29,14 @@ def analyze(
     costs: Any = None,
     weights: Any = None,
     ids: Any = None,
-    rule: str = "linear",
+    categorical: Any = (),
+    ordered: Mapping[Any, Any] | None = None,
+    transform: str | Monotone | None = None,
+    rule: str | Nonparametric = "linear",
     shrinkage: float | str | None = None,
+    robust: bool = False,
     stepwise: bool | Stepwise = False,
+    n_clusters: int | None = None,
     alpha: float = 0.05,
     random_state: Any = 0,
 ) -> Study:
@@ -36,15 +47,25 @@ def analyze(
     Parameters
     ----------
     data
-        A pandas, Polars or Arrow frame, or a dict of columns.
+        A pandas, Polars or Arrow frame, a dict of columns, or a file.
     group, weights, ids
-        The names of the columns that hold the group, the frequencies and the cases' labels.
+        The names of the columns that hold the group, the frequencies and the cases' labels. `group`
+        may be a `Tree` of these cases instead; the study then leaves out the significance tests.
     variables
-        The columns to use. By default, every other numeric one.
-    priors, costs, shrinkage
-        As in `LDA`. The tests are never shrunk.
+        The columns to use. By default, every other numeric one. A column of text that is named here
+        is coded as `Coder` does it.
+    categorical, ordered
+        More columns to use and to code, as in `Coder`.
+    transform
+        "box_cox" or "ranks" for every numeric variable; or your own `BoxCox` or `Ranks`.
+        Validation learns the coding and the transformation afresh in every training set.
+    priors, costs, shrinkage, robust
+        As in `LDA`. The tests are never shrunk, and `robust` changes the classification alone.
     rule
-        "linear", "quadratic", or "auto" for the quadratic rule if Box's M rejects at `alpha`.
+        "linear", "quadratic", or "auto" for the quadratic rule if Box's M rejects at `alpha`;
+        "neighbors" or "kernel", or a `NeighborsDA` or `KernelDA` with your settings.
+    n_clusters
+        Where to cut the tree. By default, at the largest jump.
     stepwise
         True, or a `Stepwise` with your settings. The rest of the study then uses the variables that
         it selects, and validation repeats the search.
@@ -53,14 +74,7 @@ def analyze(
     random_state
         Seeds the holdout sample, and the sample of cases in plots.
     """
-    check_choice("rule", rule, ("linear", "quadratic", "auto"))
-    if not 0 < alpha < 1:
-        raise DiscrimError(f"alpha must lie between 0 and 1; got {alpha!r}.")
-    search = stepwise if isinstance(stepwise, Stepwise) else Stepwise() if stepwise else None
-    search = None if search is None else clone(search).set_params(priors=priors)
-    cases = read_cases(data, group, variables, weights, ids)
-    analysis = Analysis(cases, group, priors, costs, rule, shrinkage, search, alpha, random_state)
-    analysis.check_settings()
+    analysis = analysis_of(**locals())
     try:
         _ = analysis.model  # its warnings are given once, here
     except DiscrimError as error:
@@ -70,3 +84,52 @@ def analyze(
     with quietly():
         _ = analysis.plotted  # now, so that later changes to the data cannot reach the plots
         return Study(analysis)
+
+
+_RULES = {"neighbors": NeighborsDA, "kernel": KernelDA}
+_TRANSFORMS = {"box_cox": BoxCox, "ranks": Ranks}
+
+
+def analysis_of(*arguments: Any, **settings: Any) -> Analysis:
+    """The computations behind `analyze` with these arguments, of which none is done yet."""
+    bound = inspect.signature(analyze).bind(*arguments, **settings)
+    bound.apply_defaults()
+    given = SimpleNamespace(**bound.arguments)
+    if not 0 < given.alpha < 1:
+        raise DiscrimError(f"alpha must lie between 0 and 1; got {given.alpha!r}.")
+    tree = given.group if isinstance(given.group, Tree) else None
+    if tree is None and given.n_clusters is not None:
+        raise DiscrimError("n_clusters needs a tree for the group.")
+    rule, search = _rule(given), None
+    if given.stepwise:
+        search = clone(given.stepwise) if isinstance(given.stepwise, Stepwise) else Stepwise()
+        search.set_params(priors=given.priors, missing="raise")
+    transformer = given.transform
+    if not isinstance(transformer, Monotone | None):
+        check_choice("transform", transformer, tuple(_TRANSFORMS))
+        transformer = _TRANSFORMS[transformer]()
+    names = given.group, given.variables, given.weights, given.ids, given.categorical
+    cases = read_cases(
+        given.data, Columns(*names, given.ordered or {}, transformer, given.n_clusters)
+    )
+    method = given.priors, given.costs, rule, given.shrinkage, given.robust, search
+    group = given.group if tree is None else "cluster"
+    analysis = Analysis(cases, group, *method, given.alpha, given.random_state, tree)
+    analysis.check_settings()
+    return analysis
+
+
+def _rule(given: SimpleNamespace) -> str | Nonparametric:
+    """A nonparametric rule takes the study's priors and costs, or else lends it its own."""
+    rule = given.rule
+    if not isinstance(rule, Nonparametric):
+        check_choice("rule", rule, ("linear", "quadratic", "auto", *_RULES))
+        if rule not in _RULES:
+            return str(rule)
+        rule = _RULES[rule]()
+    if given.robust:
+        raise DiscrimError("robust applies to the linear and quadratic rules only.")
+    given.priors = rule.priors if given.priors is None else given.priors
+    given.costs = rule.costs if given.costs is None else given.costs
+    made: Nonparametric = clone(rule)
+    return made.set_params(priors=given.priors, costs=given.costs, missing="raise")  # type: ignore[no-any-return]

@@ -1,19 +1,25 @@
 """The rows of a study: which are fitted, which only classified, and which left out."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 
+from ..clustering.tree import Tree
 from ..core.backend import to_numpy
 from ..core.reduction import check_weights
 from ..core.status import Checks, DiscrimError, Names, listing, warn
 from ..core.table import Table
 from ..data.frames import NamedColumns
 from ..data.labelled import Labelled
-from ..data.labels import as_list, encode
+from ..data.labels import Encoded, as_list, encode
+from ..data.loading import Loaded, as_names, load
+from ..data.sources import mention_unused
+from ..estimators.coder import Coder
+from ..estimators.reader import column_number
 
 MOST_GROUPS = 500  # several tables are groups x groups
 _PLOTTED, _PLOTTED_OF_A_GROUP = 5000, 100
@@ -28,17 +34,42 @@ class Cases(NamedTuple):
     weights: NDArray[np.float64] | None
     fitted: Labelled  # the rows used
     names: Names
-    not_numeric: list[Any]
+    passed_over: dict[Any, str]  # columns that are not variables, and why
+    categorical: list[Any]
+    preparation: list[Any]  # the fitted steps that made the table: a coder, a transformation
+    raw: Any  # the rows used, before those steps
 
 
-def read_cases(
-    data: Any, group: Any, variables: Sequence[Any] | None, weights: Any, ids: Any
-) -> Cases:
-    columns = NamedColumns(data)
-    labels, roles = encode(columns[group]), [group, weights, ids]
-    variables, not_numeric = _variables(columns, variables, roles)
-    table = columns.table(variables)
-    complete, codes = table.complete_rows(), to_numpy(labels.codes).astype(np.int32)
+class Columns(NamedTuple):
+    """The arguments of `analyze` that say which columns to use, and how."""
+
+    group: Any
+    variables: Sequence[Any] | None
+    weights: Any
+    ids: Any
+    categorical: Any
+    ordered: Mapping[Any, Any]
+    transformer: Any
+    n_clusters: int | None
+
+
+def read_cases(data: Any, wanted: Columns) -> Cases:
+    group, variables, weights, ids = wanted[:4]
+    tree = group if isinstance(group, Tree) else None
+    if tree is not None:
+        group, variables = None, tree.columns if variables is None else variables
+    categorical = [*as_names(wanted.categorical), *wanted.ordered]
+    loaded = load(data, variables, categorical, group, weights, ids)
+    columns, variables = loaded.columns, loaded.variables
+    categories = {name: encode(columns[name]) for name in loaded.categorical}
+    gaps = {name: np.where(each.codes < 0, np.nan, 0) for name, each in categories.items()}
+    table = columns.replacing(gaps).table(variables)
+    complete = table.complete_rows()
+    labels = (
+        encode(columns[group]) if tree is None else _clusters(tree, wanted.n_clusters, complete)
+    )
+    codes = to_numpy(labels.codes).astype(np.int32)
+    mention_unused(loaded.passed_over)
     used, frequencies = complete & (codes >= 0), None
     if weights is not None:
         frequencies = columns.table([weights]).read(slice(0, table.n), np.float64)[:, 0]
@@ -49,7 +80,8 @@ def read_cases(
     present = np.bincount(codes[used], minlength=len(labels.classes)) > 0
     if not 2 <= present.sum() <= MOST_GROUPS:
         raise DiscrimError(
-            f"A study needs 2 to {MOST_GROUPS} groups, but column {group!r} has "
+            f"A study needs 2 to {MOST_GROUPS} groups, but "
+            f"{'the cut' if tree else f'column {group!r}'} has "
             f"{present.sum():,} among the {used.sum():,} complete rows."
         )
     classes = labels.classes[present]
@@ -57,36 +89,65 @@ def read_cases(
         lost = listing(map(repr, as_list(labels.classes[~present])))
         warn(f"Left out, for want of a complete row: group {lost}.")
         codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
-    rows = copy.copy(table) if used.all() else table.subset(np.flatnonzero(used))
-    rows.missing = "raise"
+    raw, preparation = _used_rows(table, used), list[Any]()
+    if categories or wanted.transformer is not None:
+        counts = used * (1.0 if frequencies is None else np.nan_to_num(frequencies))
+        table, raw, preparation = _prepared(table, categories, loaded, wanted, codes, counts)
+        complete = table.complete_rows()
     fitted = Labelled(
-        rows, classes, codes[used], None if frequencies is None else frequencies[used]
+        _used_rows(table, used),
+        classes,
+        codes[used],
+        None if frequencies is None else frequencies[used],
     )
     row_ids = np.arange(table.n) if ids is None else np.asarray(columns[ids])
+    rows = table, codes, complete, used, row_ids, frequencies, fitted
     names = Names(list(variables), as_list(classes))
-    return Cases(table, codes, complete, used, row_ids, frequencies, fitted, names, not_numeric)
+    return Cases(*rows, names, loaded.passed_over, loaded.categorical, preparation, raw)
 
 
-def _variables(
-    columns: NamedColumns, chosen: Sequence[Any] | None, roles: list[Any]
-) -> tuple[list[Any], list[Any]]:
-    """The variables, and the columns that were passed over as not numeric."""
-    if chosen is None:
-        others = [name for name in columns.names if name not in roles]
-        numeric = [name for name in others if columns.holds_numbers(name)]
-        passed_over = [name for name in others if name not in numeric]
-        if passed_over:
-            warn(f"Not used, as they do not hold numbers: {listing(map(repr, passed_over))}.")
-    else:
-        numeric, passed_over = (
-            list(dict.fromkeys([chosen] if isinstance(chosen, str) else chosen)),
-            [],
+def _used_rows(table: Table, used: NDArray[np.bool]) -> Table:
+    rows = copy.copy(table) if used.all() else table.subset(np.flatnonzero(used))
+    rows.missing = "raise"
+    return rows
+
+
+def _clusters(tree: Tree, count: int | None, complete: NDArray[np.bool]) -> Encoded:
+    """The tree may be of all the rows, or of the complete ones."""
+    if tree.of != "cases" or len(tree) not in (len(complete), complete.sum()):
+        raise DiscrimError(
+            f"The data have {len(complete):,} cases, but the tree has {len(tree):,} {tree.of}."
         )
-        if roles[0] in numeric:
-            raise DiscrimError(f"Column {roles[0]!r} is the group, so it cannot be a variable too.")
-    if not numeric:
-        raise DiscrimError("There is no numeric column to use as a variable.")
-    return numeric, passed_over
+    codes = np.full(len(complete), -1)
+    codes[complete | (len(tree) == len(complete))] = tree.cut(count)
+    return Encoded(np.arange(codes.max() + 1), codes)
+
+
+def _prepared(
+    table: Table,
+    categories: dict[Any, Encoded],
+    loaded: Loaded,
+    wanted: Columns,
+    codes: NDArray[Any],
+    counts: NDArray[np.float64],
+) -> tuple[Table, Any, list[Any]]:
+    """The table after coding and transformation, the rows used before them, and those steps."""
+    names, steps, y = loaded.variables, [], np.maximum(codes, 0)
+    raw: Any = _used_rows(table, counts > 0)
+    if categories:
+        numbers = zip(names, table.read(slice(0, table.n), np.float64).T, strict=True)
+        whole = NamedColumns(dict(numbers) | categories)
+        orders = {name: order for name in categories if (order := loaded.columns.order_of(name))}
+        steps.append(Coder(list(categories), orders | dict(wanted.ordered), missing="drop"))
+        table = Table(steps[0].fit(whole, y, counts).transform(whole), names, "allow")
+        raw = whole.subset(np.flatnonzero(counts))
+    if wanted.transformer is not None:
+        step = clone(wanted.transformer).set_params(missing="drop")
+        chosen = [n for n in names if n not in categories] if step.columns is None else step.columns
+        step.columns = [column_number(c, Names(names), len(names), "columns") for c in chosen]
+        table = Table(np.asarray(step.fit(table, y, counts).transform(table)), names, "allow")
+        steps.append(step)
+    return table, raw, [step.set_params(missing="raise") for step in steps]
 
 
 class Plotted(NamedTuple):

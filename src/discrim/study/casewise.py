@@ -36,7 +36,10 @@ class Casewise(NamedTuple):
     centroid_typicality: Floats
 
 
-def casewise(cases: Cases, columns: Any, rule: Rule, functions: Canonical | None) -> Casewise:
+def casewise(
+    cases: Cases, columns: Any, rule: Rule, deciding: Any, functions: Canonical | None
+) -> Casewise:
+    """`deciding` is the rule that classifies, and `rule` the normal one that measures distances."""
     table, k, df = cases.table, len(rule.priors), rule.dimensions
     limit = chdtri(df, OUTLIER_LEVEL)
     judge = Judge(Judge.stack([rule.costs], k), False, True, wants_kernels(table.n * table.p))
@@ -49,11 +52,12 @@ def casewise(cases: Cases, columns: Any, rule: Rule, functions: Canonical | None
         codes, complete, each = cases.codes[rows], cases.complete[rows], np.arange(X.n)
         distances = rule.mahalanobis(X)
         scores = np.zeros((X.n, 0)) if functions is None else functions.transform(X)
-        merits = rule.apply(X, Output.SCORES)
+        merits = deciding.apply(X, Output.SCORES)
         if not complete.all():  # a row may lack only a variable that was not selected
             distances[~complete] = scores[~complete] = merits[~complete] = np.nan
         tally = judge(merits[:, None, :].copy(), np.zeros(X.n, np.intp), None)
         predicted, posterior = np.asarray(tally.labels), np.asarray(tally.posterior)
+        merits = np.maximum(merits, np.finfo(float).min)  # a class with no vote may still be second
         merits[each, predicted] = -np.inf
         gaps = scores - centroids.take(predicted, axis=0)
         to_centroid = np.einsum("ij,ij->i", gaps, gaps)
@@ -69,7 +73,7 @@ def casewise(cases: Cases, columns: Any, rule: Rule, functions: Canonical | None
             chi2_tail(to_centroid, scores.shape[1]),
         )
 
-    pieces = table.blocks(width=k)
+    pieces = table.blocks(width=k if deciding is rule else 256)
     try:
         shapes = block(slice(0, 1))
         whole = Casewise(*(np.empty((table.n, *x.shape[1:]), x.dtype) for x in shapes))

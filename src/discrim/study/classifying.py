@@ -13,7 +13,7 @@ from .result import Result, matrix, table
 
 
 def priors(a: Analysis) -> Result:
-    note = f"The rule is {'quadratic' if a.quadratic else 'linear'}"
+    note = f"This is the {a.rule_name} rule"
     note += ", as chosen by Box's M." if a.wanted_rule == "auto" else "."
     if a.shrinkage is not None:
         note += f" Shrinkage: {', '.join(f'{x:.3g}' for x in a.rule.model.shrinkage)}."
@@ -33,8 +33,8 @@ def costs(a: Analysis) -> Result | None:
 
 
 def classification_functions(a: Analysis) -> Result:
-    if not isinstance(rule := a.rule, LinearRule):
-        raise DiscrimError("A quadratic rule has no linear classification functions.")
+    if not isinstance(rule := a.model.rule_, LinearRule):
+        raise DiscrimError(f"A {a.rule_name} rule has no linear classification functions.")
     values = np.vstack(rule.classification_functions())
     note = "The group with the largest value is the likeliest. The constants include the priors."
     return matrix({"variable": [*a.selected, "(constant)"]}, a.groups, values, "number", note)
@@ -81,7 +81,7 @@ def confusion(field: str, a: Analysis) -> Result:
     extra.append(("hit rate", result.hit_rates, "share"))
     note = "Columns are the groups assigned."
     note += f" A random {HOLDOUT_SHARE:.0%} of each group was held out." * (field == "holdout")
-    note += " Ten folds stand in, as the search is repeated." * (
+    note += " Ten folds stand in, as each needs a whole fit." * (
         field == "validation" and a.by_folds
     )
     note += " A case has no answer if the fit without it is singular." * (len(extra) > 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..core.status import DiscrimError
-from . import classifying, describing, functions
+from . import assumptions, classifying, clusters, describing, functions
 from .analysis import Analysis
 from .result import Result
 
@@ -20,6 +20,11 @@ SECTIONS: dict[str, list[Entry]] = {
         ("cases", "Rows used and left out", describing.cases),
         ("groups", "Groups", describing.groups),
         ("variables*", "Columns and their roles", describing.variables),
+        ("coding", "Coding of categories", assumptions.coding),
+        ("powers", "Box-Cox powers", assumptions.powers),
+    ],
+    "Clusters": [
+        ("merges", "The last merges", lambda a: clusters.merges(a.tree) if a.tree else None),
     ],
     "Description": [
         ("means", "Means", describing.means),
@@ -38,6 +43,11 @@ SECTIONS: dict[str, list[Entry]] = {
         ("steps", "Steps", describing.steps),
         ("variables_in*", "Variables in, step by step", partial(describing.standing, True)),
         ("variables_out*", "Variables out, step by step", partial(describing.standing, False)),
+    ],
+    "Normality": [
+        ("remedies", "Shape of the variables, and remedies", assumptions.remedies),
+        ("mardia", "Mardia's tests", assumptions.mardia),
+        ("shape*", "Skewness and kurtosis by group", assumptions.shape),
     ],
     "Equal covariances": [
         ("log_determinants", "Log determinants", describing.determinants),
@@ -99,4 +109,4 @@ def tables_of(analysis: Analysis) -> dict[str, Result]:
                 tables[key.rstrip("*")] = replace(
                     result, title=title, section=section, detail=detail
                 )
-    return tables
+    return tables if analysis.tree is None else clusters.without_tests(tables)

@@ -31,8 +31,8 @@ def variables(a: Analysis) -> Result:
     roles = np.full(len(a.variables), "not selected", object)
     roles[a.columns] = np.where(a.pooled.kept, "used", "dropped: redundant")
     roles[a.anova.ss_total == 0] = "dropped: constant"
-    roles = np.append(roles, ["not numeric"] * len(a.cases.not_numeric))
-    return table({"column": [*a.variables, *a.cases.not_numeric]}, {"role": (roles, "text")})
+    roles = np.append(roles, list(a.cases.passed_over.values()))
+    return table({"column": [*a.variables, *a.cases.passed_over]}, {"role": (roles, "text")})
 
 
 def groups(a: Analysis) -> Result:
@@ -116,7 +116,11 @@ def multivariate(a: Analysis) -> Result:
 
 
 def nominal(a: Analysis) -> str:
-    return " After a stepwise search, p-values are only nominal." * (a.stepwise is not None)
+    if a.stepwise is not None:
+        return " After a stepwise search, p-values are only nominal."
+    return (
+        " Categories were scored by the groups, so p-values are only nominal." * a.scored_by_groups
+    )
 
 
 def pairwise(a: Analysis) -> Result:

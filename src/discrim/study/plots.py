@@ -100,6 +100,8 @@ def territories(a: Analysis, ax: Axes) -> str:
     ax.set_ylabel(_axis_name(a, 1) if width == 2 else "")
     ax.yaxis.set_visible(width == 2)
     exact = width == len(a.function_names) and not a.quadratic
+    if a.nonparametric or a.robust:
+        return f"Where the classical rule would choose each group; the {a.rule_name} rule differs."
     return "Where each group is chosen, with the priors and costs." + (
         "" if exact else " The map goes by these scores alone; the rule itself uses more."
     )
@@ -265,6 +267,32 @@ def steps(a: Analysis, ax: Axes) -> str:
     return "The criterion after each step, as variables enter (+) and leave (−)."
 
 
+def chi_square(a: Analysis, ax: Axes) -> str:
+    sample, df = a.plotted, a.rule.dimensions
+    for code in range(len(a.groups)):
+        rows = sample.rows[sample.codes == code]
+        rows = rows[np.argsort(a.casewise.distances[rows, code])]
+        weights = np.ones(len(rows)) if a.cases.weights is None else a.cases.weights[rows]
+        expected = chdtri(df, 1 - (np.cumsum(weights) - weights / 2) / weights.sum())
+        style: dict[str, Any] = {"ms": 4, "mew": 0, "alpha": 0.7, "rasterized": len(rows) > 200}
+        ax.plot(
+            expected, a.casewise.distances[rows, code], marker(code), color=colour(code), **style
+        )
+    ax.axline((0, 0), slope=1, color=GREY, lw=1)
+    legend(ax, a.groups)
+    ax.set(xlabel=f"chi-square quantile, {df} df", ylabel="D² to the case's own group")
+    return "Normal groups follow the line. Points far above it are outliers." + sample.remark
+
+
+def _of_tree(name: str) -> Callable[[Analysis, Axes], str]:
+    def draw(a: Analysis, ax: Axes) -> str:
+        assert a.tree is not None
+        ids = a.cases.ids if len(a.tree) == len(a.cases.ids) else a.cases.ids[a.cases.codes >= 0]
+        return a.tree.draw(name, ax, len(a.groups), ids)
+
+    return draw
+
+
 class Plot(NamedTuple):
     section: str
     title: str
@@ -272,9 +300,12 @@ class Plot(NamedTuple):
 
 
 PLOTS = {
+    "dendrogram": Plot("Clusters", "Dendrogram", _of_tree("dendrogram")),
+    "heights": Plot("Clusters", "Merge distance by step", _of_tree("heights")),
     "profiles": Plot("Description", "Group profiles", profiles),
     "variable_boxes": Plot("Description", "The variables by group", variable_boxes),
     "steps": Plot("Selection", "The stepwise path", steps),
+    "chi_square": Plot("Normality", "Chi-square plot of the distances", chi_square),
     "plane": Plot("Canonical functions", "The first discriminant plane", plane),
     "score_histograms": Plot("Canonical functions", "Score histograms", score_histograms),
     "score_boxes": Plot("Canonical functions", "The scores by group", score_boxes),
@@ -289,4 +320,5 @@ PLOTS = {
 def plots_of(a: Analysis) -> dict[str, Plot]:
     """Those that apply to this study."""
     absent = ["steps"] * (a.stepwise is None) + ["gains", "lift"] * (len(a.groups) != 2)
+    absent += ["dendrogram", "heights"] * (a.tree is None)
     return {name: plot for name, plot in PLOTS.items() if name not in absent}

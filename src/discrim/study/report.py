@@ -1,17 +1,21 @@
 """The study as one self-contained page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jinja2
 
+from ..clustering.tree import Tree
 from ..core.status import DiscrimError
 from .analysis import Analysis
+from .clusters import merges
 from .contents import SECTIONS
 from .drawing import as_image
 from .formats import cells
 from .plots import plots_of
-from .result import Result
+from .result import Result, table
 
 _MOST_CELLS, _MOST_ROWS, _MOST_COLUMNS = 15_000, 300, 64
 
@@ -23,11 +27,38 @@ def report(a: Analysis, summary: Sequence[str], tables: Mapping[str, Result], ti
             "id": section.lower().replace(" ", "-"),
             "tables": [_table(key, x) for key, x in tables.items() if x.section == section],
             "plots": [
-                _plot(a, key, x.title) for key, x in plots_of(a).items() if x.section == section
+                _plot(partial(x.draw, a), key, x.title)
+                for key, x in plots_of(a).items()
+                if x.section == section
             ],
         }
         for section in SECTIONS
     ]
+    return _page(title, summary, sections)
+
+
+def variables_report(tree: Tree, count: int) -> str:
+    """For clusters of variables, which have no discriminant analysis."""
+    names, chosen = list(tree.columns or range(len(tree))), tree.representatives(count)
+    figures = {
+        "cluster": (tree.cut(count), "count"),
+        "representative": ([j in chosen for j in range(len(tree))], "flag"),
+    }
+    tables = {"Clusters": table({"variable": names}, figures), "The last merges": merges(tree)}
+    plots = {"dendrogram": "Dendrogram", "heights": "Merge distance by step"}
+    section = {
+        "title": "Clusters",
+        "id": "clusters",
+        "tables": [_table(str(i), replace(x, title=t)) for i, (t, x) in enumerate(tables.items())],
+        "plots": [
+            _plot(partial(tree.draw, key, n_clusters=count), key, t) for key, t in plots.items()
+        ],
+    }
+    summary = f"The {len(tree)} variables fall into {count} clusters, by {tree.linkage} linkage."
+    return _page("Clusters of variables", [summary], [section])
+
+
+def _page(title: str, summary: Sequence[str], sections: list[dict[str, Any]]) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -48,9 +79,9 @@ def _table(key: str, result: Result) -> dict[str, Any]:
     return {"id": f"table-{key}", "result": result} | shown
 
 
-def _plot(a: Analysis, name: str, title: str) -> dict[str, Any]:
+def _plot(draw: Callable[[Any], str], name: str, title: str) -> dict[str, Any]:
     try:
-        image, caption = as_image(a, name)
+        image, caption = as_image(draw, name)
     except DiscrimError as error:
         image, caption = "", str(error)
     return {"id": f"plot-{name}", "title": title, "image": image, "caption": caption}

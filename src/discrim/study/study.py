@@ -4,10 +4,10 @@ import html
 import json
 import os
 import textwrap
-from pathlib import Path
 from typing import Any
 
-from ..estimators.base import Discriminant
+from ..data.atomic import write_text
+from ..estimators.pipelines import Parts
 from .analysis import Analysis
 from .contents import tables_of
 from .formats import as_text
@@ -32,9 +32,9 @@ class Study:
         self.summary = summarize(analysis)
 
     @property
-    def model(self) -> Discriminant:
-        """The fitted `LDA` or `QDA`, which takes the variables of the analysis."""
-        return self._analysis.model
+    def model(self) -> Any:
+        """The fitted rule, after any coding and transformation. It takes the variables in use."""
+        return Parts.of(self._analysis.pipeline).joined()
 
     def __str__(self) -> str:
         return study_as_text(self.summary, self.tables)
@@ -49,14 +49,14 @@ class Study:
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
         """`to_dict()` as JSON, also written to `path` if one is given."""
-        return _written(json.dumps(self.to_dict(), allow_nan=False), path)
+        return write_text(json.dumps(self.to_dict(), allow_nan=False), path)
 
     def to_html(self, path: str | os.PathLike[str] | None = None, title: str | None = None) -> str:
         """The report, as one self-contained page, also written to `path` if one is given."""
         from .report import report
 
         title = title or f"Discriminant analysis of {self._analysis.group}"
-        return _written(report(self._analysis, self.summary, self.tables, as_text(title)), path)
+        return write_text(report(self._analysis, self.summary, self.tables, as_text(title)), path)
 
     def _repr_html_(self) -> str:
         """In a frame, so that its styles stay its own."""
@@ -68,8 +68,8 @@ class Study:
         """Draw one plot on matplotlib axes (new ones by default), and return them.
 
         The names are "plane", "territories", "score_histograms", "score_boxes", "loadings",
-        "profiles", "variable_boxes" and "confusion"; with two groups "gains" and "lift"; and after
-        a stepwise search "steps".
+        "profiles", "variable_boxes", "chi_square" and "confusion"; with two groups "gains" and
+        "lift"; after a stepwise search "steps"; and for clusters "dendrogram" and "heights".
         """
         from .drawing import SIZE, draw
 
@@ -80,16 +80,3 @@ class Study:
         caption = textwrap.fill(draw(self._analysis, name, ax), 90)
         ax.set_title(caption, fontsize="small", loc="left")
         return ax
-
-
-def _written(text: str, path: str | os.PathLike[str] | None) -> str:
-    """Write beside the file and then rename, so that a failure leaves the old one whole."""
-    if path is not None:
-        target = Path(path)
-        draft = target.with_name(f".{target.name}.{os.getpid()}")
-        try:
-            draft.write_text(text, encoding="utf-8", errors="replace")
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    return text

@@ -9,10 +9,14 @@ from ..core.rank import inflation
 from ..core.status import DiscrimError
 from ..inference.multivariate import manova, pairwise_tests
 from .analysis import Analysis
+from .assumptions import suggestions
 from .casewise import OUTLIER_LEVEL
+from .clusters import CAUTION
 from .formats import as_text, p_value
 
 _STRICT = 0.001  # Box's M rejects so readily that it is usually judged at this level
+_CODINGS = {"binary": "as 0 and 1", "ordinal": "by ranks", "nominal": "by Lancaster-Fisher scores"}
+_TRANSFORMS = {"BoxCox": "Box-Cox powers", "Ranks": "ranks"}
 
 
 def summarize(a: Analysis) -> list[str]:
@@ -60,8 +64,14 @@ def _scope(a: Analysis) -> Iterator[str]:
         yield f"It leaves out {_count(incomplete, 'case')} with missing values."
     if ungrouped := (c.complete & (c.codes < 0)).sum():
         yield f"It classifies {_count(ungrouped, 'case')} with no group."
-    if c.not_numeric:
-        yield f"Not used, as they do not hold numbers: {_and(map(_name, c.not_numeric))}."
+    if c.passed_over:
+        yield f"Not used, as they do not hold numbers: {_and(map(_name, c.passed_over))}."
+    for step in c.preparation:
+        if codings := getattr(step, "codings_", None):
+            kinds = (f"{_name(name)} {_CODINGS[x.kind]}" for name, x in codings.items())
+            yield f"Categories are coded: {_and(kinds)}."
+        else:
+            yield f"The numeric variables are transformed by {_TRANSFORMS[type(step).__name__]}."
     if a.search is not None and len(a.columns):
         order = _and(_name(a.variables[j]) for j in a.search.selected)
         yield f"A stepwise search kept {order}, and the rest of the study uses only those."
@@ -70,15 +80,19 @@ def _scope(a: Analysis) -> Iterator[str]:
 
 
 def _differences(a: Analysis) -> Iterator[str]:
+    if a.tree is not None:
+        yield f"The groups are clusters, by {a.tree.linkage} linkage. {CAUTION}"
+        return
     wilks = manova(a.s, names=a.names).wilks
     evidence = f"(Wilks' lambda {wilks.value:.3g}, {_p(wilks.p)})"
     if not wilks.p < a.alpha:
         yield f"There is no clear evidence that the groups differ {evidence}."
         return
-    if a.stepwise is None:
+    if a.stepwise is None and not a.scored_by_groups:
         yield f"The groups differ {evidence}."
     else:
-        yield f"The groups differ {evidence}, though selection flatters this test."
+        cause = "coding" if a.stepwise is None else "selection"
+        yield f"The groups differ {evidence}, though {cause} flatters this test."
     if (k := len(a.groups)) > 2:
         found = pairwise_tests(a.s, names=a.names)
         i, j = np.unravel_index(np.argmin(found.D2 + np.diag([np.inf] * k)), (k, k))
@@ -88,7 +102,7 @@ def _differences(a: Analysis) -> Iterator[str]:
 
 def _directions(a: Analysis) -> Iterator[str]:
     functions, count = a.functions, 1
-    if a.shrinkage is None:
+    if a.shrinkage is None and a.tree is None:
         count = min(a.dimensions.significant(a.alpha), len(functions.shares))
         if count and len(a.dimensions.p) > 1:
             verb = "is" if count == 1 else "are"
@@ -111,7 +125,7 @@ def _leading(variables: Sequence[Any], loadings: Any) -> str:
 
 
 def _accuracy(a: Analysis) -> Iterator[str]:
-    result, rule = a.validation, "quadratic" if a.quadratic else "linear"
+    result, rule = a.validation, a.rule_name
     chance = result.chance()
     yield (
         f"By {a.validation_name}, the {rule} rule should classify about {result.accuracy:.0%} of "
@@ -124,7 +138,7 @@ def _accuracy(a: Analysis) -> Iterator[str]:
             f"It aims at cost, not hits: {result.expected_cost:.3g} for each case, against "
             f"{blind:.3g} for the best single decision."
         )
-    elif not chance.p[-1] < a.alpha:
+    elif a.tree is None and not chance.p[-1] < a.alpha:
         yield "That is not significantly better than chance."
     if np.ptp(result.hit_rates) > 0.05:
         worst = result.hit_rates.argmin()
@@ -132,27 +146,44 @@ def _accuracy(a: Analysis) -> Iterator[str]:
 
 
 def _doubts(a: Analysis) -> Iterator[str]:
-    doubts = [*_about_covariances(a), *_about_the_sample(a)]
+    doubts = [*_about_covariances(a), *_about_normality(a), *_about_the_sample(a)]
     yield from doubts or [
-        "Nothing checked here casts doubt on the assumptions: covariances, group sizes, "
-        "collinearity and outliers. Normality is not tested."
+        "Nothing checked here casts doubt on the assumptions: "
+        + "covariances, " * (a.tree is None)
+        + "normality, group sizes, collinearity and outliers."
     ]
 
 
 def _about_covariances(a: Analysis) -> Iterator[str]:
     _ = a.pooled
+    if a.tree is not None:
+        return
     try:
         p = a.box.p_F
     except DiscrimError:
         yield "Equal covariances cannot be tested, as a covariance matrix is singular."
         return
-    if p < _STRICT and not a.quadratic:
+    if p < _STRICT and not (a.quadratic or a.nonparametric):
         yield (
             f"The groups' covariances differ (Box's M, {_p(p)}), which the linear rule and the "
             'tests assume they do not; compare rule="quadratic".'
         )
     elif p < _STRICT:
         yield f"The groups' covariances differ (Box's M, {_p(p)}), so the tests are approximate."
+
+
+def _about_normality(a: Analysis) -> Iterator[str]:
+    advice = suggestions(a)[2]
+    for remedy in dict.fromkeys(advice[j] for j in a.columns if advice[j]):
+        names = _and(_name(a.variables[j]) for j in a.columns if advice[j] == remedy)
+        yield f"The groups are not normal in {names}; compare {remedy}."
+    p = np.array([(test.p_skewness, test.p_kurtosis) for test in a.mardia])
+    odd = [name for name, pair in zip(a.groups, p, strict=True) if (pair < _STRICT / len(p)).any()]
+    if odd and a.tree is None and not (any(advice) or a.nonparametric):
+        yield (
+            f"Mardia's tests find {_and(map(_name, odd))} not normal, though no one variable is "
+            "far from it; compare the kernel rule."
+        )
 
 
 def _about_the_sample(a: Analysis) -> Iterator[str]:
@@ -170,8 +201,9 @@ def _about_the_sample(a: Analysis) -> Iterator[str]:
         )
     outliers = int(a.casewise.outlier[a.cases.used].sum())
     expected = OUTLIER_LEVEL * a.cases.used.sum()
+    remedy = "" if a.robust else "; compare the robust rule"
     if outliers > 1.5 * expected + 3 * expected**0.5:
         yield (
             f"Outliers: {_count(outliers, 'case')} far from their own group, where normal data "
-            f"would have about {expected:,.1f}."
+            f"would have about {expected:,.1f}{remedy}."
         )

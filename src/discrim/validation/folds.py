@@ -15,10 +15,10 @@ from ..core.options import options, wants_kernels
 from ..core.parallel import in_order
 from ..core.rules import Rule
 from ..core.scatter import Scatter, merge
-from ..core.status import DiscrimError, Status, quietly
+from ..core.status import DiscrimError, Names, Status, quietly
 from ..data.labelled import Labelled
 from .candidates import Scorer, rules_for
-from .splits import Round, Rows, rows_outside
+from .splits import Round, Rows
 from .tally import Judge, Tally, total, unanswered
 
 _HELD_BYTES = 2**28  # for the scatters of a round's folds
@@ -31,8 +31,7 @@ class FoldScatters:
 
     def __init__(self, data: Labelled, round_: Round, pooled: bool) -> None:
         self.data, self.round, self.pooled = data, round_, pooled
-        spare = rows_outside(round_.tests, data.table.n) if round_.train is None else round_.train
-        self.parts = [*round_.tests, spare] if round_.train is None else [spare]
+        self.parts = round_.parts(data.table.n) if round_.train is None else [round_.train]
         size = 8 * data.table.p**2 * (1 if pooled else len(data.classes))
         # With too many to hold, each level of the halving below reads the rows again.
         self.held = None
@@ -60,16 +59,21 @@ class FoldScatters:
     def training(self) -> Iterator[Scatter]:
         last = len(self.parts) - 1
         spare = self._of_parts(last, last + 1)
-        return self._halve(0, last, spare) if self.round.train is None else iter([spare])
+        if self.round.train is not None:
+            return iter([spare])
+        return training_sets(self._of_parts, 0, last, spare)
 
-    def _halve(self, start: int, stop: int, outside: Scatter) -> Iterator[Scatter]:
-        """For each fold from start to stop, everything else."""
-        if stop - start == 1:
-            yield outside
-            return
-        middle = (start + stop) // 2
-        yield from self._halve(start, middle, self._of_parts(middle, stop, outside))
-        yield from self._halve(middle, stop, self._of_parts(start, middle, outside))
+
+def training_sets(
+    merged: Callable[[int, int, Scatter], Scatter], start: int, stop: int, outside: Scatter
+) -> Iterator[Scatter]:
+    """For each fold from start to stop, everything else. `merged` adds some folds to a scatter."""
+    if stop - start == 1:
+        yield outside
+        return
+    middle = (start + stop) // 2
+    yield from training_sets(merged, start, middle, merged(middle, stop, outside))
+    yield from training_sets(merged, middle, stop, merged(start, middle, outside))
 
 
 def engine_for(data: Labelled) -> Any:
@@ -87,8 +91,9 @@ class Fold(NamedTuple):
     errors: dict[int, DiscrimError]  # by candidate
 
 
-class _Fitted(NamedTuple):
-    rows: Rows  # to test on
+class Fitted(NamedTuple):
+    """The candidates of one training set."""
+
     absent: Any
     columns: Any  # those selected, or None for all
     rules: list[Rule]  # none if no column was selected, or no rule fits
@@ -98,7 +103,7 @@ class _Fitted(NamedTuple):
 class FoldJudge(NamedTuple):
     """Fits candidates to a training scatter, and tallies them on the test rows."""
 
-    data: Labelled
+    names: Names
     recipes: Sequence[Recipe]  # with priors and costs as arrays, held at their full-sample values
     select: Select | None
     with_loss: bool
@@ -106,13 +111,13 @@ class FoldJudge(NamedTuple):
 
     def round(self, scatters: FoldScatters) -> Iterator[Fold]:
         """Rules are all Python, so one thread makes them, while the others score."""
-        tests = scatters.round.tests
-        fitted = map(self._fit, scatters.training(), tests)
-        threaded = len(tests) > 1 and len(tests[0]) * self.data.table.p > 2**17
-        return in_order(self._test, fitted) if threaded else map(self._test, fitted)
+        data, tests = scatters.data, scatters.round.tests
+        splits = zip(map(self.fit, scatters.training()), tests, strict=True)
+        threaded = len(tests) > 1 and len(tests[0]) * data.table.p > 2**17
+        return (in_order if threaded else map)(lambda split: self.test(data, *split), splits)
 
-    def _fit(self, s: Scatter, rows: Rows) -> _Fitted:
-        names, absent = self.data.names, ~to_numpy(s.present)
+    def fit(self, s: Scatter) -> Fitted:
+        names, absent = self.names, ~to_numpy(s.present)
         recipes, columns = self.recipes, None
         with quietly():
             if self.select is not None:
@@ -121,40 +126,35 @@ class FoldJudge(NamedTuple):
                 except DiscrimError as error:
                     if error.status == Status.BAD_PARAMETER:
                         raise
-                    return _Fitted(
-                        rows, absent, None, [], dict.fromkeys(range(len(recipes)), error)
-                    )
+                    return Fitted(absent, None, [], dict.fromkeys(range(len(recipes)), error))
                 if not (count := len(columns)):
-                    return _Fitted(rows, absent, columns, [], {})
+                    return Fitted(absent, columns, [], {})
                 s, names = s.with_columns(columns), names.of_columns(columns)
                 recipes = [
                     r._replace(n_functions=r.n_functions and min(r.n_functions, count))
                     for r in recipes
                 ]
-            return _Fitted(rows, absent, columns, *rules_for(recipes, s, names))
+            return Fitted(absent, columns, *rules_for(recipes, s, names))
 
-    def _test(self, fitted: _Fitted) -> Fold:
-        rows, absent, columns, rules, errors = fitted
+    def test(self, data: Labelled, fitted: Fitted, rows: Rows) -> Fold:
+        absent, columns, rules, errors = fitted
         if rules:
-            with options(engine=engine_for(self.data)):
-                return Fold(rows, self._tally(rules, rows, columns), absent, errors)
-        test = self.data.subset(rows)
+            with options(engine=engine_for(data)):
+                return Fold(rows, self._tally(data, rules, rows, columns), absent, errors)
+        test = data.subset(rows)
         if errors:
             tally = unanswered(len(errors), test.codes, test.weights, len(absent))
         else:
             tally = by_priors(self.recipes, absent, test)
         return Fold(rows, tally if self.keep_rows else Tally(*tally[:2]), absent, errors)
 
-    def _judge(self) -> Judge:
-        costs = Judge.stack([recipe.costs for recipe in self.recipes], len(self.data.classes))
-        return Judge(costs, self.with_loss, self.keep_rows, engine_for(self.data) == "kernels")
-
-    def _tally(self, rules: Sequence[Rule], rows: Rows, columns: Any) -> Tally:
+    def _tally(self, data: Labelled, rules: Sequence[Rule], rows: Rows, columns: Any) -> Tally:
         test, places = (
-            self.data.covering(rows) if columns is None else (self.data.subset(rows, columns), None)
+            data.covering(rows) if columns is None else (data.subset(rows, columns), None)
         )
-        table, judge = test.table, self._judge()
-        score = Scorer(rules, table.dtype)
+        costs = Judge.stack([recipe.costs for recipe in self.recipes], len(data.classes))
+        judge = Judge(costs, self.with_loss, self.keep_rows, engine_for(data) == "kernels")
+        table, score = test.table, Scorer(rules, test.table.dtype)
 
         def block(rows: slice) -> Tally:
             scores = score(table.span(rows, table.dtype))

@@ -1,5 +1,7 @@
 """Leave-one-out in two passes: one for the scatter, one to take each row out of it."""
 
+import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,43 +18,15 @@ from ..core.progress import progress
 from ..core.reduction import scatter
 from ..core.rules import Rule
 from ..core.scatter import Scatter, moved
-from ..core.status import DiscrimError, Names, Status, quietly
+from ..core.status import DiscrimError, Status, quietly
 from ..core.table import Table
 from ..core.transfer import move
-from ..data.labelled import Labelled, Source, merge_by_label
-from ..data.labels import as_list, places_in
+from ..data.labelled import Labelled
+from ..data.sources import Source, Survey
 from .candidates import model_key
 from .closed_form import ClosedForm, least_share, removal
 from .regularized import Regularized
 from .tally import Judge, Tally, total
-
-
-class Survey(NamedTuple):
-    """What the first pass finds."""
-
-    scatter: Scatter
-    classes: NDArray[Any]
-    names: Names
-    n: int
-    one_copy: bool  # whether the weights are all whole, and so stand for repeated rows
-
-
-def survey(source: Source, pooled: bool) -> Survey:
-    merged, n, whole, columns = [], 0, True, None
-    for chunk in source:
-        merged.append((chunk.classes, chunk.scatter(pooled)))
-        merged = [merge_by_label(merged)] if len(merged) > 1 else merged
-        n, columns = n + chunk.table.n, columns or chunk.table.names
-        whole = whole and are_whole(chunk.weights)
-    if not merged:
-        raise DiscrimError("There are no rows to validate.")
-    classes, s = merged[0]
-    return Survey(s, classes, Names(columns, as_list(classes)), n, whole)
-
-
-def are_whole(weights: NDArray[Any] | None) -> bool:
-    return weights is None or weights.dtype.kind != "f" or bool((weights == weights.round()).all())
-
 
 _Rows = tuple[NDArray[Any], ...]  # numbers in the source, values, codes and weights
 
@@ -76,7 +50,6 @@ class LeaveOneOut:
 
     def __init__(
         self,
-        source: Source,
         found: Survey,
         recipes: Sequence[Recipe],
         rules: Sequence[Rule],
@@ -84,7 +57,7 @@ class LeaveOneOut:
     ) -> None:
         """With `nearest`, decisions go by distance alone."""
         self.nearest = nearest
-        self.source, self.found, self.recipes, self.rules = source, found, recipes, rules
+        self.found, self.recipes, self.rules = found._replace(notes={}), recipes, rules
         s = found.scatter
         self.on_host = moved(s, np.empty(0))
         self.fused = namespace(s.weights) is np and wants_kernels(found.n * s.n_columns)
@@ -102,26 +75,42 @@ class LeaveOneOut:
             return ClosedForm(s, rule, recipe.separate, least, self.fused)
         return Regularized(self.on_host, move(rule.model, np.empty(0)), recipe, least)
 
-    def tally(self, with_loss: bool, keep_rows: bool) -> Tally:
+    def tally(self, source: Source, with_loss: bool, keep_rows: bool) -> Tally:
         costs = Judge.stack([rule.costs for rule in self.rules], len(self.found.classes))
         judge = Judge(costs, with_loss, keep_rows, self.fused)
+        starts = self.found.starts()
         doubtful: list[_Rows] = []
-        tally = total(self._tally_blocks(judge, doubtful))
+
+        def tallies() -> Iterator[Tally]:
+            n = 0
+            for size, tally, held in source.map(functools.partial(self._of_chunk, judge), starts):
+                n += size
+                doubtful.extend(held)
+                yield tally
+            if n != self.found.n:
+                raise DiscrimError(f"The chunks gave {self.found.n} rows, and then {n}.")
+
+        tally = total(tallies())
         if not doubtful:
             return tally
         rows, X, codes, weights = map(np.concatenate, zip(*doubtful, strict=True))
-        mended = self._decide(judge, *self._refit(rows, X, codes, weights), codes, weights)
+        rest = source.reduce(functools.partial(self._without, rows), operator.add, starts)
+        mended = self._decide(judge, *self._refit(rest, X, codes, weights), codes, weights)
         if tally.labels is not None and tally.posterior is not None:
             tally.labels[rows] = np.asarray(mended.labels)
             tally.posterior[rows] = mended.posterior
         confusion, loss = tally.confusion + mended.confusion, tally.loss + mended.loss
         return tally._replace(confusion=confusion, loss=loss)
 
-    def _tally_blocks(self, judge: Judge, doubtful: list[_Rows]) -> Iterator[Tally]:
-        """Rows that need a refit go into `doubtful`, and are not counted yet."""
+    def _of_chunk(
+        self, judge: Judge, chunk: Labelled, start: int
+    ) -> tuple[int, Tally, list[_Rows]]:
+        """Its size, its tally, and the rows that need a refit and are not counted yet."""
+        chunk = chunk.among(self.found.classes)
+        doubtful: list[_Rows] = []
 
-        def work(place: tuple[Labelled, int, slice]) -> tuple[Tally, list[_Rows]]:
-            block = self._read(*place)
+        def work(piece: slice) -> tuple[Tally, list[_Rows]]:
+            block = self._read(chunk, start, piece)
             scores, merits = self._scores(block)
             xp, weights, held = namespace(scores), block.weights, []
             failed = to_numpy(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
@@ -129,12 +118,14 @@ class LeaveOneOut:
                 weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
             return self._decide(judge, scores, merits, block.codes, weights), held
 
-        for places in self._places():
+        def tallies(pieces: list[slice]) -> Iterator[Tally]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
-            results = in_order(work, places) if self.closed else map(work, places)
-            for tally, held in progress(results, "leave-one-out", len(places)):
-                doubtful += held
+            results = in_order(work, pieces) if self.closed else map(work, pieces)
+            for tally, held in progress(results, "leave-one-out", len(pieces)):
+                doubtful.extend(held)
                 yield tally
+
+        return chunk.table.n, total(tallies(self._pieces(chunk.table))), doubtful
 
     def _decide(
         self, judge: Judge, scores: Array, merits: Array, codes: Array, weights: Array | None
@@ -145,26 +136,11 @@ class LeaveOneOut:
         by_distance = judge(merits, codes, weights)
         return tally._replace(confusion=by_distance.confusion, labels=by_distance.labels)
 
-    def _chunks(self) -> Iterator[tuple[int, Labelled]]:
-        """Each chunk with the number of its first row, and with codes among all the classes."""
-        start, classes = 0, self.found.classes
-        for chunk in self.source:
-            if len(chunk.classes) < len(classes):
-                codes = places_in(classes, chunk.classes)[chunk.codes]
-                chunk = chunk._replace(classes=classes, codes=codes)
-            yield start, chunk
-            start += chunk.table.n
-        if start != self.found.n:
-            raise DiscrimError(f"The chunks gave {self.found.n} rows, and then {start}.")
-
-    def _places(self) -> Iterator[list[tuple[Labelled, int, slice]]]:
+    def _pieces(self, table: Table) -> list[slice]:
         k, p = self.found.scatter.anchors.shape
-        for start, chunk in self._chunks():
-            if self.closed and self.fused:
-                pieces = chunk.table.spans(k * len(self.rules))
-            else:
-                pieces = chunk.table.blocks(width=(k + 1) * max(p, k, len(self.rules)))
-            yield [(chunk, start, rows) for rows in pieces]
+        if self.closed and self.fused:
+            return table.spans(k * len(self.rules))
+        return table.blocks(width=(k + 1) * max(p, k, len(self.rules)))
 
     def _read(self, chunk: Labelled, start: int, rows: slice) -> _Block:
         X = chunk.table.span(rows, widest_float(chunk.table.like))
@@ -199,16 +175,15 @@ class LeaveOneOut:
         return distances + volumes, distances
 
     def _refit(
-        self, rows: NDArray[Any], X: NDArray[Any], codes: NDArray[Any], weights: NDArray[Any]
+        self, rest: Scatter, X: NDArray[Any], codes: NDArray[Any], weights: NDArray[Any]
     ) -> tuple[Array, Array]:
         """Honest refits for rows that hold up the covariance: all other rows, merged afresh."""
         s = self.on_host
-        rest = sum(self._without(rows))
         scores, merits = (np.full((len(X), *self.log_priors.shape), np.nan) for _ in range(2))
         for i in progress(range(len(X)), "refits"):
             left = weights.copy()
             left[i] = left[i] - 1 if self.found.one_copy else 0
-            fold = scatter(X, codes, s.n_classes, left, pooled=s.is_pooled) + rest  # type: ignore[operator]
+            fold = scatter(X, codes, s.n_classes, left, pooled=s.is_pooled) + rest
             for j, (recipe, rule) in enumerate(zip(self.recipes, self.rules, strict=True)):
                 if recipe.shrinkage is not None:
                     recipe = recipe._replace(shrinkage=Intensities(to_numpy(rule.model.shrinkage)))
@@ -226,13 +201,9 @@ class LeaveOneOut:
                 scores[i, j] = log_priors(refitted.priors) + (merits[i, j] - volumes) / 2
         return scores, merits
 
-    def _without(self, rows: NDArray[Any]) -> Iterator[Scatter]:
-        for start, chunk in self._chunks():
-            here = rows[(rows >= start) & (rows < start + chunk.table.n)] - start
-            weights = (
-                np.ones(chunk.table.n, bool) if chunk.weights is None else chunk.weights.copy()
-            )
-            weights[here] = 0
-            yield moved(
-                chunk._replace(weights=weights).scatter(self.on_host.is_pooled), np.empty(0)
-            )
+    def _without(self, rows: NDArray[Any], chunk: Labelled, start: int) -> Scatter:
+        n = chunk.table.n
+        weights = np.ones(n, bool) if chunk.weights is None else chunk.weights.copy()
+        weights[rows[(rows >= start) & (rows < start + n)] - start] = 0
+        others = chunk.among(self.found.classes)._replace(weights=weights)
+        return moved(others.scatter(self.on_host.is_pooled), np.empty(0))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.status import DiscrimError, warn
+from ..data.labels import by_code
 
 Rows = NDArray[np.intp]
 
@@ -20,6 +21,10 @@ class Round(NamedTuple):
 
     def training_rows(self, test: Rows, n: int) -> Rows:
         return rows_outside([test], n) if self.train is None else self.train
+
+    def parts(self, n: int) -> list[Rows]:
+        """The test sets, and then the rows that are only trained on."""
+        return [*self.tests, rows_outside(self.tests, n) if self.train is None else self.train]
 
 
 def rows_outside(parts: Iterable[Rows], n: int) -> Rows:
@@ -35,10 +40,7 @@ def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iter
 
     n = len(codes)
     if isinstance(cv, Integral):
-        if not 2 <= int(cv) <= n:
-            raise DiscrimError(
-                f"cv must be from 2 to the number of rows (n_samples={n}); got {cv}."
-            )
+        check_fold_count(int(cv), n)
         if groups is None:
             return iter([Round(_stratified_folds(codes, int(cv)))])
         cv = model_selection.StratifiedGroupKFold(cv)
@@ -53,21 +55,15 @@ def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iter
     return _gather(cv.split(X, codes, groups) if hasattr(cv, "split") else cv, n)
 
 
-def _by_class(codes: NDArray[Any]) -> list[Rows]:
-    """The rows that have each code, for those that occur."""
-    count = int(codes.max()) + 1
-    codes = codes.astype(np.min_scalar_type(count), copy=False)
-    if count <= 16:  # then a scan for each is quicker than a sort
-        parts = [np.flatnonzero(codes == code) for code in range(count)]
-    else:
-        parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return list(filter(len, parts))
+def check_fold_count(count: int, n: int) -> None:
+    if not 2 <= count <= n:
+        raise DiscrimError(f"cv must be from 2 to the number of rows (n_samples={n}); got {count}.")
 
 
 def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
     """That share of each class, to the nearest row, but never all of it."""
     rng, held = np.random.default_rng(seed), np.zeros(len(codes), bool)
-    for rows in _by_class(codes):
+    for rows in by_code(codes):
         count = min(round(share * len(rows)), len(rows) - 1)
         held[rng.choice(rows, count, replace=False, shuffle=False)] = True
     if not held.any():
@@ -75,18 +71,23 @@ def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
     return np.flatnonzero(held)
 
 
+def fold_quotas(sizes: Any, count: int) -> NDArray[np.intp]:
+    """How many of each class each fold gets, when the classes line up and are dealt out in turn."""
+    sizes = np.asarray(sizes)[:, None]
+    dealt = np.cumsum(sizes, axis=0) - sizes
+    return np.asarray(sizes // count + ((np.arange(count) - dealt) % count < sizes % count))
+
+
 def _stratified_folds(codes: NDArray[Any], count: int) -> list[Rows]:
     """The folds of scikit-learn's `StratifiedKFold`, which itself takes longer than our fits.
 
-    Line the classes up in order of first appearance and deal the places out in turn. That fixes
-    how many of each class a fold gets; it takes that many consecutive rows of the class.
+    The classes line up in order of first appearance, and a fold takes consecutive rows of each.
     """
-    members = sorted(_by_class(codes), key=lambda rows: rows[0])
-    folds, dealt, turn = np.empty(len(codes), np.min_scalar_type(count)), 0, np.arange(count)
-    for rows in members:
-        shares = len(rows) // count + ((turn - dealt) % count < len(rows) % count)
-        folds[rows], dealt = np.repeat(turn, shares), dealt + len(rows)
-    return _by_class(folds)
+    members = sorted(by_code(codes), key=lambda rows: rows[0])
+    folds = np.empty(len(codes), np.min_scalar_type(count))
+    for rows, quotas in zip(members, fold_quotas(list(map(len, members)), count), strict=True):
+        folds[rows] = np.repeat(np.arange(count), quotas)
+    return by_code(folds)
 
 
 def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:

@@ -1,0 +1,5 @@
+"""`python -m discrim`."""
+
+from .cli import main
+
+raise SystemExit(main())

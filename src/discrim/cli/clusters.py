@@ -1,0 +1,88 @@
+"""`discrim cluster`: the labels, a report, and a rule for new cases."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..clustering.cluster import MOST_ROWS_READ, cluster
+from ..clustering.tree import Tree
+from ..core.status import DiscrimError, listing
+from ..core.table import Table
+from ..data.atomic import write_text
+from ..data.file import File
+from ..data.files.annotating import annotate
+from ..data.files.writers import format_of, writing
+from ..data.loading import Loaded, load_columns
+from ..data.sources import mention_unused
+
+
+def find_clusters(file: File, options: Namespace) -> str:
+    """Gives what to tell the user."""
+    of_cases = options.of == "cases"
+    if options.model and not of_cases:
+        raise DiscrimError("--model needs clusters of cases.")
+    format_of(options.output or "")
+    loaded = load_columns(file, ids=options.id, most_rows=MOST_ROWS_READ if of_cases else None)
+    mention_unused(loaded.passed_over)
+    table = loaded.columns.table(loaded.variables)
+    complete = table.complete_rows()
+    table.refuse_bad_cell(complete)
+    rows = Table(table.gather(np.flatnonzero(complete), np.float64), table.names)
+    settings = {name: getattr(options, name) for name in ("linkage", "metric", "of", "standardize")}
+    tree = cluster(rows, **settings)
+    labels = tree.cut(options.clusters, height=options.height)
+    output = options.output or sys.stdout.buffer
+    if of_cases:
+        _label_cases(file, loaded, complete, labels, output, options)
+        _study_cases(loaded, tree, int(labels.max()) + 1, options)
+    else:
+        _label_variables(tree, labels, output, options)
+    sizes = listing((f"{size:,}" for size in np.bincount(labels)), 20)
+    return (
+        f"Found {labels.max() + 1:,} clusters of {options.of}, of sizes {sizes}, from "
+        f"{listing(map(repr, loaded.variables), 50)}. Incomplete rows: {(~complete).sum():,}."
+    )
+
+
+def _label_cases(
+    file: File, loaded: Loaded, complete: Any, labels: Any, output: Any, options: Namespace
+) -> None:
+    every = np.zeros(len(complete), np.int64)
+    every[complete] = labels
+    column = pa.array(every, mask=~complete)
+    ids = [options.id] if options.id else []
+
+    def results(batch: Any) -> list[tuple[str, Any]]:
+        # Without ids a row number stands first, as an empty label alone would be a blank line.
+        rows = [] if ids else [("row", pa.array(np.arange(batch.n) + batch.start + 1))]
+        return [*rows, ("cluster", column.slice(batch.start, batch.n))]
+
+    annotate(file.open(), loaded.variables, ids, results, output, options.verbatim)
+
+
+def _study_cases(loaded: Loaded, tree: Tree, count: int, options: Namespace) -> None:
+    if not (options.html or options.model):
+        return
+    from ..export.model_file import save
+    from ..study.analyze import analyze
+
+    study = analyze(loaded.columns, tree, n_clusters=count, ids=options.id)
+    if options.html:
+        study.to_html(options.html)
+    if options.model:
+        save(study.model, options.model)
+
+
+def _label_variables(tree: Tree, labels: Any, output: Any, options: Namespace) -> None:
+    count = int(labels.max()) + 1
+    chosen = np.isin(np.arange(len(tree)), tree.representatives(count))
+    batch = pa.record_batch({"variable": tree.columns, "cluster": labels, "representative": chosen})
+    with writing(output, batch.schema, options.verbatim) as writer:
+        writer.write(writer.prepare(batch))
+    if options.html:
+        from ..study.report import variables_report
+
+        write_text(variables_report(tree, count), options.html)

@@ -1,0 +1,116 @@
+"""What each command does with its options."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import discrim
+
+from ..core.status import DiscrimError as DiscrimError
+from ..core.status import DiscrimWarning as DiscrimWarning
+from ..data.atomic import refuse_overwriting, replacing, write_text
+from ..data.file import File
+
+
+def _file(options: Namespace) -> File:
+    settings = "encoding", "delimiter", "decimal", "skip", "sheet", "na"
+    given = {name: getattr(options, name) for name in settings}
+    return File(options.file, getattr(options, "variables", None), **given)
+
+
+def _given(options: Namespace, *names: str, **renamed: str) -> dict[str, Any]:
+    pairs = {name: name for name in names} | renamed
+    return {key: x for key, name in pairs.items() if (x := getattr(options, name)) is not None}
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
+    """The arguments of `analyze`."""
+    settings = _given(
+        options, "priors", "costs", "weights", "rule", "shrinkage", "robust", "transform"
+    )
+    settings |= {
+        "ids": options.id,
+        "categorical": options.categorical,
+        "ordered": dict(options.ordered),
+    }
+    if options.rule == "neighbors":
+        settings["rule"] = discrim.NeighborsDA(**_given(options, n_neighbors="neighbors"))
+    if options.rule == "kernel":
+        settings["rule"] = discrim.KernelDA(**_given(options, "kernel", "radius"))
+    if options.shift is not None:
+        settings["transform"] = discrim.BoxCox(shift=options.shift)
+    if options.stepwise:
+        limits = _given(options, "criterion", "p_enter", "p_remove", "max_features")
+        settings["stepwise"] = discrim.Stepwise(options.stepwise, **limits)
+    return settings
+
+
+def _print(text: Any) -> None:
+    """As UTF-8, which a pipe's locale might not allow."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
+
+
+def _tell(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def analyze(options: Namespace) -> None:
+    refuse_overwriting([options.file], [options.html, options.json])
+    study = discrim.analyze(_file(options), options.group, **_settings(options))
+    if options.html:
+        study.to_html(options.html)
+    if options.json:
+        study.to_json(options.json)
+    _print(study)
+
+
+def fit(options: Namespace) -> None:
+    from .fitting import described, fitted
+
+    refuse_overwriting([options.file], [options.model])
+    model = fitted(_file(options), options.group, _settings(options))
+    discrim.save(model, options.model)
+    _print(described(model))
+
+
+def score(options: Namespace) -> None:
+    output = None if options.output == "-" else options.output
+    refuse_overwriting([options.file, options.model], [output])
+    extras = _given(options, "scores", "typicality", "verbatim")
+    model, target = discrim.load(options.model), output or sys.stdout.buffer
+    rows, incomplete = discrim.score_file(model, _file(options), target, options.id, **extras)
+    _tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
+
+
+def export(options: Namespace) -> None:
+    refuse_overwriting([options.model], [options.output])
+    model, suffix = discrim.load(options.model), Path(options.output or "").suffix.lower()
+    if (options.format or suffix[1:]) == "onnx":
+        if not options.output:
+            raise DiscrimError("An ONNX graph is not text: name a file with --output.")
+        graph = discrim.to_onnx(model, options.dtype)
+        with replacing(options.output) as stream:
+            stream.write(graph.SerializeToString())
+        return
+    table = [options.schema, options.table] if options.schema else options.table
+    query = discrim.to_sql(model, table, options.id)
+    if options.output:
+        write_text(query + "\n", options.output)
+    else:
+        _print(query)
+
+
+def cluster(options: Namespace) -> None:
+    from .clusters import find_clusters
+
+    refuse_overwriting([options.file], [options.output, options.html, options.model])
+    _tell(find_clusters(_file(options), options))
+
+
+def demo(options: Namespace) -> None:
+    from .demo import bordeaux, mail_order
+
+    bordeaux(options.report)
+    mail_order(options.rows)

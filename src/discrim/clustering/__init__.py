@@ -1,0 +1,1 @@
+"""Hierarchical cluster analysis, of cases or of variables."""

@@ -1,0 +1,76 @@
+"""Distances between objects. Each metric is a plain one, once the coordinates are changed."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from ..core.estimation import Recipe
+from ..core.parallel import blocks, in_order
+from ..core.reduction import scatter
+from ..core.status import Checks, DiscrimError, Names, first
+
+Floats = NDArray[np.float64]
+
+METRICS = "euclidean", "cityblock", "hamming", "mahalanobis", "correlation", "abs_correlation"
+EUCLIDEAN = "euclidean", "mahalanobis"
+
+
+def coordinates(objects: Floats, metric: str, weights: Any, names: Names) -> Floats:
+    """Rows in which `condensed` measures the metric. `names.classes` are those of the objects."""
+    if weights is not None and metric not in ("euclidean", "cityblock", "hamming"):
+        raise DiscrimError(f"The {metric} distance takes no weights.")
+    if metric == "mahalanobis":
+        return _whitened(objects, names)
+    if metric.endswith("correlation"):
+        if (flat := np.ptp(objects, axis=1) == 0).any():
+            name = first(flat) if names.classes is None else names.classes[first(flat)]
+            raise DiscrimError(f"{name!r} has one value throughout, so it has no correlations.")
+        centred = objects - objects.mean(axis=1, keepdims=True)
+        return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True))
+    if weights is None or metric == "hamming":
+        return objects
+    return np.asarray(objects * (np.sqrt(weights) if metric == "euclidean" else weights))
+
+
+def _whitened(objects: Floats, names: Names) -> Floats:
+    """By the total covariance, under the rank policy of the rules."""
+    n, p = objects.shape
+    if n <= p + 1:
+        raise DiscrimError(
+            f"Among {n} objects in {p} dimensions, Mahalanobis distances are all equal."
+        )
+    s = scatter(objects, np.zeros(n, np.intp), 2, pooled=True)
+    twice = s + s.with_classes([1, 0], 2)  # a rule's model needs two classes
+    try:
+        model = Recipe(False).model(twice, names._replace(classes=None), Checks(s.status))
+    except DiscrimError as error:
+        raise error.without_remedy() from None
+    return np.asarray((objects - model.origin) @ model.whiteners[0][:, model.kept])
+
+
+def between(these: Floats, those: Floats, metric: str, weights: Floats | None) -> Floats:
+    if metric.endswith("correlation"):
+        r = these @ those.T
+        return np.asarray(np.maximum(1 - (np.abs(r) if metric.startswith("abs") else r), 0))
+    if metric == "hamming":  # SciPy gives the share of mismatches, not their count
+        total = these.shape[1] if weights is None else weights.sum()
+        return np.asarray(cdist(these, those, "hamming", w=weights) * total)
+    return np.asarray(cdist(these, those, "cityblock" if metric == "cityblock" else "euclidean"))
+
+
+def condensed(points: Floats, metric: str, weights: Floats | None) -> Floats:
+    """The upper triangle, row after row, as SciPy keeps it."""
+    n = len(points)
+    distances = np.empty(n * (n - 1) // 2)
+
+    def fill(rows: slice) -> None:
+        block = between(points[rows], points[rows.start :], metric, weights)
+        for i, row in enumerate(block, rows.start):
+            start = i * (2 * n - i - 1) // 2
+            distances[start : start + n - i - 1] = row[i - rows.start + 1 :]
+
+    pieces = blocks(slice(0, n), max(2**18 // n, 32))
+    list((map if metric.endswith("correlation") else in_order)(fill, pieces))  # BLAS has threads
+    return distances

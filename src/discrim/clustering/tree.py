@@ -1,0 +1,144 @@
+"""A hierarchy of clusters, and the ways to cut it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.backend import to_numpy
+from ..core.scatter import Scatter
+from ..core.status import DiscrimError, check_choice
+from ..data.frames import read_table
+from ..data.labelled import check_same_columns
+from . import plots
+from .distances import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tree:
+    """What `cluster` returns.
+
+    Attributes
+    ----------
+    merges : (objects - 1, 4)
+        As in SciPy: the two clusters joined, the height, and the size. Cluster n + t is step t's.
+    linkage, metric, of
+        How it was made.
+    columns
+        The names of the table's columns, if it had any.
+    """
+
+    merges: Floats
+    linkage: str
+    metric: str
+    of: str
+    columns: Sequence[Any] | None
+    _scatter: Scatter | None = None  # of the variables, if they were what was clustered
+
+    def __len__(self) -> int:
+        return len(self.merges) + 1
+
+    def __repr__(self) -> str:
+        return f"<Tree of {len(self):,} {self.of}: {self.linkage} linkage, {self.metric} distance>"
+
+    @property
+    def heights(self) -> Floats:
+        """The distance at each merge, in order. With centroid linkage they may fall."""
+        return self.merges[:, 2]
+
+    @property
+    def clusters_at_largest_jump(self) -> int:
+        """How many clusters there are just before the heights rise most."""
+        return len(self) - 1 - int(np.diff(self.heights).argmax()) if len(self) > 2 else 2
+
+    def cut(
+        self, n_clusters: int | None = None, *, height: float | None = None
+    ) -> NDArray[np.intp]:
+        """Each object's cluster, numbered from 0 in order of first appearance.
+
+        The cut leaves `n_clusters`, or stops before the first merge above `height`. With neither,
+        it is at the largest jump.
+        """
+        n = len(self)
+        if height is not None:
+            if n_clusters is not None or height != height:
+                raise DiscrimError("Give either n_clusters or a height.")
+            n_clusters = n - int(np.count_nonzero(np.maximum.accumulate(self.heights) <= height))
+        count = self.clusters_at_largest_jump if n_clusters is None else n_clusters
+        if not isinstance(count, Integral) or not 1 <= count <= n:
+            raise DiscrimError(f"n_clusters must be a whole number from 1 to {n}; got {count!r}.")
+        roots, steps = np.arange(2 * n - 1), n - int(count)
+        roots[self.merges[:steps, :2].astype(np.intp)] = n + np.arange(steps)[:, None]
+        for _ in range(n.bit_length()):  # each round doubles the reach toward the root
+            roots = roots[roots]
+        _, firsts, labels = np.unique(roots[:n], return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(firsts))[labels]
+
+    def partitions(self, thresholds: Sequence[float]) -> NDArray[np.intp]:
+        """Objects x thresholds: the cut at each.
+
+        On a nearest-neighbour tree this is the threshold algorithm, in which objects are linked if
+        they are no farther apart than the threshold.
+        """
+        return np.column_stack([self.cut(height=threshold) for threshold in thresholds])
+
+    def representatives(self, n_clusters: int | None = None) -> list[int]:
+        """For each cluster of variables, the one with the most variance in common with the rest."""
+        clusters, R = self._variable_clusters(n_clusters)
+        return [int(c[(R[np.ix_(c, c)] ** 2).sum(axis=1).round(12).argmax()]) for c in clusters]
+
+    def reduce(self, X: Any, n_clusters: int | None = None, by: str = "representative") -> Floats:
+        """One column of X for each cluster of variables: its "representative", or a "summary".
+
+        A summary is the first principal component of the standardized variables, with variance 1.
+        """
+        check_choice("by", by, ("representative", "summary"))
+        clusters, R = self._variable_clusters(n_clusters)
+        table, s = read_table(X, "raise"), self._variables()
+        if table.names is not None and self.columns is not None:
+            check_same_columns(self.columns, table.names)
+        if table.p != len(self):
+            raise DiscrimError(f"X has {table.p} columns, but the tree has {len(self)}.")
+        rows = to_numpy(table.read(slice(0, table.n), table.dtype))
+        if by == "representative":
+            return rows[:, self.representatives(n_clusters)]
+        sds, summaries = np.sqrt(np.diag(s.within) / (s.weights[0] - 1)), []
+        for c in clusters:
+            variances, axes = np.linalg.eigh(R[np.ix_(c, c)])
+            axis = axes[:, -1] * np.sign(axes[np.abs(axes[:, -1]).round(12).argmax(), -1])
+            scores = (rows[:, c] - s.means[0, c]) / np.where(sds[c] > 0, sds[c], 1) @ axis
+            summaries.append(scores / np.sqrt(variances[-1] or 1))
+        return np.column_stack(summaries)
+
+    def _variables(self) -> Scatter:
+        if self._scatter is None:
+            raise DiscrimError('Only a tree of variables (of="variables") can reduce a table.')
+        return self._scatter
+
+    def _variable_clusters(self, n_clusters: int | None) -> tuple[list[NDArray[np.intp]], Floats]:
+        products, labels = self._variables().within, self.cut(n_clusters)
+        norms = np.sqrt(np.diag(products))
+        norms = np.where(norms > 0, norms, 1)
+        clusters = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+        return clusters, products / norms / norms[:, None]
+
+    def plot(self, name: str = "dendrogram", ax: Any = None, n_clusters: int | None = None) -> Any:
+        """Draw the "dendrogram", or the "heights" by step, with the cut marked. Gives the axes."""
+        check_choice("name", name, ("dendrogram", "heights"))
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(layout="constrained")[1]
+        self.draw(name, ax, n_clusters)
+        return ax
+
+    def draw(self, name: str, ax: Any, n_clusters: int | None, ids: Any = None) -> str:
+        """One plot and its caption."""
+        count = int(self.cut(n_clusters).max()) + 1
+        if name == "heights":
+            return plots.heights(self.heights, count, ax)
+        names = self.columns if self.of == "variables" else ids
+        return plots.dendrogram(self.merges, count, names, ax)

@@ -1,0 +1,84 @@
+"""A table in a file, with what is needed to read it."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..core.status import DiscrimError
+from .atomic import PathLike
+
+if TYPE_CHECKING:
+    from .files.reading import Reading
+
+
+@dataclass(frozen=True)
+class File:
+    """A table in a file. Wherever this is taken, so is a plain path.
+
+    The extension gives the format: Parquet (or a folder of it), Excel, SPSS, SAS or Stata. Anything
+    else is read as delimited text, which may be compressed.
+
+    Parameters
+    ----------
+    variables
+        The columns to use. By default, every numeric one that has no other role.
+    categorical
+        Columns whose values are categories, though they may look like numbers.
+    encoding
+        Of text that is not UTF-8, such as "cp1252", "cp1251" or "gb18030".
+    delimiter, decimal
+        By default they are read off the first rows.
+    skip
+        How many rows stand above the header. By default, title rows are recognized.
+    sheet
+        The name of a workbook's sheet. By default, the first that holds a table.
+    na
+        Cells that mean "missing", such as "?" or "-99", besides the empty one. In numeric columns
+        NA, N/A, NaN, null and a lone point always do.
+    """
+
+    path: PathLike
+    variables: Sequence[str] | None = None
+    _: KW_ONLY
+    categorical: Sequence[str] = ()
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    skip: int | None = None
+    sheet: str | None = None
+    na: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name in "variables", "categorical", "na":
+            if (given := getattr(self, name)) is not None:
+                values = [given] if isinstance(given, str | int | float) else given
+                object.__setattr__(self, name, tuple(map(str, values)))
+        if self.decimal not in (None, ".", ","):
+            raise DiscrimError(f'decimal must be "." or ","; got {self.decimal!r}.')
+        if self.delimiter is not None and len(self.delimiter.encode()) != 1:
+            raise DiscrimError(f"delimiter must be one plain character; got {self.delimiter!r}.")
+        if self.skip is not None and self.skip < 0:
+            raise DiscrimError(f"skip must be 0 or more; got {self.skip}.")
+
+    def numeric_gaps(self, decimal: str | None) -> list[float]:
+        """The missing codes that are numbers, however a cell may spell them."""
+        codes = []
+        for code in self.na or ():
+            with contextlib.suppress(ValueError):
+                codes.append(float(code.replace(decimal or ".", ".")))
+        return codes
+
+    def open(self) -> "Reading":
+        from .files.reading import Reading  # Arrow loads only when there is a file to read
+
+        return Reading(self)
+
+
+def is_file(X: Any) -> bool:
+    return isinstance(X, File | str | os.PathLike)
+
+
+def as_file(X: File | PathLike) -> File:
+    return X if isinstance(X, File) else File(X)

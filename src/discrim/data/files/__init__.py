@@ -1,0 +1,1 @@
+"""Tables in files: a reader for each format, and what turns their cells into numbers and labels."""

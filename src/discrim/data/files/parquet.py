@@ -1,0 +1,55 @@
+"""A Parquet file, or a folder of them, with `name=value` folders as columns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import dataset, parquet
+
+from ...core.status import DiscrimError
+from ..labels import as_text
+from .contents import Columns, Contents, batch_rows
+
+
+def open_parquet(path: Path) -> Contents:
+    folder = dataset.dataset(path, format="parquet", partitioning="hive")
+    parts = sorted(folder.get_fragments(), key=lambda part: _natural_order(part.path))
+    if not parts:
+        raise DiscrimError(f"The folder {path} holds no Parquet file.")
+    # A column that is empty in one file has its type only in the others.
+    schemas = [folder.schema, *(part.physical_schema for part in parts)]
+    fields = list(pa.unify_schemas(schemas, promote_options="permissive"))
+
+    def read(places: Sequence[int], rows: int | None = None) -> Iterator[Columns]:
+        for part in parts:
+            yield from _stream(part, [fields[j] for j in places], rows or batch_rows(len(places)))
+
+    empty = [pa.array([], field.type) for field in fields]
+    head = next(read(range(len(fields)), 1024), empty)
+    # pandas stores its row numbers under such names.
+    names = [
+        re.sub(r"^__(index_level_\d+|null_dask_index)__$", "", as_text(f.name)) for f in fields
+    ]
+    return Contents(names, head, folder.count_rows(), read, typed=True)
+
+
+def _natural_order(name: str) -> list[Any]:
+    """part.2 comes before part.10."""
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", name))]
+
+
+def _stream(part: Any, fields: Sequence[Any], rows: int) -> Iterator[Columns]:
+    """Page by page: a dataset's own scanner would read whole row groups far ahead."""
+    keys = dataset.get_partition_keys(part.partition_expression)
+    stored = set(part.physical_schema.names)
+    with parquet.ParquetFile(part.path, buffer_size=2**18, pre_buffer=False) as file:
+        names = list(dict.fromkeys(field.name for field in fields if field.name in stored))
+        for batch in file.iter_batches(rows, columns=names, use_threads=False):
+            yield [
+                batch[field.name].cast(field.type)
+                if field.name in stored
+                else pa.repeat(pa.scalar(keys.get(field.name), field.type), len(batch))
+                for field in fields
+            ]

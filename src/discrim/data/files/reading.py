@@ -1,0 +1,253 @@
+"""An open file: which columns it has, which to use, and their values a batch at a time."""
+
+import errno
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ...core.parallel import in_order
+from ...core.progress import progress
+from ...core.status import DiscrimError, listing
+from ...core.table import Table
+from ..file import File
+from ..frames import table_of_arrays
+from ..labels import Encoded, as_text
+from .contents import Columns, Contents
+from .groups import are_whole_numbers, as_labels
+from .numbers import (
+    GAPS,
+    Where,
+    as_numbers,
+    decimal_mark,
+    has_leading_zeros,
+    is_text,
+    numeric_share,
+)
+from .packages import READERS, open_package_file
+
+T = TypeVar("T")
+
+MOST_VARIABLES = 20_000
+MOST_GROUPS = 10_000
+_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+
+
+def _open(file: File) -> Contents:
+    path = Path(file.path)
+    suffix = path.suffix.lower()
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    if path.is_dir() or suffix in (".parquet", ".pq"):
+        from .parquet import open_parquet
+
+        return open_parquet(path)
+    if not path.is_file():
+        raise DiscrimError(f"{path} can be read only once: save it as a file first.")
+    if suffix in _WORKBOOKS:
+        from .workbook import open_workbook
+
+        return open_workbook(path, file.sheet, file.skip, file.decimal)
+    if suffix in READERS:
+        return open_package_file(path, file.encoding)
+    from .delimited import open_delimited
+
+    return open_delimited(path, file.encoding, file.delimiter, file.skip)
+
+
+class Choice(NamedTuple):
+    """The columns to use as variables, and why each of the others was passed over."""
+
+    variables: list[str]
+    categorical: list[str]
+    passed_over: dict[str, str]
+
+
+class Reading:
+    def __init__(self, file: File) -> None:
+        self.file, self.title = file, Path(file.path).name
+        try:
+            self.contents = _open(file)
+        except pa.ArrowException as error:
+            raise DiscrimError(f"Cannot read {self.title}: {error}") from None
+        self.names = self.contents.names
+        self.gaps = GAPS if file.na is None else (*GAPS, *file.na)
+        self._numbered: dict[Any, bool] = {}
+        self._places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            self._places.setdefault(name, []).append(place)
+
+    def place(self, name: Any) -> int:
+        places = self._places.get(as_text(name), [])
+        if len(places) > 1:
+            raise DiscrimError(f"{self.title} has {len(places)} columns named {name!r}.")
+        if not places:
+            names = listing(map(repr, filter(None, self.names)), 20)
+            raise DiscrimError(f"{self.title} has no column {name!r}. Its columns are {names}.")
+        return places[0]
+
+    def head(self, name: Any) -> pa.Array:
+        return self.contents.head[self.place(name)]
+
+    def choose(self, roles: Sequence[Any]) -> Choice:
+        """The variables asked for, or else the numeric columns that have no other role."""
+        taken = {self.names[self.place(role)] for role in roles if role is not None}
+        named = [self.names[self.place(name)] for name in self.file.categorical]
+        asked = self.file.variables
+        names = [name for name in self.names if name not in taken] if asked is None else asked
+        if len(names) > MOST_VARIABLES:
+            raise DiscrimError(
+                f"{self.title} has {len(names):,} variables; the limit is {MOST_VARIABLES:,}, as "
+                "their covariance matrix must fit in memory. Name the variables to use."
+            )
+        names = list(dict.fromkeys(map(as_text, names)))
+        if asked is not None:
+            if roles and roles[0] is not None and as_text(roles[0]) in names:
+                raise DiscrimError(f"Column {roles[0]!r} is the group, so it is not a variable.")
+            names += [name for name in named if name not in names and name not in taken]
+            words = [n for n in names if is_text(self.head(n)) and self._numeric_share(n) == 0]
+            return Choice(names, [n for n in names if n in named or n in words], {})
+        reasons = {name: None if name in named else self._objection(name) for name in names if name}
+        variables = [name for name, reason in reasons.items() if not reason]
+        if not variables:
+            raise DiscrimError(
+                f"{self.title} has no numeric column to use as a variable."
+                if self.contents.n
+                else f"{self.title} has no rows."
+            )
+        passed_over = {name: reason for name, reason in reasons.items() if reason}
+        return Choice(variables, [name for name in variables if name in named], passed_over)
+
+    def _numeric_share(self, name: str) -> float:
+        return numeric_share(self.head(name), self.gaps)
+
+    def _objection(self, name: str) -> str | None:
+        head, share = self.head(name), self._numeric_share(name)
+        if np.isnan(share):  # the first rows tell nothing, so look on
+            shares = (
+                numeric_share(c, self.gaps) for (c,) in self.contents.read([self.place(name)])
+            )
+            share = next((each for each in shares if not np.isnan(each)), np.nan)
+        if np.isnan(share):
+            return "empty"
+        if share < 0.5 or (self.contents.typed and pa.types.is_dictionary(head.type)):
+            return "not numeric"
+        return "codes with leading zeros" if has_leading_zeros(head) else None
+
+    @functools.cached_property
+    def decimal(self) -> str | None:
+        head = (column.slice(0, 200) for column in self.contents.head[:1000])
+        return self.file.decimal or decimal_mark(head) or self.contents.decimal
+
+    def numbered(self, name: Any) -> bool:
+        """Whether a column of text labels holds whole numbers."""
+        if name not in self._numbered:
+            as_it_is = self.contents.typed or as_text(name) in map(as_text, self.file.categorical)
+            self._numbered[name] = not as_it_is and are_whole_numbers(self.head(name), self.file.na)
+        return self._numbered[name]
+
+    def map(
+        self, work: Callable[["Batch"], T], names: Sequence[Any], witness: Any = None
+    ) -> Iterator[T]:
+        """`work` on each batch of the named columns, in order, while the next ones are read.
+
+        Rows that only space out a sheet are dropped, if a `witness` tells them from cases
+        whose values are all missing: a column that every case fills.
+        """
+        spaced = witness is not None and not self.contents.typed
+        names = list(dict.fromkeys([witness, *names] if spaced else names))
+        places = [self.place(name) for name in names]
+
+        def batches() -> Iterator[Batch]:
+            start = 0
+            for columns in self.contents.read(places):
+                columns = _without_blank_rows(columns) if spaced else columns
+                if n := len(columns[0]):
+                    yield Batch(self, start, n, dict(zip(names, columns, strict=True)))
+                    start += n
+
+        try:
+            counted = progress(batches(), self.title, self.contents.n, lambda batch: batch.n)
+            yield from in_order(work, iter(counted))
+        except pa.ArrowException as error:
+            raise DiscrimError(f"Cannot read {self.title}: {error}") from None
+
+    def filled_column(self, besides: Sequence[Any]) -> str | None:
+        """A column that has a value in each of the first rows, bar those that are blank."""
+        head = [column.slice(0, 1000) for column in self.contents.head]
+        if self.contents.typed or not head:
+            return None
+        taken, cases = set(map(as_text, besides)), _without_blank_rows(head)
+        for name, column in zip(self.names, cases, strict=True):
+            if name not in taken and len(self._places[name]) == 1 and not column.null_count:
+                return name
+        return None
+
+
+def _without_blank_rows(columns: Columns) -> Columns:
+    blank = None
+    for column in columns:
+        if not column.null_count:
+            return columns
+        blank = column.is_null() if blank is None else pc.and_(blank, column.is_null())
+    return [column.filter(pc.invert(blank)) for column in columns]
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of a file. In messages they count from 1, below the header."""
+
+    reading: Reading
+    start: int
+    n: int
+    columns: dict[Any, pa.Array]
+
+    def where(self, name: Any) -> Where:
+        return lambda i: (
+            f"In {self.reading.title}, data row {self.start + i + 1} of column {name!r}"
+        )
+
+    def numbers(self, name: Any) -> NDArray[Any]:
+        column, reading = self.columns[name], self.reading
+        decimal = reading.decimal if is_text(column) else None
+        values = as_numbers(column, decimal, reading.gaps, self.where(name))
+        if codes := reading.file.numeric_gaps(decimal):
+            return np.where(np.isin(values, codes), np.nan, values)
+        return values
+
+    def table(self, names: Sequence[Any], missing: Any) -> Table:
+        table = table_of_arrays([self.numbers(name) for name in names], list(names), missing)
+        table.first_row, table.place = self.start + 1, f" of the data in {self.reading.title}"
+        return table
+
+    def labels(self, name: Any) -> Encoded:
+        reading = self.reading
+        value_labels = reading.contents.value_labels.get(as_text(name), {})
+        column, numbered = self.columns[name], reading.numbered(name)
+        return as_labels(column, value_labels, numbered, reading.file.na, self.where(name))
+
+    def groups(self, name: Any) -> Encoded:
+        labels = self.labels(name)
+        count, rows = len(labels.classes), self.n - labels.n_missing
+        if count > MOST_GROUPS or count == rows > 20:
+            raise DiscrimError(
+                f"Column {name!r} has {count:,} different values in {rows:,} rows, so it looks "
+                f"like an id, not a group. The limit is {MOST_GROUPS:,} groups."
+            )
+        return labels
+
+    def cells(self, name: Any) -> NDArray[Any]:
+        return np.asarray(self.columns[name].to_numpy(zero_copy_only=False))
+
+    def weights(self, name: Any) -> NDArray[Any]:
+        """NaN where they are missing."""
+        weights = self.numbers(name)
+        if (bad := (weights < 0) | np.isinf(weights)).any():
+            row = int(np.argmax(bad))
+            raise DiscrimError(f"{self.where(name)(row)} is {weights[row]}, which is no weight.")
+        return weights

@@ -1,0 +1,88 @@
+"""The columns of a frame or a file that a study works on, in memory."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.status import DiscrimError
+from .file import File, as_file, is_file
+from .frames import NamedColumns
+from .labels import join_encoded
+from .sources import refuse_too_many_cells
+
+
+class Loaded(NamedTuple):
+    columns: NamedColumns
+    variables: list[Any]
+    categorical: list[Any]
+    passed_over: dict[Any, str]  # with the reason for each
+
+
+def as_names(names: Any) -> list[Any]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def load(
+    data: Any, variables: Any, categorical: Any, group: Any, weights: Any = None, ids: Any = None
+) -> Loaded:
+    """The variables asked for, or else the numeric columns that have no other role."""
+    categorical = as_names(categorical)
+    if is_file(data):
+        file = as_file(data)
+        variables = file.variables if variables is None else as_names(variables)
+        file = replace(file, variables=variables, categorical=[*file.categorical, *categorical])
+        return load_columns(file, group, weights, ids)
+    columns = NamedColumns(data)
+    for name in *categorical, group, weights, ids:
+        _ = name is None or columns[name]  # raises if it is not there
+    categorical = [name for name in categorical if name != group]
+    if variables is not None:
+        chosen = as_names([*as_names(variables), *categorical])
+        if group in chosen:
+            raise DiscrimError(f"Column {group!r} is the group, so it cannot be a variable too.")
+        coded = [n for n in chosen if n in categorical or columns.holds_categories(n)]
+        return Loaded(columns, chosen, coded, {})
+    others = [name for name in columns.names if name not in (group, weights, ids)]
+    chosen = [name for name in others if name in categorical or columns.holds_numbers(name)]
+    if not chosen:
+        raise DiscrimError("There is no numeric column to use as a variable.")
+    passed_over = dict.fromkeys(others, "not numeric")
+    for name in chosen:
+        del passed_over[name]
+    return Loaded(columns, chosen, categorical, passed_over)
+
+
+def load_columns(
+    file: File,
+    group: Any = None,
+    weights: Any = None,
+    ids: Any = None,
+    most_rows: int | None = None,
+) -> Loaded:
+    reading = file.open()
+    variables, categorical, passed_over = reading.choose([group, weights, ids])
+    refuse_too_many_cells(reading.contents.n, len(variables))
+    if most_rows and reading.contents.n > most_rows:
+        raise DiscrimError(
+            f"{reading.title} has about {reading.contents.n:,} rows: too many to cluster."
+        )
+    ways = {name: "labels" if name in categorical else "numbers" for name in variables}
+    for name, way in (group, "groups"), (weights, "weights"), (ids, "cells"):
+        if name is not None:
+            ways.setdefault(name, way)
+
+    def convert(batch: Any) -> list[Any]:
+        return [getattr(batch, way)(name) for name, way in ways.items()]
+
+    witness = reading.filled_column(variables) if group is None else group
+    batches = list(reading.map(convert, list(ways), witness))
+    if not batches:
+        raise DiscrimError(f"{reading.title} has no rows.")
+    parts: Sequence[Any] = list(zip(*batches, strict=True))
+    columns = {
+        name: (join_encoded if way in ("labels", "groups") else np.concatenate)(pieces)
+        for (name, way), pieces in zip(ways.items(), parts, strict=True)
+    }
+    return Loaded(NamedColumns(columns), variables, categorical, passed_over)

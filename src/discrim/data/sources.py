@@ -1,0 +1,216 @@
+"""Labelled rows that can be read again and again, a chunk at a time."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.backend import to_numpy
+from ..core.scatter import Scatter
+from ..core.status import DiscrimError, Names, listing, warn
+from ..core.table import Table
+from .file import File
+from .frames import read_table
+from .labelled import Labelled, check_same_columns, label, merge_by_label
+from .labels import as_list, sorted_classes
+
+T = TypeVar("T")
+Missing = Literal["raise", "allow"]
+Work = Callable[[Labelled, Any], T]
+
+MOST_CELLS_IN_MEMORY = 2**30
+
+
+class Source:
+    """Chunks have keys that rise with their order. Those with no rows are passed over."""
+
+    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+        """`work(chunk, each[key])`, or with no `each`, `work(chunk, key)`, in the chunks' order."""
+        raise NotImplementedError
+
+    def reduce(
+        self, work: Work[T], merge: Callable[[T, T], T], each: Mapping[int, Any] | None = None
+    ) -> T:
+        results = self.map(work, each)
+        if (first := next(results, None)) is None:
+            raise no_rows()
+        return functools.reduce(merge, results, first)
+
+    def gathered(self) -> Labelled:
+        """All the rows at once, for methods that keep them."""
+
+        def copy(chunk: Labelled, _: int) -> Labelled:
+            table = chunk.table
+            rows = to_numpy(table.read(slice(0, table.n), table.dtype))
+            return chunk._replace(table=Table(rows, table.names, table.missing))
+
+        chunks, n = [], 0
+        for chunk in self.map(copy):
+            chunks.append(chunk)
+            refuse_too_many_cells(n := n + chunk.table.n, chunk.table.p)
+        if not chunks:
+            raise no_rows()
+        classes, first = sorted_classes([c.classes for c in chunks]), chunks[0].table
+        table = Table(np.concatenate([c.table.data for c in chunks]), first.names, first.missing)
+        labels = join_labels([chunk.among(classes).labels() for chunk in chunks])
+        return Labelled(table, classes, *labels, sum(chunk.n_incomplete for chunk in chunks))
+
+
+def no_rows() -> DiscrimError:
+    return DiscrimError("There are no labelled rows to fit (0 samples).")
+
+
+def refuse_too_many_cells(n: int, p: int) -> None:
+    if n * p > MOST_CELLS_IN_MEMORY:
+        raise DiscrimError(
+            f"This holds all the rows in memory, and {n:,} rows of {p:,} columns are past the "
+            f"limit of {MOST_CELLS_IN_MEMORY:,} cells. Fitting LDA or QDA has no such limit."
+        )
+
+
+def join_labels(
+    parts: Sequence[tuple[NDArray[Any], NDArray[Any] | None]],
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Chunks' codes and weights, end to end."""
+    codes = np.concatenate([codes for codes, _ in parts])
+    if all(weights is None for _, weights in parts):
+        return codes, None
+    return codes, np.concatenate([np.ones(len(c)) if w is None else w for c, w in parts])
+
+
+def argument(each: Mapping[int, Any] | None, key: int) -> Any:
+    if each is not None and key not in each:
+        raise DiscrimError("The source gave other chunks when it was read again.")
+    return key if each is None else each[key]
+
+
+class InMemory(Source):
+    def __init__(self, data: Labelled) -> None:
+        self.data = data
+
+    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+        yield work(self.data, argument(each, 0))
+
+    def gathered(self) -> Labelled:
+        return self.data
+
+
+def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> Labelled | None:
+    """A chunk of (X, y) or (X, y, weights), or None if it is empty."""
+    table = read_table(X, missing)
+    table.place = place
+    return label(table, *labels, partial=True).on_host() if table.n else None
+
+
+class Chunks(Source):
+    """A list of (X, y) or (X, y, weights), or a function that returns an iterator of them."""
+
+    def __init__(self, chunks: Any, missing: Missing) -> None:
+        self._chunks, self._missing = chunks, missing
+
+    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+        chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
+        for key, parts in enumerate(chunks):
+            if (chunk := read_chunk(f" of chunk {key}", self._missing, *parts)) is not None:
+                yield work(chunk, argument(each, key))
+
+
+class FileSource(Source):
+    """The group and the weights are columns of the file, given by name."""
+
+    def __init__(self, file: File, group: Any, weights: Any, missing: Missing) -> None:
+        if not isinstance(group, str) or not isinstance(weights, str | None):
+            raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
+        self.reading, self._group, self._weights, self._missing = (
+            file.open(),
+            group,
+            weights,
+            missing,
+        )
+        self.variables, categorical, passed_over = self.reading.choose([group, weights])
+        if categorical:
+            raise DiscrimError(
+                f"Column {categorical[0]!r} holds categories, which analyze and the command line "
+                "code by themselves. Here, read the file into a frame and use a Coder."
+            )
+        mention_unused(passed_over)
+
+    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+        def run(batch: Any) -> T:
+            table = batch.table(self.variables, self._missing)
+            weights = None if self._weights is None else batch.weights(self._weights)
+            chunk = label(table, batch.groups(self._group), weights, partial=True)
+            return work(chunk.on_host(), argument(each, batch.start))
+
+        roles = [self._group] + [self._weights] * (self._weights is not None)
+        return self.reading.map(run, [*self.variables, *roles], witness=self._group)
+
+    def gathered(self) -> Labelled:
+        refuse_too_many_cells(self.reading.contents.n, len(self.variables))
+        return super().gathered()
+
+
+def mention_unused(reasons: Mapping[Any, str]) -> None:
+    if reasons:
+        notes = {"not numeric": ""}
+        each = (repr(name) + notes.get(why, f" ({why})") for name, why in reasons.items())
+        warn(
+            f"Not used, as they do not hold numbers: {listing(each, 20)}. Name a column to use it."
+        )
+
+
+class Survey(NamedTuple):
+    """What one pass finds. Those of two chunks add up, and only this travels between machines."""
+
+    scatter: Scatter
+    classes: NDArray[Any]
+    columns: Sequence[Any] | None
+    one_copy: bool  # whether the weights are all whole, and so stand for repeated rows
+    n_incomplete: int
+    sizes: dict[int, int]  # each chunk's rows, by its key
+    notes: dict[int, Any]
+
+    @classmethod
+    def of(cls, chunk: Labelled, s: Scatter, key: int = 0) -> "Survey":
+        table, whole = chunk.table, are_whole(chunk.weights)
+        return cls(s, chunk.classes, table.names, whole, chunk.n_incomplete, {key: table.n}, {})
+
+    @property
+    def names(self) -> Names:
+        return Names(self.columns, as_list(self.classes))
+
+    @property
+    def n(self) -> int:
+        return sum(self.sizes.values())
+
+    def starts(self) -> dict[int, int]:
+        """The number of each chunk's first row."""
+        return dict(zip(self.sizes, np.cumsum([0, *self.sizes.values()]).tolist(), strict=False))
+
+
+def survey(source: Source, pooled: bool, note: Callable[[Labelled], Any] | None = None) -> Survey:
+    """The scatter of a source, and whatever `note` makes of each chunk."""
+    found = source.reduce(functools.partial(_survey_of, pooled, note), _both)
+    if not len(found.classes):
+        raise no_rows()
+    return found
+
+
+def _survey_of(pooled: bool, note: Any, chunk: Labelled, key: int) -> Survey:
+    found = Survey.of(chunk, chunk.scatter(pooled), key)
+    return found._replace(notes={key: note(chunk)}) if note else found
+
+
+def _both(a: Survey, b: Survey) -> Survey:
+    if a.columns is not None and b.columns is not None:
+        check_same_columns(a.columns, b.columns)
+    labelled = [(part.classes, part.scatter) for part in (a, b) if len(part.classes)]
+    classes, s = merge_by_label(labelled) if labelled else (a.classes, a.scatter)
+    summary = s, classes, a.columns or b.columns, a.one_copy and b.one_copy
+    return Survey(*summary, a.n_incomplete + b.n_incomplete, a.sizes | b.sizes, a.notes | b.notes)
+
+
+def are_whole(weights: NDArray[Any] | None) -> bool:
+    return weights is None or weights.dtype.kind != "f" or bool((weights == weights.round()).all())

@@ -1,0 +1,85 @@
+"""What every classifier here does with its rule: label rows, and give their posteriors."""
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from ..core.backend import Array, is_traced, to_numpy
+from ..data.file import as_file, is_file
+from ..data.labelled import Labelled
+from ..data.labels import decoder, labels_with_gaps, places_in, sorted_classes
+from ..data.streams import source_of
+from .reader import TableReader, row_by_row
+
+
+class Classifier(ClassifierMixin, TableReader):
+    priors: Any
+    costs: Any
+    classes_: Array
+    n_incomplete_: int
+    _fitted_settings: tuple[Any, ...]
+
+    @property
+    def rule_(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def priors_(self) -> Array:
+        return self.rule_.priors
+
+    def _choose(self, table: Any, decode: Any = None) -> Array:
+        """Class codes, or what `decode` makes of them."""
+        return self.rule_.classify(table, decode)
+
+    def _posterior_and_codes(self, table: Any) -> tuple[Array, Array]:
+        return self.rule_.posterior(table), self._choose(table)
+
+    def _settings(self) -> tuple[Any, ...]:
+        """Those that fitting reads. A model file is rebuilt from them, so they must not drift."""
+        raise NotImplementedError
+
+    @row_by_row
+    def predict(self, X: Any) -> Array:
+        """Each row's label: the likeliest, or with `costs` the one of least expected cost.
+
+        With `missing="drop"`, an incomplete row gets NaN among numbers, and else None.
+        """
+        _, table = self.rule_, self._read_as_fitted(X)  # the first raises unless fitted
+        if is_traced(table.data):
+            raise TypeError("Under jit no label could mark a bad row: use rule_.classify(X).")
+        decode = decoder(self.classes_, table.like)
+        if self.missing == "raise":
+            return self._choose(table, decode)
+        codes = self._choose(table)
+        if table.xp.any(codes < 0):
+            return labels_with_gaps(self.classes_, codes)
+        return decode(codes) if decode else codes
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The hit rate. With `missing="drop"`, incomplete rows are left out."""
+        _ = self.rule_
+        if is_file(X) and self._columns is not None:
+            X = replace(as_file(X), variables=self._columns)
+        source = source_of(X, y, sample_weight, self._missing_policy())
+        hits, size = source.reduce(self._hits, operator.add)
+        return float(hits / size)
+
+    def _hits(self, data: Labelled, _: int) -> Array:
+        every = sorted_classes([to_numpy(self.classes_), data.classes])
+        codes = to_numpy(self._choose(self._read_as_fitted(data.table)))
+        hit = places_in(every, self.classes_)[codes] == data.among(every).codes
+        weights = np.ones(len(hit), bool) if data.weights is None else data.weights
+        return np.array([weights[hit].sum(), weights.sum()], float)
+
+    @row_by_row
+    def predict_proba(self, X: Any) -> Array:
+        """Posterior probabilities, as rows x classes. Costs never change them."""
+        return self.rule_.posterior(self._read_as_fitted(X))
+
+    @row_by_row
+    def predict_log_proba(self, X: Any) -> Array:
+        """Log posteriors, right even where the posteriors underflow."""
+        return self.rule_.log_posterior(self._read_as_fitted(X))

@@ -1,0 +1,62 @@
+"""A fitted pipeline of our own steps, cut down to the columns that its rule uses."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.status import DiscrimError
+from .classifier import Classifier
+from .columnwise import Columnwise
+from .grid import GridSearch
+from .refits import steps_of
+from .stepwise import Stepwise
+
+
+def fitted_steps(model: Any) -> list[Any]:
+    """A pipeline's steps, or the model alone. A grid search stands for its best estimator."""
+    *head, last = steps = steps_of(model) or [model]
+    for step in steps:
+        if not isinstance(step, Classifier | Columnwise | Stepwise | GridSearch):
+            raise TypeError(f"{type(step).__name__} is not one of discrim's estimators.")
+    if not isinstance(last, GridSearch):
+        return steps
+    check_is_fitted(last)
+    return [*head, *fitted_steps(last.best_estimator_)]
+
+
+class Parts(NamedTuple):
+    """The transformers, and then the rule. All take the same columns."""
+
+    transformers: list[Columnwise]
+    classifier: Classifier
+    places: list[int]  # of those columns in the table that the whole model takes
+    names: Sequence[Any] | None
+    width: int  # of that table
+
+    @classmethod
+    def of(cls, model: Any, missing: str | None = None) -> "Parts":
+        """Copies of the model's steps, with their `missing` setting changed if one is given."""
+        *head, final = steps = [copy.copy(step) for step in fitted_steps(model)]
+        if not isinstance(final, Classifier) or any(isinstance(s, Classifier) for s in head):
+            raise DiscrimError(
+                "The model must end in a classifier, after nothing but transformers."
+            )
+        for step in steps:
+            check_is_fitted(step)
+            step.missing = missing or step.missing
+        places, transformers = np.arange(final.n_features_in_), list[Columnwise]()
+        for step in reversed(head):
+            if isinstance(step, Stepwise):
+                places = np.sort(step.selected_)[places]
+            else:
+                transformers.insert(0, step._narrowed(places.tolist()))
+        names = steps[0]._columns and [steps[0]._columns[j] for j in places]
+        return cls(transformers, final, places.tolist(), names, steps[0].n_features_in_)
+
+    def joined(self) -> Any:
+        steps = [*self.transformers, self.classifier]
+        return make_pipeline(*steps) if self.transformers else self.classifier

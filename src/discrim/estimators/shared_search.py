@@ -1,0 +1,81 @@
+"""Validation of neighbour and kernel rules: all those with one metric share a search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.backend import numerical
+from ..core.estimation import Recipe
+from ..core.status import DiscrimError, Status, quietly
+from ..data.labelled import Labelled
+from ..nonparametric.rule import DensityRule
+from ..nonparametric.validation import tally_held_out, tally_left_out
+from ..validation.folds import Fold
+from ..validation.splits import Rows
+from ..validation.tally import Tally, unanswered
+from .nonparametric import Nonparametric
+
+
+class SharedSearch:
+    def __init__(
+        self,
+        models: Sequence[Nonparametric],
+        recipes: Sequence[Recipe],
+        data: Labelled,
+        with_loss: bool,
+        keep_rows: bool,
+    ) -> None:
+        """`recipes` hold each model's priors and costs at their full-sample values."""
+        self.models, self.recipes, self.data = models, recipes, data
+        self.wanted = with_loss, keep_rows
+        self.families: dict[Any, list[int]] = {}
+        for i, model in enumerate(models):
+            self.families.setdefault((type(model), model.metric, model.pooled), []).append(i)
+
+    def leave_one_out(self) -> Fold:
+        data = self.data
+        rows = np.arange(data.table.n) if data.weights is None else np.flatnonzero(data.weights)
+        sizes = np.bincount(data.codes[rows], minlength=len(data.classes))
+        return self._fold(data, rows, None, sizes == 1)
+
+    def fold(self, train: Rows, test: Rows) -> Fold:
+        fitted = self.data.subset(train)
+        absent = np.bincount(fitted.codes, fitted.weights, len(fitted.classes)) == 0
+        with quietly():
+            return self._fold(fitted, test, self.data.subset(test), absent)
+
+    @numerical
+    def _fold(self, fitted: Labelled, rows: Rows, test: Labelled | None, absent: Any) -> Fold:
+        tested, k = self.data.subset(rows), len(absent)
+        blank = unanswered(len(self.models), tested.codes, tested.weights, k)
+        first, errors = blank, dict[int, DiscrimError]()
+        for members in self.families.values():
+            if not (rules := self._rules(members, fitted, errors)):
+                continue
+            if test is None:
+                tally = tally_left_out(list(rules.values()), tested.weights, *self.wanted)
+            else:
+                tally = tally_held_out(list(rules.values()), test, *self.wanted)
+            blank.confusion[list(rules)], blank.loss[list(rules)] = tally.confusion, tally.loss
+            first = tally if 0 in rules else first
+        by_row = (first.labels, first.posterior) if self.wanted[1] else ()
+        return Fold(rows, Tally(blank.confusion, blank.loss, *by_row), absent, errors)
+
+    def _rules(
+        self, members: list[int], fitted: Labelled, errors: dict[int, DiscrimError]
+    ) -> dict[int, DensityRule]:
+        rules, estimate = {}, None
+        for i in members:
+            model, recipe = self.models[i], self.recipes[i]
+            try:
+                estimate = estimate or model._estimate(model._sample_of(fitted))
+                estimate.check(model._setting())
+            except DiscrimError as error:
+                if error.status in (Status.BAD_PARAMETER, Status.NOT_FINITE):
+                    raise
+                errors[i] = error
+                continue
+            priors = recipe.priors * (estimate.sample.sizes > 0)
+            rules[i] = DensityRule(estimate, model._setting(), priors / priors.sum(), recipe.costs)
+        return rules

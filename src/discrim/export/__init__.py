@@ -1,0 +1,1 @@
+"""Models out of the process: files, SQL, ONNX, and scored tables."""

@@ -1,0 +1,35 @@
+"""A normal rule as plain arithmetic, for other systems to run."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.form import Form
+from ..core.status import DiscrimError
+from ..core.transfer import move
+from ..data.labels import as_list
+from ..estimators.base import Discriminant
+from ..estimators.pipelines import Parts
+
+
+class Formula(NamedTuple):
+    parts: Parts
+    labels: list[Any]
+    scores: Form  # the log posteriors, up to a constant
+    nearness: Form | None  # what decides instead, for a rule that goes by distance alone
+
+    @classmethod
+    def of(cls, model: Any, dtype: Any = np.float64) -> "Formula":
+        parts = Parts.of(model)
+        final = parts.classifier
+        if parts.transformers or not isinstance(final, Discriminant):
+            step = [*parts.transformers, final][0]
+            raise DiscrimError(
+                "Only LDA and QDA can be exported, alone or after Stepwise; this model has "
+                f"{type(step).__name__}. Score with discrim itself."
+            )
+        like = np.empty(0)
+        rule = move(final.rule_, like)
+        nearness = rule._distances(-1.0).on(like, dtype) if final.decision == "nearest" else None
+        scores = rule.form(single=dtype == np.float32).on(like, dtype)
+        return cls(parts, as_list(final.classes_), scores, nearness)

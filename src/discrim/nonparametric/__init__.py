@@ -1,0 +1,1 @@
+"""Rules that keep the rows: nearest neighbours and kernel densities."""

@@ -1,0 +1,108 @@
+"""The weight of each class among a row's k nearest neighbours, for many k from one search."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.backend import Array, convert, dtype_for, namespace
+from ..core.status import DiscrimError, Status
+from .sample import Floats, Sample
+from .search import Points, Search
+
+TIE = 1e-9  # distances that differ by less than this share are equal
+
+
+class Neighbourhoods:
+    """A neighbour counts if less than k of weight lies strictly nearer, so all those tied do."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self._going = sample, sample.going()
+        firsts, self._places = _distinct(sample)
+        self._codes, self._weights = sample.codes[firsts], np.bincount(self._places, sample.weights)
+        rows, metric = sample.rows[firsts].astype(float, copy=False), sample.metric
+        self._points = Points(metric.coordinates(rows))
+        # What rounding in the rows' own units may do to a distance.
+        size = np.maximum(rows.max(axis=0), -rows.min(axis=0))
+        self._grain = 2.0**-50 * float(np.linalg.norm(size @ np.abs(metric.axes[0])))
+
+    def check(self, k: Any) -> None:
+        if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
+            raise DiscrimError(f"n_neighbors must be a whole number, 1 or more; got {k!r}.")
+        if int(k) > (n := round(self._weights.sum())):
+            message = f"n_neighbors is {k}, but there are only {n} rows (n_samples = {n})."
+            raise DiscrimError(message, Status.TOO_FEW_ROWS)
+
+    def counts_votes(self, k: int) -> bool:
+        return True
+
+    def width(self, ks: Sequence[int]) -> int:
+        """About how many numbers are held for each row."""
+        return max(len(ks) * self.sample.scatter.n_classes, 2 * max(ks), 64)
+
+    def summer(self, like: Array, n: int, ks: Sequence[int]) -> Callable[..., Floats]:
+        """A function from rows to rows x ks x classes logs of the votes.
+
+        If the rows are the sample's `own`, given by number, each is left out.
+        """
+        search = self._points.search_for(like, n)
+        distinct, order = np.unique(ks, return_inverse=True)
+        chosen = slice(None) if np.array_equal(distinct, ks) else order
+
+        def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
+            m = int(distinct[-1]) + 1 + (own is not None)
+            votes = self._votes(search, self.sample.metric.coordinates(X), own, distinct, m)
+            return np.asarray(np.log(votes[:, chosen]))
+
+        return log_sums
+
+    def _votes(self, search: Search, Z: Array, own: Any, ks: NDArray[Any], m: int) -> Floats:
+        m, classes = min(m, len(self._weights)), self.sample.scatter.n_classes
+        squares, found = search(Z, m)
+        weights = self._weights[found]
+        if own is not None:
+            weights -= self._going[own, None] * (found == self._places[own, None])
+        distances, nearer = np.sqrt(squares), np.cumsum(weights, axis=1) - weights
+        tied = np.diff(distances, axis=1) <= TIE * distances[:, 1:] + self._grain
+        if tied.any():
+            nearer[:, 1:][tied] = 0
+            nearer = np.maximum.accumulate(nearer, axis=1)
+        joins = ks.searchsorted(nearer + 1e-9, side="right")  # the first k for which each counts
+        n = len(found)
+        cells = (joins * classes + self._codes[found]) * n + np.arange(n)[:, None]
+        votes = np.bincount(cells.ravel(), weights.ravel(), (len(ks) + 1) * classes * n)
+        votes = votes.reshape(-1, classes, n)[:-1]
+        for before, these in itertools.pairwise(votes):
+            these += before
+        votes = np.maximum(votes.transpose(2, 0, 1), 0, order="C")
+        unsure = np.flatnonzero(joins[:, -1] < len(ks))
+        if len(unsure) and m < len(self._weights):  # those beyond the last may count too
+            for rows in np.array_split(unsure, min(4, len(unsure))):
+                again = namespace(Z).take(
+                    Z, convert(rows, Z, dtype_for(Z, "signed integer")), axis=0
+                )
+                votes[rows] = self._votes(
+                    search, again, None if own is None else own[rows], ks, 4 * m
+                )
+        return np.asarray(votes)
+
+
+def _distinct(sample: Sample) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """One row for each point, and each row's point.
+
+    Copies of a row merge where there are many, so that ties stay few. The points are shuffled, as a
+    search through sorted ones would keep finding nearer.
+    """
+    rows, rng = sample.rows, np.random.default_rng(0)
+    firsts = places = np.arange(len(rows))
+    keys = np.sort(np.einsum("ij,j->i", rows, rng.uniform(1, 2, rows.shape[1])))
+    if (keys[8:] == keys[:-8]).any():
+        cells = np.ascontiguousarray(np.column_stack([rows, sample.codes]))
+        records = cells.view(f"V{cells[0].nbytes}")[:, 0]
+        _, firsts, places = np.unique(records, return_index=True, return_inverse=True)
+    order, back = rng.permutation(len(firsts)), np.empty(len(firsts), np.intp)
+    back[order] = np.arange(len(order))
+    return firsts[order], back[places]

@@ -1,0 +1,136 @@
+"""The Bayes rule on estimated densities: P(k | x) ∝ π_k f_k(x)."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.backend import (
+    Array,
+    convert,
+    detach,
+    dtype_for,
+    is_traced,
+    numerical,
+    to_numpy,
+    widest_float,
+)
+from ..core.decision import log_priors
+from ..core.form import Output, from_scores
+from ..core.options import thread_count
+from ..core.parallel import even_ranges, in_order
+from ..core.progress import progress
+from ..core.scoring import Then
+from ..core.status import DiscrimError, Status, first
+from ..core.table import Table, as_table
+from .densities import Densities
+from .neighbours import Neighbourhoods
+from .sample import Floats
+
+Estimate = Neighbourhoods | Densities
+
+
+class DensityRule(NamedTuple):
+    """A tie goes to the first class. A row with no neighbour gets the priors as its posteriors."""
+
+    estimate: Estimate
+    setting: Any  # a number of neighbours, or a `Window`
+    priors: Floats
+    costs: Floats | None
+
+    def posterior(self, X: Any) -> Array:
+        return self.apply(X, Output.POSTERIOR)
+
+    def log_posterior(self, X: Any) -> Array:
+        return self.apply(X, Output.LOG_POSTERIOR)
+
+    def classify(self, X: Any, then: Then = None) -> Array:
+        return self.apply(X, Output.LABEL, then)
+
+    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+        table = as_table(X)
+        single = table.dtype == table.xp.float32 and output is not Output.LABEL
+
+        def finish(logs: Floats) -> Array:
+            scores = scores_of([self], logs)[:, 0]
+            if single:
+                scores = (scores - scores.max(axis=1, keepdims=True)).astype(np.float32)
+            return from_scores(scores, output, self.costs)
+
+        result = self._each_row(table, finish)
+        return then(result) if then else result
+
+    def log_density(self, X: Any) -> Array:
+        sizes = self.estimate.sample.sizes
+        return self._each_row(as_table(X), lambda logs: logs[:, 0] - np.log(sizes))
+
+    @numerical
+    def _each_row(self, table: Table, finish: Callable[[Floats], Array]) -> Array:
+        if is_traced(table.data):
+            raise TypeError("Neighbour and kernel rules cannot run under jit.")
+        if table.xp is np or table.missing == "raise":
+            table.refuse_bad_cell(table.complete_rows() if table.missing == "allow" else None)
+        parts = map_sums(self.estimate, [self.setting], table, lambda _, logs: finish(logs))
+        result = np.concatenate(list(parts))
+        dtype = table.dtype if result.dtype.kind == "f" else dtype_for(table.like, "signed integer")
+        return convert(result, table.like, dtype)
+
+
+def map_sums(
+    estimate: Estimate,
+    settings: Sequence[Any],
+    table: Table,
+    finish: Callable[[slice, Floats], Any],
+    own: bool = False,
+) -> Any:
+    """`finish(rows, logs)` for blocks of rows. Incomplete ones have NaN for their logs."""
+    xp, wide = table.xp, widest_float(table.like)
+    like = xp.astype(detach(table.read(slice(0, 0), table.dtype)), wide)
+    log_sums = estimate.summer(like, table.n, settings)
+    metric, limit = estimate.sample.metric, float(xp.finfo(wide).max) ** 0.5 / 4
+    centre = convert(metric.origin, like)
+    reach = convert(np.abs(metric.axes).sum(axis=2).max(axis=0), like)  # bounds a row's length
+
+    @numerical
+    def block(rows: slice) -> Any:
+        if not table.n:
+            return finish(rows, np.empty((0, len(settings), estimate.sample.scatter.n_classes)))
+        X = detach(table.read(rows, wide))
+        finite = xp.all(xp.isfinite(X), axis=1)
+        X = X if xp.all(finite) else xp.where(finite[:, None], X, centre)
+        if xp.any(lost := ~(xp.sum(xp.abs(X - centre) * reach, axis=1) < limit)):
+            place = table.row_name(rows.start + first(lost))
+            raise DiscrimError(
+                f"The distances overflow: {place} is out of range.", Status.OUT_OF_RANGE
+            )
+        logs = log_sums(X, np.arange(rows.start, rows.stop) if own else None)
+        logs[~to_numpy(finite)] = np.nan
+        return finish(rows, logs)
+
+    pairs = table.n * len(estimate.sample.codes)
+    count = max(table.n * estimate.width(settings) / 2**17, min(pairs / 2**22, 2 * thread_count()))
+    pieces = even_ranges(table.n, count if xp is np else count / 64)
+    results = in_order(block, pieces) if xp is np else map(block, pieces)
+    return progress(results, "neighbours", len(pieces))
+
+
+def vote_weights(rule: DensityRule) -> Floats:
+    """ln(π_k / n_k), less the largest. Rounding must not be what breaks a tied vote."""
+    logs = log_priors(rule.priors) - np.log(np.maximum(rule.estimate.sample.sizes, 1e-300))
+    return np.asarray(np.round(logs - logs.max(), 13))
+
+
+def scores_of(
+    rules: Sequence[DensityRule], logs: Floats, gains: NDArray[Any] | None = None
+) -> Floats:
+    """Rows x rules x classes log posteriors, up to a constant in each row."""
+    scores = logs + np.array([vote_weights(rule) for rule in rules])
+    scores = scores if gains is None else scores + gains[:, None, :]
+    if not all(isinstance(r.estimate, Neighbourhoods) and r.priors.all() for r in rules):
+        rows, which = np.nonzero(np.isneginf(scores).all(axis=2))
+        priors = np.array([log_priors(rule.priors) for rule in rules])[which]
+        scores[rows, which] = (
+            priors if gains is None else priors - np.where(gains[rows] < 0, np.inf, 0)
+        )
+    return np.asarray(scores)

@@ -1,0 +1,84 @@
+"""The nearest of some points: by a tree, by a kernel, or on the device of the queries."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.backend import Array, convert, fused, is_foreign, least_in_rows, namespace, to_numpy
+from ..core.options import wants_kernels
+from ..core.parallel import blocks
+from ..core.table import DEVICE_BLOCK_CELLS
+from .sample import Floats
+
+Found = tuple[Floats, NDArray[np.intp]]
+Search = Callable[[Array, int], Found]
+
+
+def squared_distances(queries: Array, columns: Array) -> Array:
+    """Queries x points, from differences: |q|² + |t|² - 2 q·t would blur ties and lose digits."""
+    squares = (queries[:, :1] - columns[0, :]) ** 2
+    for j in range(1, queries.shape[1]):
+        squares = squares + (queries[:, j : j + 1] - columns[j, :]) ** 2
+    return squares
+
+
+def query_blocks(queries: Array, n_points: int) -> list[slice]:
+    cells = DEVICE_BLOCK_CELLS // 4 if is_foreign(queries) else 2**17
+    return blocks(slice(0, queries.shape[0]), cells // n_points)
+
+
+def uses_kernel(like: Array, pairs: int) -> bool:
+    return namespace(like) is np and wants_kernels(pairs // 8)
+
+
+class Points:
+    """Builds each index when it is first needed, and leaves them out of a pickle."""
+
+    def __init__(self, points: Floats) -> None:
+        self.points = points
+        self._indexes: dict[str, Search] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Points, (self.points,)
+
+    def search_for(self, like: Array, n_queries: int) -> Search:
+        """A function from queries and m to the m least squared distances and their points."""
+        n, p = self.points.shape
+        if not uses_kernel(like, n * n_queries):
+            columns = convert(np.ascontiguousarray(self.points.T), like)
+            return lambda queries, m: _portably(columns, queries, m)
+        # A tree's time grows with the dimension, and that of brute force with the points.
+        kind = (
+            "tree" if n > 1000 * 3.0 ** min(p, 40) and n_queries > 1000 * 3**p // 100 else "kernel"
+        )
+        if kind not in self._indexes:
+            self._indexes[kind] = (_tree if kind == "tree" else _kernel)(self.points)
+        return self._indexes[kind]
+
+
+def _portably(columns: Array, queries: Array, m: int) -> Found:
+    measure, parts = fused(squared_distances, queries, ()), []
+    for rows in query_blocks(queries, columns.shape[1]):
+        parts.append(list(map(to_numpy, least_in_rows(measure(queries[rows, :], columns), m))))
+    squares, found = map(np.concatenate, zip(*parts, strict=True))
+    return squares.astype(float), found.astype(np.intp)
+
+
+def _kernel(points: Floats) -> Search:
+    from discrim_kernels.cpu.nearest import Searcher
+
+    return Searcher(points)
+
+
+def _tree(points: Floats) -> Search:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+
+    def search(queries: Floats, m: int) -> Found:
+        distances, found = tree.query(queries, range(1, m + 1))
+        return distances**2, found
+
+    return search

@@ -1,0 +1,55 @@
+"""One number for each category, from its table of counts by group."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.status import listing
+from .ranks import Floats, mid_ranks
+
+
+class Coding(NamedTuple):
+    """How a column is coded. Categories go by their text, so that 1, 1.0 and "1" are one."""
+
+    kind: str  # "binary", "ordinal" or "nominal"
+    categories: list[str]
+    values: Floats
+    mean: float  # over the fitted rows; what an unseen category gets
+
+    def __str__(self) -> str:
+        pairs = (
+            f"{name!r} = {x:.4g}" for name, x in zip(self.categories, self.values, strict=True)
+        )
+        return f"{self.kind}: {listing(pairs, 20)}"
+
+
+def coding(categories: list[str], counts: Floats, ordered: bool) -> Coding:
+    """`counts` is categories x groups. An ordered category keeps its rank even if it is unseen."""
+    sizes = counts.sum(axis=1)
+    if not ordered:
+        categories = [name for name, size in zip(categories, sizes, strict=True) if size]
+        counts, sizes = counts[sizes > 0], sizes[sizes > 0]
+    if len(categories) <= 2:
+        kind, values = "binary", np.arange(len(categories), dtype=float)
+    elif ordered:
+        kind, values = "ordinal", mid_ranks(sizes)
+    else:
+        kind, values = "nominal", lancaster_fisher(counts[:, counts.any(axis=0)])
+    return Coding(kind, categories, values, float(np.average(values, weights=sizes)))
+
+
+def lancaster_fisher(counts: Floats) -> Floats:
+    """The scores of mean 0 and variance 1 that tell the groups apart best.
+
+    They are the first canonical function of the categories' indicators, and rise with the groups.
+    """
+    shares = counts / counts.sum()
+    rows, columns = shares.sum(axis=1), shares.sum(axis=0)
+    chance = np.outer(rows, columns)
+    left, correlations, right = np.linalg.svd(
+        (shares - chance) / np.sqrt(chance), full_matrices=False
+    )
+    if correlations[0] < 1e-12:
+        return np.zeros(len(rows))
+    first = right[0, np.abs(right[0]) > 1e-8][0]
+    return np.asarray(-np.sign(first) * left[:, 0] / np.sqrt(rows))

@@ -1,0 +1,150 @@
+"""Cross-validation over a source of chunks: one pass for the folds' scatters, one to test."""
+
+import functools
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.scatter import Scatter, merge
+from ..core.status import DiscrimError
+from ..data.labelled import Labelled
+from ..data.labels import by_code, places_in
+from ..data.sources import Source, Survey, join_labels
+from .folds import Fitted, Fold, FoldJudge, training_sets
+from .splits import check_fold_count, fold_quotas, rounds
+from .tally import Tally, total
+
+
+class Census(NamedTuple):
+    """A chunk's labels: in order of first appearance with their counts, and if wanted by row."""
+
+    classes: NDArray[Any]
+    order: list[int]
+    counts: list[int]
+    labels: tuple[NDArray[Any], NDArray[Any] | None] | None
+
+    @classmethod
+    def of(cls, by_row: bool, chunk: Labelled) -> "Census":
+        members = sorted(by_code(chunk.codes), key=lambda rows: rows[0])
+        order = [int(chunk.codes[rows[0]]) for rows in members]
+        return cls(
+            chunk.classes, order, list(map(len, members)), chunk.labels() if by_row else None
+        )
+
+    def places(self, classes: NDArray[Any]) -> NDArray[np.intp]:
+        return places_in(classes, self.classes) if len(self.classes) else np.zeros(1, np.intp)
+
+
+def labels_by_row(found: Survey) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Every row's code and weight, from a survey that took a `Census` by row."""
+    small = np.min_scalar_type(len(found.classes))
+    notes = found.notes.values()
+    return join_labels(
+        [(c.places(found.classes).astype(small)[c.labels[0]], c.labels[1]) for c in notes]
+    )
+
+
+def are_stratified_folds(cv: Any, groups: Any) -> bool:
+    """These need only each chunk's class counts. Other splits need every row's label."""
+    return isinstance(cv, Integral) and groups is None
+
+
+class Plan(NamedTuple):
+    """How a round cuts each chunk: into its test sets, and then the rows that are only fitted."""
+
+    n_tests: int
+    parts: dict[
+        int, Any
+    ]  # for each chunk: a classes x folds table of counts, or rows for each part
+    complementary: bool = True  # whether each test set is fitted in the other folds
+
+
+def plans(found: Survey, cv: Any, groups: Any, seed: Any) -> Iterator[Plan]:
+    if are_stratified_folds(cv, groups):
+        yield _stratified(found, int(cv))
+        return
+    codes, starts = labels_by_row(found)[0], found.starts()
+    for round_ in rounds(cv, np.empty((len(codes), 0)), codes, groups, seed):
+        parts = [np.sort(rows) for rows in round_.parts(len(codes))]
+        pieces = {
+            key: [rows[slice(*rows.searchsorted([start, start + n]))] - start for rows in parts]
+            for (key, n), start in zip(found.sizes.items(), starts.values(), strict=True)
+        }
+        yield Plan(len(round_.tests), pieces, round_.train is None)
+
+
+def _stratified(found: Survey, count: int) -> Plan:
+    """The folds that the rows would have in memory, each a run of every class's rows."""
+    check_fold_count(count, found.n)
+    counts, order = np.zeros((len(found.notes), len(found.classes)), np.intp), {}
+    for row, census in zip(counts, found.notes.values(), strict=True):
+        codes = census.places(found.classes)[census.order]
+        row[codes] = census.counts
+        order.update(dict.fromkeys(codes.tolist()))
+    ends = np.zeros((len(found.classes), count + 1), np.intp)
+    ends[list(order), 1:] = fold_quotas(counts.sum(axis=0)[list(order)], count).cumsum(axis=1)
+    before = counts.cumsum(axis=0) - counts
+    tables = (
+        np.diff(np.clip(ends - seen[:, None], 0, here[:, None]))
+        for seen, here in zip(before, counts, strict=True)
+    )
+    return Plan(count, dict(zip(found.notes, tables, strict=True)))
+
+
+def _rows_of_parts(chunk: Labelled, part: Any) -> list[NDArray[np.intp]]:
+    if isinstance(part, list):
+        return part
+    if part.sum() != chunk.table.n:
+        raise DiscrimError("The source gave other chunks when it was read again.")
+    folds = np.empty(chunk.table.n, np.intp)
+    folds[np.argsort(chunk.codes, kind="stable")] = np.repeat(
+        np.arange(part.size) % part.shape[1], part.ravel()
+    )
+    return [np.flatnonzero(folds == fold) for fold in range(part.shape[1] + 1)]
+
+
+def _scatters(classes: NDArray[Any], pooled: bool, chunk: Labelled, part: Any) -> list[Scatter]:
+    chunk = chunk.among(classes)
+    return [chunk.covering(rows)[0].scatter(pooled) for rows in _rows_of_parts(chunk, part)]
+
+
+def _merge_each(these: list[Scatter], those: list[Scatter]) -> list[Scatter]:
+    return [a + b for a, b in zip(these, those, strict=True)]
+
+
+def _test(
+    classes: NDArray[Any], judge: FoldJudge, fits: list[Fitted], chunk: Labelled, part: Any
+) -> list[tuple[NDArray[np.intp], Tally] | None]:
+    chunk = chunk.among(classes)
+    listed = judge.keep_rows or isinstance(part, list)  # else memory must not grow with the rows
+    return [
+        (rows if listed else rows[:0].copy(), judge.test(chunk, fit, rows).tally)
+        if len(rows)
+        else None
+        for fit, rows in zip(fits, _rows_of_parts(chunk, part), strict=False)
+    ]
+
+
+def streamed_round(source: Source, found: Survey, judge: FoldJudge, plan: Plan) -> list[Fold]:
+    pooled = found.scatter.is_pooled
+    *tests, spare = source.reduce(
+        functools.partial(_scatters, found.classes, pooled), _merge_each, plan.parts
+    )
+    merged = lambda start, stop, outside: merge([*tests[start:stop], outside])  # noqa: E731
+    training = training_sets(merged, 0, plan.n_tests, spare) if plan.complementary else [spare]
+    fits = list(map(judge.fit, training))
+    results = source.map(functools.partial(_test, found.classes, judge, fits), plan.parts)
+    rows: list[list[Any]] = [[] for _ in fits]
+    tallies: list[list[Tally]] = [[] for _ in fits]
+    for start, chunk in zip(found.starts().values(), results, strict=True):
+        for fold, tested in enumerate(chunk):
+            if tested is not None:
+                rows[fold].append(start + tested[0])
+                tallies[fold].append(tested[1])
+    return [
+        Fold(np.concatenate(mine), total(parts), fit.absent, fit.errors)
+        for mine, parts, fit in zip(rows, tallies, fits, strict=True)
+    ]

@@ -1,0 +1,173 @@
+import datetime
+import decimal
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import discrim
+from discrim import LDA, QDA, BoxCox, Coder, DiscrimError, KernelDA, NeighborsDA, Ranks, Stepwise
+from textbook import close, posterior, random_table
+
+X, Y = random_table(0)
+LABELS = np.array(["aîné", "b'", "цена"])[Y]
+FRAME = pd.DataFrame(X, columns=["año", 'b"', "c", "面积"])
+MIXED = FRAME.assign(size=np.array(list("SML"))[(Y + (X[:, 0] > 1)) % 3])
+MODELS = {
+    "lda": LDA({"aîné": 0.2, "b'": 0.3, "цена": 0.5}, {("b'", "цена"): 4}, "auto", 1),
+    "qda": QDA(np.array([0.2, 0.3, 0.5]), pooling=0.3, missing="drop"),
+    "robust": LDA(robust=True),
+    "neighbors": make_pipeline(Ranks(), NeighborsDA(7, "equal")),
+    "kernel": KernelDA("biweight", pooled=False),
+    "pipeline": make_pipeline(Coder(), BoxCox("spread", 9), Stepwise(forced=[1]), LDA()),
+}
+FORMAT_1 = Path(__file__).parent / "models" / "format-1"
+
+
+def rows_for(name):
+    return MIXED if name == "pipeline" else FRAME
+
+
+def fitted(name):
+    return clone(MODELS[name]).fit(rows_for(name), LABELS)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.discrim"
+
+
+def reloaded(model, path, **options):
+    discrim.save(model, path)
+    return discrim.load(path, **options)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_round_trip(name, path):
+    model, rows = fitted(name), rows_for(name)
+    loaded = reloaded(model, path)
+    assert repr(loaded) == repr(model)
+    close(loaded.predict_proba(rows), model.predict_proba(rows), 1e-14)
+    assert (loaded.predict(rows) == model.predict(rows)).all()
+    assert list(loaded.feature_names_in_) == list(rows)
+    if name == "pipeline":
+        np.testing.assert_equal(loaded[2].steps_, model[2].steps_)
+        np.testing.assert_equal(loaded[2].variables_, model[2].variables_)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_format_1_opens_for_good(name):
+    """These files were written when the format was new. Never write them again."""
+    model, rows = discrim.load(FORMAT_1 / f"{name}.discrim"), rows_for(name)
+    close(model.predict_proba(rows), fitted(name).predict_proba(rows))
+    assert (model.predict(rows) == fitted(name).predict(rows)).all()
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        [False, True, True],
+        np.array([1, 2, 3], np.uint8),
+        [2**70, 2**70 + 1, 5],
+        [b"a", b"b", b"c"],
+        [datetime.date(2020, 1, day) for day in (1, 2, 3)],
+        np.arange(3).astype("datetime64[ns]"),
+        [decimal.Decimal(i) for i in range(3)],
+    ],
+    ids=lambda classes: type(classes[0]).__name__,
+)
+def test_labels_keep_their_type(classes, path):
+    model = LDA().fit(pd.DataFrame(X), [classes[code] for code in Y])
+    loaded = reloaded(model, path)
+    assert repr(loaded.classes_) == repr(model.classes_)
+    with pytest.raises(DiscrimError, match="same order"):
+        loaded.predict(pd.DataFrame(X).iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("rows", [2, 50])
+def test_loaded_model_goes_on_learning(rows, path):
+    loaded = reloaded(QDA().partial_fit(X[:rows], Y[:rows]), path)
+    close(loaded.partial_fit(X[rows:], Y[rows:]).predict_proba(X), posterior(X, Y, quadratic=True))
+
+
+def test_any_library_saves_and_loads(library, path):
+    rows = library.array(X)
+    loaded = reloaded(LDA().fit(rows, library.array(Y)), path, like=rows)
+    close(library.host(loaded.means_), LDA().fit(X, Y).means_)
+    close(library.host(loaded.predict_proba(rows)), posterior(X, Y))
+    close(discrim.load(path).predict_proba(X), posterior(X, Y))
+
+
+def test_grid_search_saves_its_best(path):
+    grid = discrim.GridSearch(LDA(), {"shrinkage": [0.1, 0.9]}, 3).fit(X, Y)
+    assert reloaded(grid, path).shrinkage == grid.best_params_["shrinkage"]
+
+
+def test_what_cannot_be_saved(path):
+    with pytest.raises(NotFittedError):
+        discrim.save(LDA(), path)
+    with pytest.raises(TypeError, match="StandardScaler"):
+        discrim.save(make_pipeline(StandardScaler(), LDA()).fit(X, Y), path)
+    with pytest.raises(DiscrimError, match="changed since"):
+        discrim.save(LDA().fit(X, Y).set_params(shrinkage=0.5), path)
+    assert not path.exists()
+
+
+def rewritten(path, name, change):
+    with zipfile.ZipFile(FORMAT_1 / f"{name}.discrim") as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+    return path
+
+
+def test_newer_format(path):
+    def newer(members):
+        members["model.json"] = json.dumps(json.loads(members["model.json"]) | {"version": 2})
+
+    with pytest.raises(DiscrimError, match=r"format 2.*Upgrade"):
+        discrim.load(rewritten(path, "lda", newer))
+
+
+def test_pickles_are_never_opened(path, monkeypatch):
+    content = io.BytesIO()
+    np.save(content, np.array(list("abc"), object))
+    rewritten(path, "lda", lambda members: members.update({"1.npy": content.getvalue()}))
+    monkeypatch.setattr(pickle, "load", lambda *_, **__: pytest.fail("unpickled"))
+    with pytest.raises(DiscrimError, match="damaged"):
+        discrim.load(path)
+
+
+def test_damage_is_refused_or_harmless(path):
+    whole, rng = (FORMAT_1 / "qda.discrim").read_bytes(), np.random.default_rng(0)
+    expected, refused = fitted("qda").predict_proba(FRAME), 0
+    for place in rng.integers(len(whole), size=150):
+        flipped = whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]
+        for content in whole[:place], flipped:
+            path.write_bytes(content)
+            try:
+                close(discrim.load(path).predict_proba(FRAME), expected)
+            except DiscrimError as error:
+                refused += "damaged" in str(error)
+    assert refused > 240
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_arrays_of_other_shapes_are_refused(name, path):
+    content = io.BytesIO()
+    np.save(content, np.zeros((2, 7)))
+    with zipfile.ZipFile(FORMAT_1 / f"{name}.discrim") as archive:
+        last = archive.namelist()[-2]
+    with pytest.raises(DiscrimError, match="damaged"):
+        discrim.load(rewritten(path, name, lambda m: m.update({last: content.getvalue()})))
