@@ -55,16 +55,13 @@ def test_kernel(race, p, kernel):
         sums = [rbf_kernel(rows, Z, 0.5 / radius**2) @ np.eye(3)[y] for rows in np.split(new_Z, 10)]
         return np.vstack(sums) / np.vstack(sums).sum(axis=1, keepdims=True)
 
-    def agree(ours, theirs):  # its tree's sums are unreliable where the density is tiny
-        assert np.median(abs(ours - theirs)) < 1e-6
-
     peers = (
         {"scikit-learn rbf_kernel": by_products}
         if kernel == "normal"
         else {"scikit-learn KernelDensity": by_trees}
     )
     job = f"{kernel} kernel, 500 rows among 100,000 x {p}"
-    race(job, lambda: ours.predict_proba(new), peers, agree, 2, rounds=3)
+    race(job, lambda: ours.predict_proba(new), peers, close(1e-6), 2, rounds=3)
 
 
 @pytest.mark.parametrize("p", [5, 50])

@@ -1,18 +1,34 @@
-"""Each query's nearest points, by brute force.
+"""Each query's nearest points: among all strips of points, or those that a tree of boxes leaves.
 
-A float32 product screens a strip of points against four queries at once, with a margin that covers
-its rounding. The few that pass are measured in float64, so the answer is exact.
+A float32 product screens a whole strip at once, with a margin that covers its rounding:
+q·t - |t|²/2 exceeds (|q|² - d²)/2 just when t is within d of q. The few points that pass are
+measured in float64, so the answer is exact.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from .jit import aligned_zeros, helper, kernel, reads, round_up, writes
-from .simd import REGISTER_BYTES, WIDEST, Pointer, address, at, lanes, lowest_bit, not_below, zeros
+from .jit import helper, inlined, kernel, reads, round_up, writes
+from .simd import (
+    REGISTER_BYTES,
+    WIDEST,
+    Pointer,
+    address,
+    at,
+    lanes,
+    load,
+    lowest_bit,
+    not_below,
+    zeros,
+)
 from .tiles import TILE, multiply, strips
+
+STRIP = WIDEST * REGISTER_BYTES // 4  # points
+_OVER_HALF = 0.5 + 2.0**-22
 
 
 @helper
@@ -76,31 +92,126 @@ def _search(
                     mine, numbers = at(address(squares), row * m), at(address(found), row * m)
                     query = at(address(queries), row * p)
                     last = _admit(passed, strip * height, points, query, mine, numbers, m)
-                    bars[row] = norms[row] - last * (0.5 + 2.0**-22)
+                    bars[row] = norms[row] - last * _OVER_HALF
+
+
+@inlined
+def _to_box(query: Pointer, box: Pointer, p: int) -> float:
+    square = 0.0
+    for j in range(p):
+        below, above = box[j] - query[j], query[j] - box[p + j]
+        gap = below if below > above else above
+        square += gap * gap if gap > 0 else 0.0
+    return square
+
+
+@kernel(
+    lambda real: (
+        *(
+            reads(types.float64, 2),
+            reads(real, 3),
+            reads(types.float64, 2),
+            reads(types.float64, 2),
+        ),
+        *(reads(types.float64, 1), writes(types.intp, 1), writes(types.float64, 1)),
+        *(writes(types.float64, 2), writes(types.intp, 2)),
+    )
+)
+def _descend(
+    points: Any,
+    panels: Any,
+    boxes: Any,
+    queries: Any,
+    norms: Any,
+    nodes: Any,
+    reaches: Any,
+    squares: Any,
+    found: Any,
+) -> None:
+    """Depth first, the nearer child first. `nodes` and `reaches` are the stack."""
+    zero = zeros(address(panels), WIDEST)
+    height, leaves, p, m = lanes(zero), len(panels), queries.shape[1], squares.shape[1]
+    for row in range(len(queries)):
+        query, last = at(address(queries), row * p), math.inf
+        mine, numbers = at(address(squares), row * m), at(address(found), row * m)
+        nodes[0], reaches[0], top = 1, 0.0, 1
+        while top:
+            top -= 1
+            node = nodes[top]
+            if reaches[top] >= last:
+                continue
+            if node < leaves:
+                left = _to_box(query, at(address(boxes), 4 * node * p), p)
+                right = _to_box(query, at(address(boxes), (4 * node + 2) * p), p)
+                swap = int(left < right)
+                nodes[top + swap], reaches[top + swap] = 2 * node, left
+                nodes[top + 1 - swap], reaches[top + 1 - swap] = 2 * node + 1, right
+                top += 2
+                continue
+            first = (node - leaves) * height
+            panel = at(address(panels), first * (p + 1))
+            products = load(panel, p * height, zero)
+            for j in range(p):
+                products += load(panel, j * height, zero) * query[j]
+            passed = not_below(products, norms[row] - last * _OVER_HALF)
+            if passed:
+                last = _admit(passed, first, points, query, mine, numbers, m)
 
 
 class Searcher:
-    """q·t - |t|²/2 exceeds (|q|² - d²)/2 just when t is within d of q. Threads may share one."""
+    """Brute force, four queries at a time. Threads may share one."""
 
     def __init__(self, points: NDArray[np.float64]) -> None:
         self._points = np.ascontiguousarray(points)
-        self._half = 0.5 - (points.shape[1] + 8) * 2.0**-23  # less the margin for rounding
-        halves = self._half * np.einsum("ij,ij->i", points, points)
-        self._panels = strips(
-            np.column_stack([points, -halves]), WIDEST * REGISTER_BYTES // 4, np.float32
-        )
-        self._kernel = _search(np.dtype(np.float32))
+        self._panels = strips(np.column_stack([points, -_halves(points)]), STRIP, np.float32)
 
     def __call__(self, queries: NDArray[Any], m: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
         """The m least squared distances of each query, in order, and their points' numbers."""
         squares, found = np.full((len(queries), m), np.inf), np.zeros((len(queries), m), np.intp)
+        self._fill(np.ascontiguousarray(queries), squares, found)
+        return squares, found
+
+    def _fill(self, queries: NDArray[Any], squares: NDArray[Any], found: NDArray[Any]) -> None:
         step = max(round_up(2**14 // (queries.shape[1] + 8), TILE), 64)  # these stay in cache
         for start in range(0, len(queries), step):
-            block = np.ascontiguousarray(queries[start : start + step])
+            block, *results = (x[start : start + step] for x in (queries, squares, found))
             quads = strips(np.column_stack([block, np.ones(len(block))]), TILE, np.float32)
-            norms = self._half * np.einsum("ij,ij->i", block, block)
-            bars = aligned_zeros((len(quads) * TILE,), np.float32)
-            bars[: len(block)], bars[len(block) :] = -np.inf, np.inf
-            results = squares[start : start + step], found[start : start + step]
-            self._kernel(self._points, self._panels, block, quads, norms, bars, *results)
-        return squares, found
+            bars = np.full(len(quads) * TILE, np.inf, np.float32)
+            bars[: len(block)] = -np.inf
+            _search(np.dtype(np.float32))(
+                self._points, self._panels, block, quads, _halves(block), bars, *results
+            )
+
+
+class TreeSearcher(Searcher):
+    """`order` lists the points so that each half, each quarter and so on lies close together."""
+
+    def __init__(self, points: NDArray[np.float64], order: NDArray[np.intp]) -> None:
+        edges = np.array([0, len(points)])
+        while np.diff(edges).max() > STRIP:
+            edges = np.sort(np.append(edges, edges[:-1] + np.diff(edges) // 2))
+        places = edges[:-1, None] + np.arange(STRIP)
+        self._numbers = order[np.minimum(places, edges[1:, None] - 1)].ravel()
+        leaves = points[self._numbers].reshape(len(places), STRIP, -1)
+        levels = [np.stack([leaves.min(axis=1), leaves.max(axis=1)], axis=1)]
+        while len(levels[0]) > 1:
+            left, right = levels[0][::2], levels[0][1::2]
+            low, high = np.minimum(left[:, 0], right[:, 0]), np.maximum(left[:, 1], right[:, 1])
+            levels.insert(0, np.stack([low, high], axis=1))
+        self._boxes = np.concatenate([levels[0], *levels]).reshape(2 * len(leaves), -1)  # from 1
+        super().__init__(leaves.reshape(len(self._numbers), -1))
+        spare = places >= edges[1:, None]  # these must pass no screen, and never be the nearest
+        self._points[spare.ravel()], self._panels[:, -1][spare] = np.inf, -np.inf
+
+    def _fill(self, queries: NDArray[Any], squares: NDArray[Any], found: NDArray[Any]) -> None:
+        tree, stack = (
+            (self._points, self._panels, self._boxes),
+            (np.empty(64, np.intp), np.empty(64)),
+        )
+        _descend(np.dtype(np.float32))(*tree, queries, _halves(queries), *stack, squares, found)
+        found[:] = self._numbers[found]
+
+
+def _halves(rows: NDArray[Any]) -> NDArray[Any]:
+    """|x|² / 2, less the margin for rounding."""
+    return np.asarray((0.5 - (rows.shape[1] + 8) * 2.0**-23) * np.einsum("ij,ij->i", rows, rows))

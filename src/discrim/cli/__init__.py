@@ -1,5 +1,6 @@
 """The `discrim` command. Results go to standard output, and messages to standard error."""
 
+import gc
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from .arguments import parse
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit code is 1 if the input admits no result, 2 for a wrong command, 130 if stopped."""
     options = parse(arguments)
+    gc.set_threshold(50_000)  # imports make many objects, and no garbage
     from . import commands  # not before, so that --help answers at once
 
     said = set()

@@ -11,6 +11,9 @@ from ..core.status import DiscrimError as DiscrimError
 from ..core.status import DiscrimWarning as DiscrimWarning
 from ..data.atomic import refuse_overwriting, replacing, write_text
 from ..data.file import File
+from ..data.loading import as_names
+from ..export import archive
+from ..export.plain import is_plain, rule_of
 
 
 def _file(options: Namespace) -> File:
@@ -67,21 +70,42 @@ def analyze(options: Namespace) -> None:
 
 
 def fit(options: Namespace) -> None:
-    from .fitting import described, fitted
+    from .fitting import fit_and_save
 
     refuse_overwriting([options.file], [options.model])
-    model = fitted(_file(options), options.group, _settings(options))
-    discrim.save(model, options.model)
-    _print(described(model))
+    _print(fit_and_save(_file(options), options.group, _settings(options), options.model))
 
 
 def score(options: Namespace) -> None:
     output = None if options.output == "-" else options.output
     refuse_overwriting([options.file, options.model], [output])
-    extras = _given(options, "scores", "typicality", "verbatim")
-    model, target = discrim.load(options.model), output or sys.stdout.buffer
-    rows, incomplete = discrim.score_file(model, _file(options), target, options.id, **extras)
+    file, target = _file(options), output or sys.stdout.buffer
+    steps, _ = archive.read(options.model)
+    if is_plain(steps) and not (options.scores or options.typicality):
+        rows, incomplete = _score_plainly(steps[0], file, target, options)
+    else:
+        model, extras = (
+            discrim.load(options.model),
+            _given(options, "scores", "typicality", "verbatim"),
+        )
+        rows, incomplete = discrim.score_file(model, file, target, options.id, **extras)
     _tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
+
+
+def _score_plainly(
+    stored: archive.Stored, file: File, target: Any, options: Namespace
+) -> tuple[int, int]:
+    """As `score_file` would, a second sooner."""
+    from ..data.files.annotating import annotate, classification
+
+    with archive.blaming(options.model):
+        rule, names = rule_of(stored), stored.columns or []
+
+    def results(batch: Any) -> Any:
+        rows = batch.table(names, "allow")
+        return classification(stored.state["classes"], rule.posterior(rows), rule.classify(rows))
+
+    return annotate(file.open(), names, as_names(options.id), results, target, options.verbatim)
 
 
 def export(options: Namespace) -> None:

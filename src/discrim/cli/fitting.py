@@ -1,67 +1,90 @@
-"""`discrim fit`: in one streamed pass where the method allows it."""
+"""`discrim fit`: the model that `analyze` would make, in one streamed pass where that can be."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
 
+import discrim
+
+from ..core.scatter import Scatter
 from ..core.status import DiscrimError, listing
 from ..data.file import File
 from ..data.labels import as_list
-from ..data.sources import FileSource, mention_unused, survey
-from ..estimators.coder import Coder
-from ..estimators.lda import LDA
-from ..estimators.pipelines import Parts, fitted_steps
-from ..estimators.qda import QDA
+from ..data.sources import FileSource, Survey, mention_unused, survey
+from ..export import archive
+from ..export.plain import normal_state, rule_of
 
 
-def fitted(file: File, group: str, settings: dict[str, Any]) -> Any:
-    """The model that `analyze` would make with these settings, with its selection as a step."""
+def fit_and_save(file: File, group: str, settings: dict[str, Any], path: str) -> str:
+    """Gives a description of the model."""
     weights, search = settings.get("weights"), settings.get("stepwise")
     named = replace(file, categorical=[*settings["categorical"], *settings["ordered"]])
     variables, categorical, passed_over = named.open().choose([group, weights, settings["ids"]])
-    plain = settings["rule"] in ("linear", "quadratic") and not settings["robust"]
-    if categorical or "transform" in settings or not plain:
+    kind = {"linear": "LDA", "quadratic": "QDA"}.get(settings["rule"])
+    if categorical or "transform" in settings or settings["robust"] or not kind:
         from ..study.analyze import analysis_of
 
-        return analysis_of(file, group, **settings).pipeline
+        return _saved(analysis_of(file, group, **settings).pipeline, path)
 
     mention_unused(passed_over)
-    kind = QDA if settings["rule"] == "quadratic" else LDA
-    model = kind(settings.get("priors"), settings.get("costs"), settings.get("shrinkage"))
     source = FileSource(replace(named, variables=variables), group, weights, "allow")
-    found = survey(source, model._pooled)
-    if search is None:
-        return model._adopt_survey(found)
+    found = survey(source, pooled=kind == "LDA")
+    given = {name: settings.get(name) for name in ("priors", "costs", "shrinkage")}
+    if search is not None:
+        return _saved(_selecting(search, getattr(discrim, kind)(**given), source, found), path)
+    state = normal_state(found.scatter, found.classes, found.n_incomplete)
+    stored = archive.Stored(kind, variables, given, state)
+    rule = rule_of(stored)
+    archive.write(path, [stored])
+    used = [name for name, kept in zip(variables, rule.model.kept, strict=True) if kept]
+    facts = found.scatter, found.classes, rule.priors, found.n_incomplete
+    return "\n".join(_description(kind, *facts, variables, used))
+
+
+def _selecting(search: Any, model: Any, source: FileSource, found: Survey) -> Any:
+    from sklearn.pipeline import make_pipeline
+
     search.set_params(priors=model.priors)
     search._adopt(search._search(found.scatter, found.names, (source, found)), found.names)
     if not len(chosen := np.sort(search.selected_)):
         raise DiscrimError("No variable met the limits of the stepwise search.")
-    narrow = found._replace(
-        scatter=found.scatter.with_columns(chosen), columns=[variables[j] for j in chosen]
-    )
-    return make_pipeline(search, model._adopt_survey(narrow))
+    s, names = found.scatter.with_columns(chosen), found.names.of_columns(chosen).columns
+    return make_pipeline(search, model._adopt_survey(found._replace(scatter=s, columns=names)))
 
 
-def described(model: Any) -> str:
+def _saved(model: Any, path: str) -> str:
+    from ..estimators.pipelines import Parts, fitted_steps
+
+    discrim.save(model, path)
     parts = Parts.of(model)
     final: Any = parts.classifier
     s = final.scatter_ if hasattr(final, "scatter_") else final.rule_.estimate.sample.scatter
-    groups = zip(as_list(final.classes_), s.rows, final.priors_, strict=True)
-    kept = getattr(final, "support_", np.ones(len(parts.places), bool))
+    kept = getattr(final, "support_", [True] * len(parts.places))
     used = [name for name, flag in zip(parts.names or (), kept, strict=True) if flag]
-    lines = [
-        f"{type(final).__name__} fitted to {s.rows.sum():,.0f} rows; {final.n_incomplete_:,} left "
-        "out for a missing value or group.",
-        "Groups: " + listing((f"{g!r} ({n:,.0f} rows, prior {p:.3g})" for g, n, p in groups), 50),
-        "Variables used: " + listing(map(repr, used), 200),
-    ]
-    if unused := [name for name in fitted_steps(model)[0]._columns if name not in set(used)]:
-        lines.append("Not selected, or redundant: " + listing(map(repr, unused), 200))
+    facts = s, final.classes_, final.priors_, final.n_incomplete_
+    lines = list(_description(type(final).__name__, *facts, fitted_steps(model)[0]._columns, used))
     for step in parts.transformers:
-        if isinstance(step, Coder):
-            lines += [f"Coded {name!r} as {coding}" for name, coding in step.codings_.items()]
-        else:
-            lines.append(f"Transformed by {type(step).__name__}")
+        codings = getattr(step, "codings_", None)
+        lines += [f"Coded {name!r} as {coding}" for name, coding in (codings or {}).items()]
+        lines += [f"Transformed by {type(step).__name__}"] * (codings is None)
     return "\n".join(lines)
+
+
+def _description(
+    kind: str,
+    s: Scatter,
+    classes: Any,
+    priors: Any,
+    left_out: int,
+    offered: Sequence[Any],
+    used: Sequence[Any],
+) -> Iterator[str]:
+    gaps = f"{left_out:,} left out for a missing value or group"
+    yield f"{kind} fitted to {s.rows.sum():,.0f} rows; {gaps}."
+    groups = zip(as_list(classes), s.rows, priors, strict=True)
+    yield "Groups: " + listing((f"{g!r} ({n:,.0f} rows, prior {p:.3g})" for g, n, p in groups), 50)
+    yield "Variables used: " + listing(map(repr, used), 200)
+    if unused := sorted(set(offered) - set(used)):
+        yield "Not selected, or redundant: " + listing(map(repr, unused), 200)

@@ -1,5 +1,6 @@
 """Rules from a `Scatter`."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
@@ -78,6 +79,14 @@ class Recipe(NamedTuple):
     n_functions: int | None = None
     target: Target = "diagonal"
     divisor: Divisor = "df"
+
+    @classmethod
+    def of(cls, separate: bool, settings: Mapping[str, Any]) -> "Recipe":
+        """From the settings of `LDA` or, if `separate`, `QDA`. The rest take their defaults."""
+        get = settings.get
+        pooling = get("pooling", 0.0) if separate else 1
+        rest = get("n_functions"), get("shrinkage_target", "diagonal"), get("divisor", "df")
+        return cls(separate, get("priors"), get("costs"), get("shrinkage"), pooling, *rest)
 
     @numerical
     def rule(self, s: Scatter, names: Names = NO_NAMES, model: NormalModel | None = None) -> Rule:

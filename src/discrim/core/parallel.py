@@ -4,9 +4,10 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from operator import length_hint
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .options import options, thread_count
 
@@ -52,3 +53,19 @@ def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def in_turn(work: Callable[[Item], Any]) -> Iterator[Callable[[Item], None]]:
+    """A function that hands items to `work` on one other thread, which is at most a few behind."""
+    pending: deque[Future[Any]] = deque()
+
+    def hand_over(item: Item) -> None:
+        pending.append(pool.submit(copy_context().run, work, item))
+        if len(pending) > 4:
+            pending.popleft().result()
+
+    with ThreadPoolExecutor(1, "discrim") as pool:
+        yield hand_over
+        for future in pending:
+            future.result()

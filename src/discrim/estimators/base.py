@@ -35,7 +35,7 @@ _CURABLE = {
 
 
 class Discriminant(Classifier):
-    """Base of `LDA` and `QDA`. A subclass says how a `Scatter` becomes a rule."""
+    """Base of `LDA` and `QDA`. A subclass adds its settings and attributes."""
 
     _pooled: ClassVar[bool]
     decision: str
@@ -46,7 +46,7 @@ class Discriminant(Classifier):
     _rule: Rule | DiscrimError
 
     def _recipe(self) -> Recipe:
-        raise NotImplementedError
+        return Recipe.of(not self._pooled, vars(self))
 
     def _settings(self) -> tuple[Any, ...]:
         return *self._recipe(), getattr(self, "n_components", None)

@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from ..core.backend import Array, namespace
 from ..core.canonical import Canonical, canonical_functions
 from ..core.covariance import Divisor, Target
-from ..core.estimation import Recipe, check_function_count
+from ..core.estimation import check_function_count
 from ..core.rules import LinearRule, Rule
 from ..core.scatter import Scatter
 from .base import Discriminant
@@ -82,10 +82,6 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         self.decision = decision
         self.robust = robust
         self.missing = missing
-
-    def _recipe(self) -> Recipe:
-        settings = self.shrinkage, 1, self.n_functions, self.shrinkage_target, self.divisor
-        return Recipe(False, self.priors, self.costs, *settings)
 
     def _more_from(self, s: Scatter, rule: Rule) -> dict[str, Any]:
         if self.n_components is not None:

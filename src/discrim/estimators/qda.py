@@ -4,7 +4,6 @@ from typing import Any
 
 from ..core.backend import Array
 from ..core.covariance import Divisor, Target
-from ..core.estimation import Recipe
 from .base import Discriminant
 
 
@@ -55,10 +54,6 @@ class QDA(Discriminant):
         self.decision = decision
         self.robust = robust
         self.missing = missing
-
-    def _recipe(self) -> Recipe:
-        settings = self.shrinkage, self.pooling, None, self.shrinkage_target, self.divisor
-        return Recipe(True, self.priors, self.costs, *settings)
 
     @property
     def covariance_(self) -> Array:

@@ -80,30 +80,14 @@ class _Job(NamedTuple):
         return rows if isinstance(rows, Table) else self.parts.classifier._read(rows)
 
     def results(self, batch: Any) -> list[tuple[str, Any]]:
-        import pyarrow as pa
+        from ..data.files.annotating import classification
 
         model: Any = self.parts.classifier
-        rows, labels = self._rows(batch), as_list(model.classes_)
-        posterior, codes = model._posterior_and_codes(rows)
-        gaps = codes < 0 if (codes < 0).any() else None
-        classes = pa.array(np.asarray(model.classes_))
-        predicted = pa.DictionaryArray.from_arrays(
-            pa.array(codes.astype(np.int32), mask=gaps), classes
-        )
-        tables = {"p": (labels, posterior)}
+        rows, more = self._rows(batch), {}
         if self.scores:
             values = np.asarray(model.transform(rows))
-            tables["score"] = list(range(1, values.shape[1] + 1)), values
+            more["score"] = list(range(1, values.shape[1] + 1)), values
         if self.typicality:
-            tables["typicality"] = labels, model.typicality(rows)
-        return [
-            (
-                "predicted",
-                predicted if pa.types.is_string(classes.type) else predicted.dictionary_decode(),
-            ),
-            *(
-                (f"{prefix}_{name}", pa.array(column, mask=gaps))
-                for prefix, (names, values) in tables.items()
-                for name, column in zip(names, np.ascontiguousarray(values.T), strict=True)
-            ),
-        ]
+            more["typicality"] = as_list(model.classes_), model.typicality(rows)
+        posterior, codes = model._posterior_and_codes(rows)
+        return classification(model.classes_, posterior, codes, **more)

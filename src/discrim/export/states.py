@@ -4,17 +4,14 @@ The keys here are the file format: changing one needs a new version, and a migra
 """
 
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.backend import to_numpy
-from ..core.scatter import Scatter, moved
+from ..core.scatter import moved
 from ..core.status import DiscrimError
 from ..core.table import Table
 from ..data.labelled import Labelled
-from ..data.labels import sorted_classes
 from ..estimators.base import Discriminant
 from ..estimators.coder import Coder
 from ..estimators.lda import LDA
@@ -24,63 +21,40 @@ from ..estimators.stepwise import Stepwise
 from ..estimators.transformers import BoxCox, Power, Ranks
 from ..preprocessing.categories import Coding
 from ..selection.search import Step, Variables
+from .archive import floats, require
+from .plain import normal_state, stored_classes, stored_scatter
 
 State = dict[str, Any]
 
 
-def _require(holds: Any, what: str) -> None:
-    if not holds:
-        raise ValueError(f"{what} do not fit together")
-
-
-def _floats(values: Any, *shape: int) -> Any:
-    array = np.array(values, np.float64)
-    _require(array.shape == shape and np.isfinite(array).all(), "the arrays")
-    return array
-
-
-def _classes(state: State) -> Any:
-    classes = state["classes"]
-    _require(classes.ndim == 1 and np.array_equal(sorted_classes([classes]), classes), "the labels")
-    return classes
-
-
-def _labelled_state(model: Any) -> State:
+def _require_unchanged(model: Any) -> None:
     if repr(model._settings()) != repr(model._fitted_settings):
         raise DiscrimError("The model's settings have changed since it was fitted: fit it again.")
-    return {"classes": to_numpy(model.classes_), "n_incomplete": model.n_incomplete_}
 
 
 def _discriminant_state(model: Discriminant) -> State:
-    s = moved(model.scatter_, np.empty(0))
-    arrays = {field.name: getattr(s, field.name) for field in fields(s) if field.name != "status"}
-    return _labelled_state(model) | arrays | {"from_parameters": model._known}
+    _require_unchanged(model)
+    return normal_state(model.scatter_, model.classes_, model.n_incomplete_, model._known)
 
 
 def _restore_discriminant(model: Discriminant, state: State, columns: Any, like: Any) -> int:
-    classes, p = _classes(state), len(state["resolution"])
-    k = len(classes)
-    matrices = 1 if model._pooled and len(state["products"]) == 1 else k
-    shapes = {"weights": [k], "rows": [k], "anchors": [k, p], "offsets": [k, p]}
-    shapes |= {"products": [matrices, p, p], "resolution": [p]}
-    arrays = {name: _floats(state[name], *shape) for name, shape in shapes.items()}
-    s = Scatter(**arrays, status=np.asarray(0, np.int32))
-    s = s if like is None else moved(s, like)
+    s = stored_scatter(state)
     facts = {"n_incomplete_": int(state["n_incomplete"]), "_known": bool(state["from_parameters"])}
-    model._adopt(s, classes, columns, True, **facts)
-    return p
+    model._adopt(s if like is None else moved(s, like), state["classes"], columns, True, **facts)
+    return s.n_columns
 
 
 def _nonparametric_state(model: Nonparametric) -> State:
+    _require_unchanged(model)
     sample = model.rule_.estimate.sample
     rows = {"rows": sample.rows, "codes": sample.codes, "weights": sample.weights}
-    return _labelled_state(model) | rows
+    return {"classes": model.classes_, "n_incomplete": model.n_incomplete_} | rows
 
 
 def _restore_nonparametric(model: Nonparametric, state: State, columns: Any, like: Any) -> int:
-    table, classes = Table(state["rows"], columns), _classes(state)
-    _require(table.data.dtype.kind == "f", "the arrays")
-    data = Labelled(table, classes, state["codes"], _floats(state["weights"], table.n))
+    table, classes = Table(state["rows"], columns), stored_classes(state)
+    require(table.data.dtype.kind == "f", "the arrays")
+    data = Labelled(table, classes, state["codes"], floats(state["weights"], table.n))
     model._adopt(model._sample_of(data), classes, columns, int(state["n_incomplete"]))
     return int(table.p)
 
@@ -97,7 +71,7 @@ def _restore_stepwise(model: Stepwise, state: State, columns: Any, like: Any) ->
     tables = zip(*(state[name] for name in Variables._fields), strict=True)
     model.variables_ = [Variables(*table) for table in tables]
     inside = model.variables_[-1].inside
-    _require(np.array_equal(np.sort(model.selected_), np.flatnonzero(inside)), "the steps")
+    require(np.array_equal(np.sort(model.selected_), np.flatnonzero(inside)), "the steps")
     return len(inside)
 
 
@@ -115,17 +89,17 @@ def _restore_each(make: Callable[[Any], Any]) -> Callable[..., int]:
 
 def _power(stored: State) -> Power:
     found = Power(**stored)
-    _floats(found[:3], 3)
+    floats(found[:3], 3)
     return found
 
 
 def _rank_table(stored: Any) -> Any:
-    return _floats(stored, 2, max(stored.shape[1], 1))
+    return floats(stored, 2, max(stored.shape[1], 1))
 
 
 def _coding(stored: State) -> Coding:
     kind, names, values, mean = Coding(**stored)
-    return Coding(str(kind), list(map(str, names)), _floats(values, len(names)), float(mean))
+    return Coding(str(kind), list(map(str, names)), floats(values, len(names)), float(mean))
 
 
 class Kind(NamedTuple):

@@ -50,9 +50,7 @@ class Points:
             columns = convert(np.ascontiguousarray(self.points.T), like)
             return lambda queries, m: _portably(columns, queries, m)
         # A tree's time grows with the dimension, and that of brute force with the points.
-        kind = (
-            "tree" if n > 1000 * 3.0 ** min(p, 40) and n_queries > 1000 * 3**p // 100 else "kernel"
-        )
+        kind = "tree" if n > 50 * 2.6 ** min(p, 40) else "kernel"
         if kind not in self._indexes:
             self._indexes[kind] = (_tree if kind == "tree" else _kernel)(self.points)
         return self._indexes[kind]
@@ -73,12 +71,9 @@ def _kernel(points: Floats) -> Search:
 
 
 def _tree(points: Floats) -> Search:
+    """SciPy splits the points at medians. Our kernel walks that tree several times faster."""
     from scipy.spatial import KDTree
 
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    from discrim_kernels.cpu.nearest import STRIP, TreeSearcher
 
-    def search(queries: Floats, m: int) -> Found:
-        distances, found = tree.query(queries, range(1, m + 1))
-        return distances**2, found
-
-    return search
+    return TreeSearcher(points, KDTree(points, STRIP).indices)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -99,20 +100,23 @@ def _rows_of_parts(chunk: Labelled, part: Any) -> list[NDArray[np.intp]]:
         return part
     if part.sum() != chunk.table.n:
         raise DiscrimError("The source gave other chunks when it was read again.")
-    folds = np.empty(chunk.table.n, np.intp)
-    folds[np.argsort(chunk.codes, kind="stable")] = np.repeat(
-        np.arange(part.size) % part.shape[1], part.ravel()
-    )
+    folds = np.empty(chunk.table.n, np.min_scalar_type(part.shape[1]))
+    for rows in by_code(chunk.codes):
+        folds[rows] = np.repeat(np.arange(part.shape[1]), part[chunk.codes[rows[0]]])
     return [np.flatnonzero(folds == fold) for fold in range(part.shape[1] + 1)]
 
 
-def _scatters(classes: NDArray[Any], pooled: bool, chunk: Labelled, part: Any) -> list[Scatter]:
+def _scatters(
+    classes: NDArray[Any], pooled: bool, chunk: Labelled, part: Any
+) -> dict[int, Scatter]:
+    """Those of the parts that have rows here, which of many folds are few."""
     chunk = chunk.among(classes)
-    return [chunk.covering(rows)[0].scatter(pooled) for rows in _rows_of_parts(chunk, part)]
+    parts = enumerate(_rows_of_parts(chunk, part))
+    return {i: chunk.covering(rows)[0].scatter(pooled) for i, rows in parts if len(rows)}
 
 
-def _merge_each(these: list[Scatter], those: list[Scatter]) -> list[Scatter]:
-    return [a + b for a, b in zip(these, those, strict=True)]
+def _merge_each(these: dict[int, Scatter], those: dict[int, Scatter]) -> dict[int, Scatter]:
+    return these | {i: these[i] + s if i in these else s for i, s in those.items()}
 
 
 def _test(
@@ -129,10 +133,11 @@ def _test(
 
 
 def streamed_round(source: Source, found: Survey, judge: FoldJudge, plan: Plan) -> list[Fold]:
-    pooled = found.scatter.is_pooled
-    *tests, spare = source.reduce(
-        functools.partial(_scatters, found.classes, pooled), _merge_each, plan.parts
-    )
+    s = found.scatter
+    work = functools.partial(_scatters, found.classes, s.is_pooled)
+    each = source.reduce(work, _merge_each, plan.parts)
+    nothing = replace(s, weights=0 * s.weights, rows=0 * s.rows, products=0 * s.products)
+    *tests, spare = (each.get(i, nothing) for i in range(plan.n_tests + 1))
     merged = lambda start, stop, outside: merge([*tests[start:stop], outside])  # noqa: E731
     training = training_sets(merged, 0, plan.n_tests, spare) if plan.complementary else [spare]
     fits = list(map(judge.fit, training))

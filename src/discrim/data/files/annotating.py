@@ -4,9 +4,15 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from ...core.backend import to_numpy
+from ...core.parallel import in_turn
 from ..atomic import PathLike, refuse_overwriting
+from ..labels import as_list
+from .numbers import is_text
 from .reading import Batch, Reading
 from .writers import EXCEL_ROWS, format_of, too_large_for_excel, writing
 
@@ -37,8 +43,25 @@ def annotate(
 
     names, n, empty = [*variables, *ids], 0, 0
     schema = rows_for(Batch(reading, 0, 0, {name: reading.head(name)[:0] for name in names})).schema
-    with writing(output, schema, verbatim) as writer:
+    with writing(output, schema, verbatim) as writer, in_turn(writer.write) as write:
         for prepared, rows, gaps in reading.map(work, names, reading.filled_column(variables)):
-            writer.write(prepared)
+            write(prepared)
             n, empty = n + rows, empty + gaps
     return n, empty
+
+
+def classification(
+    classes: Any,
+    posterior: NDArray[Any],
+    codes: NDArray[Any],
+    **more: tuple[list[Any], NDArray[Any]],
+) -> Results:
+    """The labels, the posteriors and `more` tables by their headings; empty where a code is -1."""
+    gaps = codes < 0 if (codes < 0).any() else None
+    labels = pa.array(to_numpy(classes))
+    predicted = pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=gaps), labels)
+    results = [("predicted", predicted if is_text(labels) else predicted.dictionary_decode())]
+    for prefix, (headings, values) in {"p": (as_list(classes), posterior), **more}.items():
+        columns = (pa.array(column, mask=gaps) for column in np.ascontiguousarray(values.T))
+        results += zip((f"{prefix}_{heading}" for heading in headings), columns, strict=True)
+    return results

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
@@ -119,13 +120,14 @@ def _stream(path: Path, options: Any, delimiter: str, places: Sequence[int]) -> 
         include_columns=included,
         null_values=[""],
         strings_can_be_null=True,
+        check_utf8=False,  # cell by cell it is slow: see `_checked`
     )
-    final = ""
+    final: Any = b""
     try:
         with arrow_csv.open_csv(path, options, parsing, converting) as batches:
             for batch in filter(len, batches):
-                final = batch[last][-1].as_py() or ""
-                yield [batch[name] for name in wanted]
+                final = batch[last][-1].as_buffer() or b""
+                yield [_checked(batch[name]) for name in wanted]
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
             row = ragged[0]
@@ -134,8 +136,15 @@ def _stream(path: Path, options: Any, delimiter: str, places: Sequence[int]) -> 
                 f"{row.expected_columns}: {row.text[:200]!r}. Mend or remove it, or set the "
                 "delimiter or the rows to skip (--delimiter, --skip)."
             ) from None
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+        if isinstance(error, UnicodeError) or "UTF8" in str(error).replace("-", ""):
             raise _wrong_encoding(path, options.encoding) from None
         raise DiscrimError(f"Cannot read {path.name}; is a quote left open? {error}") from None
+    final = bytes(final).decode(errors="replace")
     if delimiter in final.partition("\n")[2] and final.endswith("\n"):
         raise DiscrimError(f"In {path.name}, the quote before {final[:60]!r} is never closed.")
+
+
+def _checked(column: pa.Array) -> pa.Array:
+    if np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
+        column.validate(full=True)
+    return column

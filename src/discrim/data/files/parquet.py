@@ -28,6 +28,11 @@ def open_parquet(path: Path) -> Contents:
 
     empty = [pa.array([], field.type) for field in fields]
     head = next(read(range(len(fields)), 1024), empty)
+    for j, column in enumerate(head):  # labels are quicker to read as they are stored
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            coded = column.cast(pa.string()).dictionary_encode()
+            if 8 * len(coded.dictionary) < len(column):
+                head[j], fields[j] = coded, fields[j].with_type(coded.type)
     # pandas stores its row numbers under such names.
     names = [
         re.sub(r"^__(index_level_\d+|null_dask_index)__$", "", as_text(f.name)) for f in fields
@@ -44,12 +49,14 @@ def _stream(part: Any, fields: Sequence[Any], rows: int) -> Iterator[Columns]:
     """Page by page: a dataset's own scanner would read whole row groups far ahead."""
     keys = dataset.get_partition_keys(part.partition_expression)
     stored = set(part.physical_schema.names)
-    with parquet.ParquetFile(part.path, buffer_size=2**18, pre_buffer=False) as file:
-        names = list(dict.fromkeys(field.name for field in fields if field.name in stored))
+    names = list(dict.fromkeys(field.name for field in fields if field.name in stored))
+    coded = [f.name for f in fields if pa.types.is_dictionary(f.type) and f.name in stored]
+    settings = {"buffer_size": 2**18, "pre_buffer": False, "read_dictionary": coded}
+    with parquet.ParquetFile(part.path, **settings) as file:
         for batch in file.iter_batches(rows, columns=names, use_threads=False):
             yield [
                 batch[field.name].cast(field.type)
                 if field.name in stored
-                else pa.repeat(pa.scalar(keys.get(field.name), field.type), len(batch))
+                else pa.repeat(keys.get(field.name), len(batch)).cast(field.type)
                 for field in fields
             ]

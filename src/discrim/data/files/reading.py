@@ -136,7 +136,7 @@ class Reading:
             share = next((each for each in shares if not np.isnan(each)), np.nan)
         if np.isnan(share):
             return "empty"
-        if share < 0.5 or (self.contents.typed and pa.types.is_dictionary(head.type)):
+        if share < 0.5:
             return "not numeric"
         return "codes with leading zeros" if has_leading_zeros(head) else None
 
