@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu-check gpu-wheels clean
+.PHONY: demo test lint docs bench gpu-check gpu-wheels clean
 
 demo: .venv/has-discrim
 	$(BIN)/discrim demo
@@ -15,6 +15,9 @@ lint: .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict --quiet
+
 bench: .venv/has-bench
 	$(BIN)/pytest benchmarks -q -rs --benchmark-quiet $(if $(ONLY),-k "$(ONLY)")
 
@@ -26,7 +29,7 @@ gpu-wheels:
 	$(PYTHON) benchmarks/gpu_check.py --download
 
 clean:
-	rm -rf .venv dist
+	rm -rf .venv dist site
 
 .venv/has-discrim: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -30,6 +30,8 @@ def test_small_data_never_loads_numba():
 def test_every_public_name_loads_and_is_documented():
     for name in discrim.__all__:
         assert getattr(discrim, name).__doc__, name
+    listed = re.findall(r"^::: discrim\.(\w+)", (ROOT / "docs/reference.md").read_text(), re.M)
+    assert sorted(listed) == discrim.__all__
 
 
 def test_demo_runs_from_the_built_wheel(tmp_path):
@@ -63,3 +65,19 @@ def test_examples_in_the_docs(page, tmp_path, monkeypatch):
     if any("import torch" in example for example in examples(page)):
         pytest.importorskip("torch")
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("page", ["files.md", "clustering.md"])
+def test_commands_in_the_docs(page, tmp_path, monkeypatch, capfd):
+    from discrim.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    text, names = (ROOT / "docs" / page).read_text(encoding="utf-8"), {}
+    exec(examples(ROOT / "docs" / page)[0], names)
+    if "shops" in names:
+        names["shops"].to_csv("shops.csv", index_label="shop")
+    commands = re.findall(r"^discrim (.*)", text.replace("\\\n", ""), re.M)
+    assert commands
+    for command in commands:
+        assert main(command.split()) == 0, capfd.readouterr().err
