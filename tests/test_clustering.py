@@ -169,3 +169,15 @@ def test_study_of_clusters_has_no_tests(stepwise):
     assert "tests are left out" in text
     assert "p =" not in text
     assert "significant" not in text
+
+
+def test_tree_must_be_of_these_rows():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    with pytest.raises(DiscrimError, match="same order"):
+        analyze(frame.sort_values("b"), cluster(frame))
+
+
+def test_extreme_units():
+    close(cluster(X * 1e160, standardize=True).merges, cluster(X, standardize=True).merges)
+    with pytest.raises(DiscrimError, match="underflow"):
+        cluster(X * 1e-170)

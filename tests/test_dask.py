@@ -42,6 +42,7 @@ both_kinds = pytest.mark.parametrize("kind", [as_array, as_frame])
 def client():
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
+        dask.config.set({"distributed.comm.timeouts.connect": "10s"}),  # to a killed worker
         LocalCluster(n_workers=2, **settings) as cluster,
         Client(cluster, set_as_default=False) as c,
     ):
@@ -136,3 +137,10 @@ def test_killed_worker_changes_nothing(client, tmp_path):
         calm, troubled = (QDA().fit(x, y) for x in (rows, rows.map_blocks(die_once, meta=X[:0])))
     assert (tmp_path / "died").exists()
     assert (troubled.predict_proba(X) == calm.predict_proba(X)).all()
+
+
+def test_columns_of_a_parquet_folder(tmp_path):
+    dd.from_pandas(FRAME.assign(**{f"z{j}": 0.0 for j in range(9)}), 12).to_parquet(tmp_path)
+    rows = dd.read_parquet(tmp_path)
+    close(LDA().fit(rows[list("abcd")], rows["g"]).predict_proba(X), posterior(X, Y))
+    close(discrim.analyze(rows, "g", list("abcd")).model.predict_proba(X), posterior(X, Y))

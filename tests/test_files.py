@@ -55,7 +55,7 @@ SAVED = {
     "padding": text([" " + row.replace(";", " ; ") + "\u00a0" for row in SEMICOLONS]),
     "trailing delimiter": text([CLEAN[0], *(row + "," for row in CLEAN[1:])]),
     "row numbers": text(["," + CLEAN[0], *(f"{i},{row}" for i, row in enumerate(CLEAN[1:]))]),
-    "row names of R": text([CLEAN[0], *(f"{i},{row}" for i, row in enumerate(CLEAN[1:]))]),
+    "row names of R": text([CLEAN[0], *(f'"{i}",{row}' for i, row in enumerate(CLEAN[1:]))]),
     "thousands": text(lines(",", "{:,.2f}".format)),
     "thousands in French": text(lines(";", lambda x: comma(f"{x:_.2f}").replace("_", "\u202f"))),
     "thousands in Spanish": text(lines(";", lambda x: comma(f"{x:_.2f}").replace("_", "."))),
@@ -174,7 +174,11 @@ def test_types_of_groups(labels, na, classes, saved):
         ("x,x,g\n1,2,a\n", "2 columns named 'x'"),
         ("x,g\n1,EU\n2,NA\n", "row 2 of column 'g' is 'NA'.*--na"),
         ("x,g\n1,a\n2,a\n3,b,c\n4,b\n", "row of 3 cells under a header of 2: '3,b,c'"),
-        ('x,g\n1,a\n2,a\n3,"b\n4,b\n5,b\n', "never closed"),
+        ('x,g\n1,a\n2,a\n3,"b\n4,b\n5,b\n', "not closed"),
+        ('x,g,note\n1,a,"big\n2,a,ok\n3,b,5" disk\n4,b,ok\n', "not closed"),
+        ('x,note,g\n1,"big,a\n2,5",a\n3,ok,b', "not closed"),
+        ("x,g\n1,4,a\n2,6,b\n", "row of 3 cells under a header of 2"),
+        ('x,g\n"4,126",a\n"3,875",b\n', "--decimal"),
         ("x,g\n1,a\ninf,b\n", "infinity in row 2"),
         ("x,g\n" + "".join(f"{i % 7},c{i}\n" for i in range(50)), "looks like an id"),
         ((",".join(["g", *(f"x{j}" for j in range(100_000))]) + "\n") * 3, "limit is 20,000"),
@@ -183,7 +187,7 @@ def test_types_of_groups(labels, na, classes, saved):
 )
 def test_refusals(content, message, saved):
     with pytest.raises(DiscrimError, match=message):
-        LDA().fit(saved(content), "g")
+        LDA().fit(File(saved(content), ["x"] if "note" in content else None), "g")
 
 
 def test_unused_columns_are_named(saved):
@@ -309,3 +313,60 @@ def test_memory_does_not_grow_with_the_rows(suffix, tmp_path, monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < rows.nbytes / 4
+
+
+@pytest.mark.parametrize("note", ["x; y", "a|b", "Dear Sir,\n\nyes, no, 5, maybe\nBye"])
+def test_marks_within_a_cell(note, tmp_path):
+    FRAME.assign(note=note).to_csv(tmp_path / "t.csv", index=False)
+    is_the_clean_model(File(tmp_path / "t.csv", NAMES))
+
+
+def test_only_the_columns_in_use_settle_the_decimal_mark(saved):
+    with pytest.raises(DiscrimError, match="--decimal"):
+        LDA().fit(File(saved("x;version;g\n4,125;2.1;a\n6,250;2.1;b\n"), ["x"]), "g")
+
+
+def test_numbers_of_excel_beside_text_with_decimal_commas(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate([list(FRAME), *FRAME.to_numpy().tolist()]):
+            sheet.write_row(
+                i, 0, [comma(x) if j == 1 or (j == 2 and i % 2) else x for j, x in enumerate(row)]
+            )
+    is_the_clean_model(tmp_path / "t.xlsx")
+
+
+def test_no_row_with_any_content_is_dropped(saved):
+    model = LDA(missing="drop").fit(saved("x,g\n1,a\n2,a\n4,b\n6,b\n"), "g")
+    rows = "region,id,x\n" + "n,1,1\n" * 1200 + ",2,\n,,\nn,3,6\n"
+    assert model.predict(saved(rows))[1199:].tolist() == ["a", None, "b"]
+    assert model.predict(saved("x\n1\n\n6\n")).tolist() == ["a", None, "b"]
+
+
+def test_missing_code_of_a_group_in_any_spelling(saved):
+    path = saved("x,g\n1,1.0\n2,1.0\n4,2.0\n6,2.0\n3,-99.0\n")
+    assert LDA(missing="drop").fit(File(path, na=-99), "g").classes_.tolist() == [1, 2]
+
+
+def test_ids_and_codes_of_other_formats_stay_whole(tmp_path):
+    frame = pd.DataFrame({"id": 1e10 + np.arange(90), "x": X[:, 0], "g": CODES})
+    pyreadstat.write_sav(
+        frame, tmp_path / "t.sav", variable_value_labels={"g": {0: "other", 1: "other"}}
+    )
+    model = LDA().fit(File(tmp_path / "t.sav", ["x"]), "g")
+    assert model.classes_.tolist() == ["2", "other (0)", "other (1)"]
+    discrim.score_file(model, tmp_path / "t.sav", tmp_path / "out.csv", "id")
+    assert "\n10000000000," in (tmp_path / "out.csv").read_text()
+    parquet.write_to_dataset(
+        pa.table(frame.assign(zip="01234")), tmp_path / "t", partition_cols=["zip"]
+    )
+    discrim.score_file(model, tmp_path / "t", tmp_path / "out.csv", "zip")
+    assert '\n"01234",' in (tmp_path / "out.csv").read_text()
+
+
+def test_model_without_names_takes_neither_ids_nor_a_row_for_a_header(saved, tmp_path):
+    model, out = LDA().fit(X[:, :2], Y), tmp_path / "out.csv"
+    with pytest.raises(DiscrimError, match="has 1 numeric"):
+        discrim.score_file(model, saved("id,a\n1,4\n2,5\n"), out, "id")
+    with pytest.raises(DiscrimError, match="no header"):
+        discrim.score_file(model, saved("4,1200\n5,1300\n"), out)

@@ -66,10 +66,11 @@ def test_round_trip(name, path):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_format_1_opens_for_good(name):
-    """These files were written when the format was new. Never write them again."""
+    """The files, and the answers of their models before saving, date from the format's start."""
     model, rows = discrim.load(FORMAT_1 / f"{name}.discrim"), rows_for(name)
-    close(model.predict_proba(rows), fitted(name).predict_proba(rows))
-    assert (model.predict(rows) == fitted(name).predict(rows)).all()
+    posteriors, labels = json.loads((FORMAT_1 / "answers.json").read_text())[name]
+    close(model.predict_proba(rows[:12]), posteriors)
+    assert model.predict(rows[:12]).tolist() == labels
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from scipy import integrate
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
@@ -159,13 +160,16 @@ def test_leave_one_out_equals_brute_force(engine, setting, priors):
     for i in range(95):
         others = rows[i : i + 1], np.delete(rows, i, 0), np.delete(y, i)
         if setting in KERNELS:
-            expected.append(bayes(densities(*others, setting, 1.5, V), held)[0])
+            f = densities(*others, setting, 1.5, V)
         else:
-            expected.append(bayes(votes(*others, setting, V[0]) / np.bincount(others[2]), held)[0])
+            f = votes(*others, setting, V[0]) / np.bincount(others[2])
+        if setting not in KERNELS or setting == "uniform":  # votes keep their weight
+            f = f * np.bincount(others[2]) / np.bincount(y)
+        expected.append(bayes(f, held)[0])
     model = KernelDA(setting, 1.5, priors) if setting in KERNELS else NeighborsDA(setting, priors)
     found = discrim.leave_one_out(model, rows, y)
     close(found.posterior, expected)
-    clear = np.diff(np.sort(expected))[:, -1] > 0.03
+    clear = np.diff(np.sort(expected))[:, -1] > 1e-9
     assert (found.predicted == np.argmax(expected, axis=1))[clear].all()
 
 
@@ -173,7 +177,7 @@ def test_leave_one_out_equals_brute_force(engine, setting, priors):
     "model",
     [
         NeighborsDA(2),
-        NeighborsDA(2, "equal", [[0, 1], [1, 0]]),
+        NeighborsDA(3, costs=[[0, 1], [2, 0]]),
         KernelDA("uniform", 0.3),
         make_pipeline(discrim.Ranks(), NeighborsDA(2)),
     ],
@@ -181,7 +185,28 @@ def test_leave_one_out_equals_brute_force(engine, setting, priors):
 )
 def test_ties_do_not_leak_the_left_out_class(model):
     noise, y = np.random.default_rng(0).normal(size=(300, 2)), np.arange(300) % 2
-    assert discrim.leave_one_out(model, noise, y).accuracy < 0.56  # a leak gives 0.6 to 0.75
+    found = discrim.leave_one_out(model, noise, y)
+    assert found.accuracy < 0.56  # a leak gives 0.6 to 0.75
+    assert roc_auc_score(y, found.posterior[:, 1].round(9)) < 0.56
+
+
+@pytest.mark.parametrize(
+    ("model", "p"), [(KernelDA(radius=1, pooled=False), 20), (NeighborsDA(), 80)]
+)
+def test_metric_is_refitted_where_holding_it_would_flatter(model, p):
+    noise, y = np.random.default_rng(0).normal(size=(100, p)), np.arange(100) % 2
+    found, refit = discrim.leave_one_out(model, noise, y), clone(model).fit(noise[1:], y[1:])
+    if p == 20:
+        refit.set_params(priors="equal").fit(noise[1:], y[1:])
+    close(found.posterior[0], refit.predict_proba(noise[:1])[0])
+    assert found.accuracy < 0.62  # and 0.8 with the metric held
+
+
+def test_huge_constant_or_placeholder_makes_no_ties():
+    model, rows = NeighborsDA(metric="euclidean"), np.column_stack([X, np.full(90, 1.7e18)])
+    expected = model.fit(X[1:], Y[1:]).predict_proba(X[1:])
+    rows[0, 0] = 1e15
+    close(model.fit(rows, Y).predict_proba(rows[1:]), expected)
 
 
 @cases.every_case
@@ -189,10 +214,8 @@ def test_votes_of_r(name):
     case = cases.load(name)
     expected = np.array(case.computed["knn5_votes"], float)
     found = discrim.leave_one_out(NeighborsDA(5), case.X, case.codes).posterior
-    sizes = np.bincount(case.codes)
-    found = found * (sizes - np.eye(case.k)[case.codes]) / sizes
     known = ~np.isnan(expected[:, 0])
-    close((5 * found / found.sum(axis=1, keepdims=True))[case.rows][known], expected[known])
+    close((5 * found)[case.rows][known], expected[known])
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "neg_expected_cost"])

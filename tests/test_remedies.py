@@ -229,3 +229,37 @@ def test_study_of_a_nonparametric_rule(rule):
     close(study.tables["hit_rates"]["hit rate"][2], discrim.leave_one_out(rule, X, Y).accuracy)
     assert (study.tables["casewise"]["second"] != study.tables["casewise"]["predicted"]).all()
     assert "rule differs" in study.to_html()
+
+
+@pytest.mark.parametrize("Model", [LDA, QDA])
+def test_robust_rule_with_a_huge_placeholder(Model):
+    rows = X.copy()
+    rows[1:19, 2] += 15
+    expected = Model(robust=True).fit(rows[1:], Y[1:]).means_
+    rows[0] = 999_999_999
+    close(Model(robust=True).fit(rows, Y).means_, expected, 0.1)
+
+
+def test_robust_rule_keeps_clean_small_classes():
+    rng, y = np.random.default_rng(0), np.arange(500) % 10
+    rows = rng.normal(size=(500, 10)) + y[:, None]
+    plain, robust = (QDA(robust=flag).fit(rows, y).log_determinants_ for flag in (False, True))
+    assert abs(np.mean(robust - plain)) < 1  # the MCD alone is 4 or more too low
+
+
+def test_flags_and_fractions_as_categories(tmp_path):
+    frame = pd.DataFrame(
+        {"x": SKEWED[:, 0], "flag": X[:, 1] > 0, "dose": (WEIGHTS + 1) / 2, "g": Y}
+    )
+    close(
+        Coder(["flag"], {"dose": [1.5, 1, 0.5]}).fit_transform(frame)[:3, 2], [250.5, 150.5, 50.5]
+    )
+    powers = analyze(frame, "g", transform="box_cox").tables["powers"]["power"]
+    assert np.isnan(powers).tolist() == [False, True, False]
+    frame.to_parquet(tmp_path / "t.parquet")
+    studies = [
+        analyze(x, "g", categorical=["flag", "dose"]) for x in (frame, tmp_path / "t.parquet")
+    ]
+    close(*(study.tables["coding"]["value"] for study in studies))
+    with pytest.raises(DiscrimError, match="name it as categorical"):
+        analyze(frame.assign(kids=np.array(["1", "2", "3+"])[WEIGHTS]), "g", ["x", "kids"])

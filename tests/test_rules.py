@@ -239,3 +239,21 @@ def test_typicality_far_into_the_tail(p):
     model = LDA.from_parameters([np.zeros(p), np.ones(p)], np.eye(p))
     expected = stats.chi2.sf(rows[:, 0] ** 2, p)
     np.testing.assert_allclose(model.typicality(rows)[:, 0], expected, rtol=1e-10, atol=1e-300)
+
+
+@pytest.mark.parametrize("Model", [discrim.LDA, discrim.QDA])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "settings", [{}, {"priors": [0.5, 0, 0.5]}, {"costs": [[0, 5, 1], [1, 0, 1], [2, 1, 0]]}]
+)
+def test_few_rows_score_as_many_do(Model, dtype, settings):
+    rows, y = random_table(3)
+    model, rows = Model(**settings).fit(rows, y), np.asfortranarray(rows * 3, dtype)
+    with discrim.options(engine="portable"):
+        expected, labels = model.predict_proba(rows), model.predict(rows)
+    for some in slice(0, 0), slice(0, 1), slice(7, 8), slice(0, 90):
+        assert model.predict_proba(rows[some]).dtype == dtype
+        close(model.predict_proba(rows[some]), expected[some], 100 * np.finfo(dtype).eps)
+        assert (model.predict(rows[some]) == labels[some]).all()
+    with pytest.raises(discrim.DiscrimError, match="row 0, column 0"):
+        model.predict_proba(rows[:1] * np.inf)

@@ -163,6 +163,7 @@ def _cluster(parser: argparse.ArgumentParser) -> None:
     _output(add, "each object's cluster")
     add("--html", metavar="OUT", help="also write a report, with the dendrogram")
     add("--model", metavar="OUT", help="also save a rule that assigns new cases to the clusters")
+    add("--shrinkage", type=shrinkage, help="for that rule: 0 to 1, or auto")
     add = parser.add_argument_group("the tree").add_argument
     add("--of", choices=["cases", "variables"], default="cases", help="default: cases")
     add("--linkage", default="average", help="default: average",

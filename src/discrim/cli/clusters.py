@@ -69,7 +69,9 @@ def _study_cases(loaded: Loaded, tree: Tree, count: int, options: Namespace) -> 
     from ..export.model_file import save
     from ..study.analyze import analyze
 
-    study = analyze(loaded.columns, tree, n_clusters=count, ids=options.id)
+    study = analyze(
+        loaded.columns, tree, n_clusters=count, ids=options.id, shrinkage=options.shrinkage
+    )
     if options.html:
         study.to_html(options.html)
     if options.model:

@@ -111,6 +111,8 @@ def _score_plainly(
 def export(options: Namespace) -> None:
     refuse_overwriting([options.model], [options.output])
     model, suffix = discrim.load(options.model), Path(options.output or "").suffix.lower()
+    if not options.format and suffix not in ("", ".sql", ".onnx"):
+        raise DiscrimError("Name the output .sql or .onnx, or give --format.")
     if (options.format or suffix[1:]) == "onnx":
         if not options.output:
             raise DiscrimError("An ONNX graph is not text: name a file with --output.")

@@ -23,6 +23,8 @@ def fit_and_save(file: File, group: str, settings: dict[str, Any], path: str) ->
     named = replace(file, categorical=[*settings["categorical"], *settings["ordered"]])
     variables, categorical, passed_over = named.open().choose([group, weights, settings["ids"]])
     kind = {"linear": "LDA", "quadratic": "QDA"}.get(settings["rule"])
+    if "shrinkage" in settings and not kind and settings["rule"] != "auto":
+        raise DiscrimError("--shrinkage applies to the linear and quadratic rules only.")
     if categorical or "transform" in settings or settings["robust"] or not kind:
         from ..study.analyze import analysis_of
 

@@ -69,14 +69,21 @@ def cluster(
     table.refuse_bad_cell()
     rows = to_numpy(table.read(slice(0, table.n), table.dtype)).astype(float)
     s = scatter(rows, np.zeros(len(rows), np.intp), 1) if of == "variables" else None
+    first = rows[:, 0].copy()
     if standardize:
+        rows /= _unit(np.abs(rows).max(axis=0))
         sds = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0, ddof=1), np.inf)
         rows = (rows - rows.mean(axis=0)) / sds
     objects = np.ascontiguousarray(rows if of == "cases" else rows.T)
     names = Names(table.names) if of == "cases" else Names(None, table.names)
     weights = _weights(weights, table, objects.shape[1])
     merges = _merges(coordinates(objects, metric, weights, names), linkage, metric, weights)
-    return Tree(merges, linkage, metric, of, table.names, s)
+    return Tree(merges, linkage, metric, of, table.names, first, s)
+
+
+def _unit(sizes: Floats) -> Floats:
+    """Powers of two near the sizes, by which division is exact."""
+    return np.asarray(np.ldexp(0.5, np.frexp(sizes)[1]))
 
 
 def _needs_no_matrix(linkage: str, metric: str) -> bool:
@@ -118,8 +125,9 @@ def _merges(points: Floats, linkage: str, metric: str, weights: Floats | None) -
     import fastcluster
 
     n, p = points.shape
-    if not np.isfinite(np.sum(np.ptp(points, axis=0) ** 2) * n):
-        raise DiscrimError("The distances overflow: rescale the columns.", Status.OUT_OF_RANGE)
+    span = np.ptp(points, axis=0).max()
+    if metric != "hamming" and not (span == 0 or 1e-140 < span < 1e140):
+        raise DiscrimError("The distances overflow or underflow: rescale.", Status.OUT_OF_RANGE)
     if _needs_no_matrix(linkage, metric) and (n > MOST_OBJECTS or p <= 8):
         centred = points if linkage == "single" else points - points[0]
         return np.asarray(fastcluster.linkage_vector(centred, linkage))

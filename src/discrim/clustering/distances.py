@@ -27,7 +27,7 @@ def coordinates(objects: Floats, metric: str, weights: Any, names: Names) -> Flo
         if (flat := np.ptp(objects, axis=1) == 0).any():
             name = first(flat) if names.classes is None else names.classes[first(flat)]
             raise DiscrimError(f"{name!r} has one value throughout, so it has no correlations.")
-        centred = objects - objects.mean(axis=1, keepdims=True)
+        centred = (objects - objects.mean(axis=1, keepdims=True)) / np.ptp(objects, axis=1)[:, None]
         return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True))
     if weights is None or metric == "hamming":
         return objects

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..core.backend import to_numpy
 from ..core.scatter import Scatter
 from ..core.status import DiscrimError, check_choice
+from ..core.table import Table
 from ..data.frames import read_table
 from ..data.labelled import check_same_columns
 from . import plots
@@ -36,6 +37,7 @@ class Tree:
     metric: str
     of: str
     columns: Sequence[Any] | None
+    _first: Floats  # the table's first column
     _scatter: Scatter | None = None  # of the variables, if they were what was clustered
 
     def __len__(self) -> int:
@@ -84,6 +86,13 @@ class Tree:
         they are no farther apart than the threshold.
         """
         return np.column_stack([self.cut(height=threshold) for threshold in thresholds])
+
+    def require_same_order(self, table: Table, rows: NDArray[np.intp]) -> None:
+        """If the first column is there by name, it must rank the rows as it did, in any units."""
+        if self.columns is not None and self.columns[0] in (names := list(table.names or ())):
+            column = table.subset(rows[self._first.argsort()], [names.index(self.columns[0])])
+            if (np.diff(column.read(slice(0, len(rows)), np.float64)[:, 0]) < 0).any():
+                raise DiscrimError("The rows are not those of the tree, or not in the same order.")
 
     def representatives(self, n_clusters: int | None = None) -> list[int]:
         """For each cluster of variables, the one with the most variance in common with the rest."""

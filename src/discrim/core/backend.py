@@ -57,13 +57,17 @@ def numerical(function: Callable[P, T]) -> Callable[P, T]:
     JAX on recent GPUs, and torch under autocast, would otherwise round operands to 10 bits or 7.
     """
 
+    silent = np.errstate(all="ignore")(function)
+
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        register_pytrees()
         jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+        if not (jax or torch):
+            return silent(*args, **kwargs)
+        register_pytrees()
         precise = jax.default_matmul_precision("highest") if jax else _AS_IT_IS
-        with precise, _without_autocast(torch) if torch else _AS_IT_IS, np.errstate(all="ignore"):
-            return function(*args, **kwargs)
+        with precise, _without_autocast(torch) if torch else _AS_IT_IS:
+            return silent(*args, **kwargs)
 
     return run
 
@@ -81,7 +85,7 @@ def is_foreign(x: object) -> bool:
 
 
 def namespace(x: object) -> Namespace:
-    return compat.array_namespace(x) if is_foreign(x) else np
+    return np if type(x) is np.ndarray or not is_foreign(x) else compat.array_namespace(x)
 
 
 def is_jax(x: object) -> bool:
@@ -99,6 +103,8 @@ def is_on_another_gpu(x: Array) -> bool:
 
 def is_traced(x: object) -> bool:
     """Whether `x` stands for a value that is not known yet, as under `jit`."""
+    if isinstance(x, _NUMPY):
+        return False
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(x, jax.core.Tracer)
 
@@ -122,6 +128,8 @@ def widest_float(x: Array) -> Any:
 
 
 def to_numpy(x: Array) -> NDArray[Any]:
+    if type(x) is np.ndarray:
+        return x
     if compat.is_torch_array(x):
         x = x.detach().cpu()
         x = x.float() if x.dtype == sys.modules["torch"].bfloat16 else x  # NumPy has none
@@ -161,6 +169,8 @@ def identity(size: int, like: Array) -> Array:
 
 def detach(x: Array) -> Array:
     """The same values, as a constant to differentiation."""
+    if isinstance(x, _NUMPY):
+        return x
     if is_traced(x):
         return sys.modules["jax"].lax.stop_gradient(x)
     return x.detach() if compat.is_torch_array(x) else x

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from .axes import principal_axes
 from .backend import Array, detach, is_traced, namespace, numerical, record
 from .covariance import Divisor, Target, sample_size
 from .form import Form, Output
 from .model import NormalModel, normal_model
-from .rank import rounding_variance
+from .rank import coarse_rounding, rounding_variance
 from .scatter import Scatter, beside, divide
 from .scoring import evaluate
 from .status import NO_NAMES, Checks, Names, warn
@@ -104,7 +106,7 @@ def canonical_functions(
     centre = shares @ model.centres
     deviations = xp.where(s.present[:, None], model.centres - centre, 0.0)
     squares, directions = principal_axes(_contrasts(deviations @ whitener, _root(shares)))
-    sds = _root(xp.linalg.diagonal(model.covariances[0, ...]))
+    sds = _root(model.variances[0, ...])
     real = ~(squares <= _rounding_of_means(s, whitener, sds, deviations) ** 2)  # NaN must show
     coefficients = xp.where(real, whitener @ directions, 0.0)
     coefficients = coefficients * _signs(coefficients * sds[:, None])
@@ -123,6 +125,19 @@ def canonical_functions(
         columns, classes = int(xp.count_nonzero(model.kept)), int(xp.count_nonzero(s.present))
         _comment_on_rank(int(result.rank), min(columns, classes - 1))
     return result
+
+
+def plainly_of_full_rank(s: Scatter, model: NormalModel) -> bool:
+    """Whether a NumPy model's functions are all far from zero, and so give nothing to warn of."""
+    if namespace(s.weights) is not np:
+        return False
+    shares, whitener = s.shares, model.whiteners[0]
+    points = _contrasts((model.centres - shares @ model.centres) @ whitener, np.sqrt(shares))
+    squares = np.linalg.eigvalsh(
+        points @ points.T if len(points) <= points.shape[1] else points.T @ points
+    )
+    noise = coarse_rounding(s, whitener, np.sqrt(model.variances[0]))
+    return bool(squares[0] > noise + 1e-10 * squares[-1])
 
 
 @numerical

@@ -1,5 +1,6 @@
 """Covariance estimates from a `Scatter`: divisors, pooling and shrinkage."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from .backend import Array, convert, identity, namespace
@@ -18,7 +19,8 @@ class Estimate(NamedTuple):
     df: Array
 
 
-class Intensities(NamedTuple):
+@dataclass(frozen=True)
+class Intensities:
     """A shrinkage for each matrix, already known to be valid."""
 
     each: Array
@@ -77,13 +79,13 @@ def fraction(name: str, value: Any, like: Array, checks: Checks) -> Array:
     return number
 
 
-def target_variances(s: Scatter, pooled: Estimate) -> Array:
+def target_variances(s: Scatter, pooled: Estimate, within: Array | None = None) -> Array:
     """The pooled variances, which shrinkage moves toward; 0 for a constant column.
 
     A column that varies only between classes has none, so it is lent one row's worth of that.
     """
     xp = namespace(s.weights)
-    within = xp.linalg.diagonal(pooled.matrices)
+    within = xp.linalg.diagonal(pooled.matrices) if within is None else within
     noise = rounding_variance(s, within)
     between = s.shares @ s.deviations() ** 2
     lent = between / (pooled.df[:, None] + 1)
@@ -116,11 +118,12 @@ def shrink(
     return (1 - intensity)[:, None, None] * matrices + intensity[:, None, None] * goal, intensity
 
 
-def automatic_intensity(estimate: Estimate, variances: Array) -> Array:
+def automatic_intensity(estimate: Estimate, variances: Array, outside: int = 0) -> Array:
     """Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010), in the target's units.
 
     With R the matrix scaled so that the target is I: γ = (tr R² + tr² R) / ((df + 1) |R - I|²).
-    The target counts for at least one row, so the result is never singular.
+    The target counts for at least one row, so the result is never singular. In `outside` further
+    dimensions, R is zero.
     """
     xp = namespace(variances)
     live = xp.astype(variances > 0, variances.dtype)
@@ -129,7 +132,7 @@ def automatic_intensity(estimate: Estimate, variances: Array) -> Array:
     unit = identity(scaled.shape[-1], scaled) * live[:, None, :]
     trace = xp.sum(xp.linalg.diagonal(scaled), axis=-1)
     sampling = (xp.sum(scaled**2, axis=(1, 2)) + trace**2) / (estimate.df + 1)
-    distance = xp.sum((scaled - unit) ** 2, axis=(1, 2))
+    distance = xp.sum((scaled - unit) ** 2, axis=(1, 2)) + outside
     intensity = xp.where(distance > sampling, divide(sampling, distance), 1.0)
     least = xp.clip(1 / (estimate.df + 1), 16 * arithmetic_floor(scaled), 1.0)
     return xp.maximum(intensity, least)

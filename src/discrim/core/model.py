@@ -5,6 +5,8 @@ This is where the rank policy is applied, and where each way of having no answer
 
 from typing import Any
 
+import numpy as np
+
 from .backend import Array, convert, is_traced, namespace, record, settled, to_numpy
 from .covariance import (
     Divisor,
@@ -20,6 +22,7 @@ from .covariance import (
 from .rank import (
     dependent_columns,
     inflation,
+    plainly_regular,
     restrict,
     rounding_variance,
     screen_columns,
@@ -62,6 +65,10 @@ class NormalModel:
     shrinkage: Array
     kept: Array
 
+    @property
+    def variances(self) -> Array:
+        return namespace(self.covariances).linalg.diagonal(self.covariances)
+
 
 def normal_model(
     s: Scatter,
@@ -78,6 +85,7 @@ def normal_model(
     xp = namespace(s.weights)
     check_choice("shrinkage_target", target, ("diagonal", "identity"))
     pooled = pooled_covariance(s, divisor)
+    within = xp.linalg.diagonal(pooled.matrices)
     variances = None if shrinkage is None else target_variances(s, pooled)
 
     def regularize(estimate: Estimate) -> tuple[Array, Array]:
@@ -85,23 +93,39 @@ def normal_model(
             return estimate.matrices, xp.zeros_like(estimate.df)
         return shrink(estimate, variances, shrinkage, target, checks)
 
-    covariances, intensity = regularize(pooled)
-    pooling = fraction("pooling", pooling, covariances, checks) if separate else None
+    common, shared = regularize(pooled)
+    pooling = fraction("pooling", pooling, common, checks) if separate else None
     require_classes(s, names, checks)
-    _require_range(s, pooled.matrices[0, ...], names, checks)
-    kept = _usable_columns(
-        s, covariances[0, ...], _noise(s, covariances, intensity)[0, :], names, checks
-    )
-    sds = xp.sqrt(xp.linalg.diagonal(covariances))[0, :]
+    covariances, intensity = common, shared
     if separate:
         own, intensity = regularize(pool(class_covariances(s, divisor), pooled, pooling))
-        covariances = xp.where(s.present[:, None, None], own, covariances)
-        _require_regular_classes(
-            s, covariances, _noise(s, covariances, intensity), kept, names, checks
-        )
+        covariances = xp.where(s.present[:, None, None], own, common)
+    sds = xp.sqrt(xp.linalg.diagonal(common))[0, :]
+    if xp is np and (factors := plainly_regular(s, covariances)):
+        return centred_model(s, sds, covariances, *factors, intensity, np.ones(len(sds), bool))
+
+    require_range(s, within[0, :], names, checks)
+    kept = _usable_columns(s, common[0, ...], _noise(s, common, shared)[0, :], names, checks)
+    if separate:
+        noise = _noise(s, covariances, intensity)
+        _require_regular_classes(s, covariances, noise, kept, names, checks)
     whiteners, log_determinants = whiten(covariances, kept)
     if not is_traced(whiteners):
         _comment_on_columns(s, covariances, whiteners, kept, names)
+    whiteners = checks.spoil(whiteners)
+    return centred_model(s, sds, covariances, whiteners, log_determinants, intensity, kept)
+
+
+def centred_model(
+    s: Scatter,
+    sds: Array,
+    covariances: Array,
+    whiteners: Array,
+    log_determinants: Array,
+    shrinkage: Array,
+    kept: Array,
+) -> NormalModel:
+    xp = namespace(sds)
     # An origin that float32 holds exactly lets the same rule centre float32 rows without error.
     origin = s.origin()
     resolved = (xp.abs(origin) * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)
@@ -112,9 +136,9 @@ def normal_model(
         centres=s.means_from(origin),
         present=s.present,
         covariances=covariances,
-        whiteners=checks.spoil(whiteners),
+        whiteners=whiteners,
         log_determinants=log_determinants,
-        shrinkage=intensity,
+        shrinkage=shrinkage,
         kept=kept,
     )
 
@@ -140,10 +164,10 @@ def require_classes(s: Scatter, names: Names, checks: Checks) -> None:
     checks.require(count >= 2, Status.TOO_FEW_CLASSES, explain)
 
 
-def _require_range(s: Scatter, covariance: Array, names: Names, checks: Checks) -> None:
+def require_range(s: Scatter, variances: Array, names: Names, checks: Checks) -> None:
     """Squares that underflow would pass for a constant column; those that overflow, for NaN."""
-    xp, limits = namespace(covariance), namespace(covariance).finfo(covariance.dtype)
-    size = xp.maximum(xp.max(xp.abs(s.means), axis=0), xp.sqrt(xp.linalg.diagonal(covariance)))
+    xp, limits = namespace(variances), namespace(variances).finfo(variances.dtype)
+    size = xp.maximum(xp.max(xp.abs(s.means), axis=0), xp.sqrt(variances))
     smallest, largest = float(limits.smallest_normal / limits.eps) ** 0.5, float(limits.max) ** 0.5
     bad = (size > 0) & ((size < smallest) | (size > largest / 4))
     checks.require(

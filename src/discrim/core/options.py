@@ -69,6 +69,11 @@ def wants_kernels(cells: int) -> bool:
     return cells >= _KERNEL_CELLS if engine == "auto" else engine == "kernels"
 
 
+def is_automatic() -> bool:
+    """Whether the choice of road is left to us."""
+    return _engine.get() == "auto" and _gpu.get() is None
+
+
 def wants_cuda_kernels() -> bool:
     """Only on request: they have not yet been shown right, and faster, on a real GPU."""
     return _engine.get() == "kernels"

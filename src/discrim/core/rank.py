@@ -110,10 +110,37 @@ def whiten(covariances: Array, kept: Array) -> tuple[Array, Array]:
     xp = namespace(covariances)
     covariances = restrict(covariances, kept)
     scale = detach(1 / xp.sqrt(xp.linalg.diagonal(covariances)))
+    whiteners, log_determinants = _factors(covariances, scale)
+    return xp.where(kept, whiteners, 0.0), log_determinants
+
+
+def _factors(covariances: Array, scale: Array) -> tuple[Array, Array]:
+    xp = namespace(covariances)
     correlations = covariances * scale[..., :, None] * scale[..., None, :]
     whiteners = inverse_cholesky(correlations).mT * scale[..., :, None]
-    log_determinants = -2 * xp.sum(xp.log(xp.linalg.diagonal(whiteners)), axis=-1)
-    return xp.where(kept, whiteners, 0.0), log_determinants
+    return whiteners, -2 * xp.sum(xp.log(xp.linalg.diagonal(whiteners)), axis=-1)
+
+
+def coarse_rounding(s: Scatter, whiteners: Array, sds: Array) -> float:
+    """A bound, far above the truth, on the whitened variance that rounding could account for."""
+    errors = 2.0**-12 * sds + 64 * s.resolution * (np.abs(s.means).max(axis=0) + sds)
+    reach = (whiteners * errors[..., None]).ravel()
+    return float(reach @ reach)
+
+
+def plainly_regular(s: Scatter, covariances: Array) -> tuple[Array, Array] | None:
+    """What `whiten` gives for NumPy matrices that the policy would pass with a wide margin.
+
+    Most tables are such, and this spares them the screening's own factorization.
+    """
+    sds = np.sqrt(covariances.diagonal(0, 1, 2))
+    if not 1e-100 < sds.min() <= sds.max() < 1e100:
+        return None
+    try:
+        whiteners, log_determinants = _factors(covariances, 1 / sds)
+    except np.linalg.LinAlgError:
+        return None
+    return (whiteners, log_determinants) if coarse_rounding(s, whiteners, sds) < 2.0**-6 else None
 
 
 def inflation(covariances: Array, whiteners: Array) -> Array:

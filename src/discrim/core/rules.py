@@ -1,7 +1,10 @@
 """Classification rules. Building one does all the decomposing; scoring is products and sums."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from .backend import (
     Array,
@@ -14,10 +17,12 @@ from .backend import (
 from .boundary import Boundary, boundary
 from .chi2 import chi2_tail
 from .decision import log_priors
+from .few_rows import MOST_CELLS, score_few
 from .form import Form, Output
 from .model import NormalModel
+from .options import is_automatic
 from .scoring import Then, evaluate
-from .table import as_table
+from .table import Table, as_table
 
 
 @record
@@ -51,7 +56,8 @@ class Rule:
 
     def posterior(self, X: Any) -> Array:
         """P(class | row), as rows x classes."""
-        return self.apply(X, Output.POSTERIOR)
+        few = self._score_few(X, Output.POSTERIOR)
+        return self.apply(X, Output.POSTERIOR) if few is None else few
 
     def log_posterior(self, X: Any) -> Array:
         """The logarithms of the posteriors, right even where those underflow."""
@@ -59,7 +65,26 @@ class Rule:
 
     def classify(self, X: Any, then: Then = None) -> Array:
         """The code of the likeliest class, or of least expected cost. The first wins a tie."""
-        return self.apply(X, Output.LABEL, then)
+        if (few := self._score_few(X, Output.LABEL)) is None:
+            return self.apply(X, Output.LABEL, then)
+        return then(few) if then else few
+
+    def _score_few(self, X: Any, output: Output) -> Array | None:
+        X = X.data if type(X) is Table else X
+        if type(X) is not np.ndarray or X.size > MOST_CELLS or not is_automatic():
+            return None
+        form = self._forms_for_few.get(X.dtype)
+        if form is None or X.shape[1:] != form.origin.shape:
+            return None
+        return score_few(form, X, output)
+
+    @cached_property
+    def _forms_for_few(self) -> dict[Any, Form]:
+        if type(self.axes) is not np.ndarray or self.axes.ndim != 3:
+            return {}
+        kinds = [np.float64] + [np.float32] * bool(self.model.float32_resolves)
+        with np.errstate(over="ignore"):
+            return {np.dtype(t): self.form(t is np.float32).on(self.axes, t) for t in kinds}
 
     def mahalanobis(self, X: Any) -> Array:
         """Squared distances to the class means, as rows x classes."""

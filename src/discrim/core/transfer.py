@@ -1,6 +1,6 @@
 """Scatters, rules and canonical functions from one array library or device to another."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, TypeVar, cast
 
 from .backend import Array, convert, namespace, numerical, widest_float
@@ -25,7 +25,8 @@ def _move_field(value: Any, like: Array) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if not hasattr(value, "dtype"):  # one of our records
-        return replace(value, **{name: _move_field(x, like) for name, x in vars(value).items()})
+        parts = ((field.name, getattr(value, field.name)) for field in fields(value))
+        return replace(value, **{name: _move_field(x, like) for name, x in parts})
     xp, kind_is = namespace(like), namespace(value).isdtype
     if kind_is(value.dtype, "real floating"):
         return convert(value, like, widest_float(like))

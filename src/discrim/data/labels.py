@@ -48,7 +48,7 @@ def encode(y: Any) -> Encoded:
         return y
     if is_foreign(y):
         return _encode_on_device(y)
-    if nw.dependencies.is_into_series(y) and not _is_plain(y):
+    if type(y) is not np.ndarray and nw.dependencies.is_into_series(y) and not _is_plain(y):
         series = nw.from_native(y, series_only=True)
         return _in_blocks(len(series), lambda rows: _factorize_series(series[rows]))
     labels = _as_array(y)
@@ -194,9 +194,13 @@ def sorted_classes(groups: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return classes
 
 
+class _Continuous(DiscrimError):
+    pass
+
+
 def _refuse_continuous(classes: NDArray[Any]) -> None:
     if (odd := ~np.isfinite(classes) | (classes != np.round(classes.real))).any():
-        raise DiscrimError(
+        raise _Continuous(
             f"Unknown label type: continuous. y holds {classes[odd][0]}, which looks like a "
             "measurement, not a class. If it is a class, pass the labels as text."
         )
@@ -278,3 +282,16 @@ def as_text(label: Any) -> str:
     """A name or label without padding, with its accents composed, and with 1.0 as 1."""
     whole = isinstance(label, float) and label.is_integer()
     return unicodedata.normalize("NFC", str(int(label) if whole else label)).strip()
+
+
+def categories_of(column: Any) -> Encoded:
+    """As `encode`, for a variable, whose categories may be fractions too."""
+    try:
+        found = encode(column)
+    except _Continuous:
+        values = np.asarray(column, float)
+        distinct = np.unique(values[values == values])
+        found = Encoded(
+            distinct, np.where(values == values, distinct.searchsorted(values), MISSING)
+        )
+    return found._replace(codes=np.asarray(found.codes, np.intp))

@@ -11,6 +11,7 @@ from .file import File, as_file, is_file
 from .frames import NamedColumns
 from .labels import join_encoded
 from .sources import refuse_too_many_cells
+from .streams import is_dask
 
 
 class Loaded(NamedTuple):
@@ -34,7 +35,7 @@ def load(
         variables = file.variables if variables is None else as_names(variables)
         file = replace(file, variables=variables, categorical=[*file.categorical, *categorical])
         return load_columns(file, group, weights, ids)
-    columns = NamedColumns(data)
+    columns = NamedColumns(data.compute() if is_dask(data) else data)
     for name in *categorical, group, weights, ids:
         _ = name is None or columns[name]  # raises if it is not there
     categorical = [name for name in categorical if name != group]
@@ -43,6 +44,11 @@ def load(
         if group in chosen:
             raise DiscrimError(f"Column {group!r} is the group, so it cannot be a variable too.")
         coded = [n for n in chosen if n in categorical or columns.holds_categories(n)]
+        try:
+            for name in chosen:
+                _ = name in coded or columns.table([name])
+        except DiscrimError as error:
+            raise DiscrimError(f"{error} If it holds categories, name it as categorical.") from None
         return Loaded(columns, chosen, coded, {})
     others = [name for name in columns.names if name not in (group, weights, ids)]
     chosen = [name for name in others if name in categorical or columns.holds_numbers(name)]
@@ -76,8 +82,7 @@ def load_columns(
     def convert(batch: Any) -> list[Any]:
         return [getattr(batch, way)(name) for name, way in ways.items()]
 
-    witness = reading.filled_column(variables) if group is None else group
-    batches = list(reading.map(convert, list(ways), witness))
+    batches = list(reading.map(convert, variables, list(ways)))
     if not batches:
         raise DiscrimError(f"{reading.title} has no rows.")
     parts: Sequence[Any] = list(zip(*batches, strict=True))

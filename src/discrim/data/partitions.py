@@ -35,8 +35,9 @@ class Partitions(Source):
             rest = [name for name in columns.names if name not in named]
             self._variables = list(filter(columns.holds_numbers, rest))
             mention_unused({name: "not numeric" for name in rest if name not in self._variables})
-        rows = X.to_delayed(optimize_graph=False) if isinstance(X, da.Array) else X.to_delayed()
-        rows = list(rows.ravel()) if isinstance(X, da.Array) else rows
+        # Optimized apart, a frame and its labels may have their partitions fused differently.
+        alone = all(isinstance(other, str) for other in others)
+        rows = _pieces(X, optimized=alone)
         self._parts = list(zip(rows, *(_split_as(X, x, len(rows)) for x in others), strict=True))
 
     def _tasks(self, work: Work[T], each: Mapping[int, Any] | None) -> list[Any]:
@@ -110,11 +111,15 @@ def _split_as(X: Any, values: Any, count: int) -> Sequence[Any]:
         if isinstance(values, np.ndarray):
             return np.split(values, np.cumsum(sizes)[:-1])
         values = values if np.isnan(values.shape[0]) else values.rechunk({0: sizes})
-    if not dask.is_dask_collection(values) or values.npartitions != count:
-        raise DiscrimError("y and the weights must be Dask collections with the partitions of X.")
-    if isinstance(values, da.Array):
-        return list(values.to_delayed(optimize_graph=False).ravel())
-    return list(values.to_delayed())
+    for optimized in (False, True) if dask.is_dask_collection(values) else ():
+        if len(pieces := _pieces(values, optimized)) == count:
+            return pieces
+    raise DiscrimError("y and the weights must be Dask collections with the partitions of X.")
+
+
+def _pieces(collection: Any, optimized: bool) -> list[Any]:
+    pieces = collection.to_delayed(optimize_graph=optimized)
+    return list(pieces.ravel() if isinstance(pieces, np.ndarray) else pieces)
 
 
 def map_lazily(method: Callable[[Any], Any], X: Any, sample: Any, names: Any) -> Any:

@@ -145,7 +145,7 @@ class FileSource(Source):
             return work(chunk.on_host(), argument(each, batch.start))
 
         roles = [self._group] + [self._weights] * (self._weights is not None)
-        return self.reading.map(run, [*self.variables, *roles], witness=self._group)
+        return self.reading.map(run, self.variables, roles)
 
     def gathered(self) -> Labelled:
         refuse_too_many_cells(self.reading.contents.n, len(self.variables))

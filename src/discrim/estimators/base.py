@@ -1,21 +1,25 @@
 """What LDA and QDA share: fitting, at once or in chunks, and scoring."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+import copy
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from ..core.backend import Array, convert, is_foreign, to_numpy
+from ..core.backend import Array, convert, is_foreign, numerical, to_numpy
 from ..core.boundary import Boundary
 from ..core.decision import code_of
 from ..core.estimation import Recipe
 from ..core.form import Output
+from ..core.reduction import scatter
 from ..core.rules import Rule
 from ..core.scatter import Scatter
-from ..core.status import DiscrimError, Names, Status, check_choice
-from ..data.labelled import check_same_columns, label, merge_by_label
+from ..core.status import DiscrimError, Names, Status, check_choice, quietly
+from ..core.wide import is_wide, wide_fit
+from ..data.labelled import Labelled, check_same_columns, label, merge_by_label
 from ..data.labels import as_list, encode
 from ..data.sources import Survey, survey
 from ..data.streams import is_streamed, source_of
@@ -34,6 +38,23 @@ _CURABLE = {
 }
 
 
+T = TypeVar("T")
+
+
+class Later(Generic[T]):
+    """A result that many users never ask for, made when one first does."""
+
+    def __init__(self, make: Callable[..., T], *arguments: Any) -> None:
+        self._make = partial(make, *arguments)
+
+    @cached_property
+    def _made(self) -> T:
+        return self._make()
+
+    def __call__(self) -> T:
+        return self._made
+
+
 class Discriminant(Classifier):
     """Base of `LDA` and `QDA`. A subclass adds its settings and attributes."""
 
@@ -41,7 +62,8 @@ class Discriminant(Classifier):
     decision: str
     robust: bool
 
-    scatter_: Scatter
+    _summary: Scatter  # the scatter; but after a wide fit, only its weights and means hold
+    _wide_scatter: Later[Scatter] | None
     _known: bool  # made from parameters, not from rows
     _rule: Rule | DiscrimError
 
@@ -74,8 +96,41 @@ class Discriminant(Classifier):
             data = source.gathered()
         else:
             data = label(self._read(X), y, sample_weight)
+        if not self.robust and self._fit_wide(data):
+            return self
         s = robust_scatter(data, self._pooled) if self.robust else data.scatter(self._pooled)
         return self._adopt(s, data.classes, data.table.names, n_incomplete_=data.n_incomplete)
+
+    def _fit_wide(self, data: Labelled) -> bool:
+        """Without any columns x columns matrix, if the table is one for that."""
+        table, k, recipe = data.table, data.classes.shape[0], self._recipe()
+        if not is_wide(table, k, recipe.shrinkage):
+            return False
+        data = data.on_host()
+        if not (found := wide_fit(recipe, table, data.codes, k, data.weights, data.names)):
+            return False
+        rows, (codes, weights) = (
+            np.array(table.read(slice(0, table.n), table.dtype)),
+            copy.deepcopy(data.labels()),
+        )
+        whole = Later(partial(scatter, pooled=self._pooled), rows, codes, k, weights)
+        state = {"n_incomplete_": data.n_incomplete, "_wide_scatter": whole}
+        self._adopt(found.means, data.classes, table.names, False, found.rule, **state)
+        return True
+
+    @property
+    def scatter_(self) -> Scatter:
+        summary = self._summary
+        return self._wide_scatter() if self._wide_scatter else summary
+
+    def _dense_rule(self) -> Rule:
+        """The rule with its covariance matrices, which a wide fit did not make."""
+        rule = self.rule_
+        if not self._wide_scatter:
+            return rule
+        with quietly():
+            recipe = Recipe(*self._fitted_settings[:-1])
+            return recipe.rule(self.scatter_, Names(self._columns, as_list(self.classes_)))
 
     def _adopt_survey(self, found: Survey) -> Self:
         return self._adopt(
@@ -92,7 +147,7 @@ class Discriminant(Classifier):
         too few for a rule, they are kept, and scoring says what is lacking. Bad input raises and
         leaves the model as it was.
         """
-        started = hasattr(self, "scatter_")
+        started = hasattr(self, "_summary")
         if started and self._known:
             raise DiscrimError("A rule made from known parameters cannot learn from rows.")
         if is_streamed(X, y):
@@ -148,7 +203,7 @@ class Discriminant(Classifier):
     def decision_function(self, X: Any) -> Array:
         """Log posteriors up to a constant in each row; for two classes, the second's log odds."""
         rule = self.rule_
-        output = Output.LOG_ODDS if self.scatter_.n_classes == 2 else Output.SCORES
+        output = Output.LOG_ODDS if self._summary.n_classes == 2 else Output.SCORES
         return rule.apply(self._read_as_fitted(X), output)
 
     @row_by_row
@@ -163,7 +218,7 @@ class Discriminant(Classifier):
 
     def boundary(self, first: Any, second: Any) -> Boundary:
         """The boundary between two classes, given by label, with its cut-off."""
-        rule, labels = self.rule_, as_list(self.classes_)
+        rule, labels = self._dense_rule(), as_list(self.classes_)
         return rule.boundary(*(code_of(name, labels, "boundary") for name in (first, second)))
 
     def error_rates(self, unbiased: bool = False) -> Array:
@@ -171,7 +226,7 @@ class Discriminant(Classifier):
 
         A sample's D² overstates the true distance; `unbiased` corrects for that (LDA only).
         """
-        rule, nearest = self.rule_, self.decision == "nearest"
+        rule, nearest = self._dense_rule(), self.decision == "nearest"
         return normal_error_rates(rule, self.scatter_ if unbiased else None, nearest=nearest)
 
     @property
@@ -186,7 +241,7 @@ class Discriminant(Classifier):
 
     @property
     def means_(self) -> Array:
-        return self.scatter_.means
+        return self._summary.means
 
     @property
     def support_(self) -> Array:
@@ -196,19 +251,21 @@ class Discriminant(Classifier):
     def __sklearn_is_fitted__(self) -> bool:
         return isinstance(getattr(self, "_rule", None), Rule)
 
+    @numerical
     def _adopt(
         self,
         s: Scatter,
         classes: Array,
         columns: Sequence[Any] | None,
         wait: bool = False,
+        rule: Rule | None = None,
         **state: Any,
     ) -> Self:
         """Solve first and store after, so that a failure changes nothing."""
         self._by_distance_alone()
         solved: dict[str, Any]
         try:
-            rule = self._recipe().rule(s, Names(columns, as_list(classes)))
+            rule = rule or self._recipe().rule(s, Names(columns, as_list(classes)))
             solved = {"_rule": rule} | self._more_from(s, rule)
         except DiscrimError as error:
             if not wait or error.status not in _CURABLE:
@@ -216,5 +273,6 @@ class Discriminant(Classifier):
             solved = {"_rule": error.with_traceback(None)}
         self._remember_columns(s.n_columns, columns)
         self._fitted_settings = self._settings()
-        self.__dict__.update({"classes_": classes, "scatter_": s, "_known": False} | state | solved)
+        fitted = {"classes_": classes, "_summary": s, "_wide_scatter": None, "_known": False}
+        self.__dict__.update(fitted | state | solved)
         return self

@@ -77,7 +77,7 @@ class Classifier(ClassifierMixin, TableReader):
     @row_by_row
     def predict_proba(self, X: Any) -> Array:
         """Posterior probabilities, as rows x classes. Costs never change them."""
-        return self.rule_.posterior(self._read_as_fitted(X))
+        return self.rule_.posterior(X if self._is_plain(X) else self._read_as_fitted(X))
 
     @row_by_row
     def predict_log_proba(self, X: Any) -> Array:

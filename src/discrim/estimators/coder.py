@@ -11,7 +11,8 @@ from ..core.status import DiscrimError, Names, Status, check_choice, first, list
 from ..core.table import Table
 from ..data.frames import NamedColumns
 from ..data.labelled import check_same_columns
-from ..data.labels import Encoded, as_list, as_text, encode
+from ..data.labels import Encoded, as_list, as_text, categories_of
+from ..data.loading import as_names
 from ..preprocessing.categories import Coding, coding
 from .columnwise import Columnwise, Floats, Groups
 from .reader import column_number
@@ -68,7 +69,7 @@ class Coder(Columnwise):
         check_choice("unseen", self.unseen, ("mean", "raise"))
         columns, names = self._split(X)
         orders = self._orders(columns, Names(names))
-        labels = {j: encode(columns[columns.names[j]]) for j in orders}
+        labels = {j: categories_of(columns[columns.names[j]]) for j in orders}
         gaps = {j: np.where(each.codes < 0, np.nan, 0) for j, each in labels.items()}
         groups = Groups.of(self._joined(columns, names, gaps), y, sample_weight)
         fitted: list[Coding | None] = [None] * len(columns.names)
@@ -86,7 +87,7 @@ class Coder(Columnwise):
             check_same_columns(self._columns, names)
         self._require_width(len(columns.names))
         coded = {
-            j: self._values(encode(columns[columns.names[j]]), found, Names(names).column(j))
+            j: self._values(categories_of(columns[columns.names[j]]), found, Names(names).column(j))
             for j, found in enumerate(self._fitted)
             if found is not None
         }
@@ -105,7 +106,7 @@ class Coder(Columnwise):
     def _orders(self, columns: NamedColumns, names: Names) -> dict[int, list[str] | None]:
         """The columns to code, with the categories of those that are ordered."""
         p = len(columns.names)
-        chosen = [self.categorical] if isinstance(self.categorical, str) else self.categorical
+        chosen = as_names(self.categorical)
         numbers = {column_number(column, names, p, "categorical") for column in chosen}
         orders = {
             j: columns.order_of(name)

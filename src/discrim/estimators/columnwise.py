@@ -15,6 +15,7 @@ from ..core.parallel import in_order
 from ..core.status import DiscrimError, Names
 from ..core.table import Table
 from ..data.labelled import label
+from ..data.loading import as_names
 from ..data.streams import is_streamed, source_of
 from .reader import TableReader, column_number, row_by_row
 
@@ -80,7 +81,8 @@ class Monotone(Columnwise):
         chosen = set(range(table.p))
         if self.columns is not None:
             chosen = {
-                column_number(c, Names(table.names), table.p, "columns") for c in self.columns
+                column_number(c, Names(table.names), table.p, "columns")
+                for c in as_names(self.columns)
             }
 
         def learn(j: int) -> Any:

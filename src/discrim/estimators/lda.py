@@ -5,12 +5,12 @@ from typing import Any, cast
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ..core.backend import Array, namespace
-from ..core.canonical import Canonical, canonical_functions
+from ..core.canonical import Canonical, canonical_functions, plainly_of_full_rank
 from ..core.covariance import Divisor, Target
 from ..core.estimation import check_function_count
 from ..core.rules import LinearRule, Rule
 from ..core.scatter import Scatter
-from .base import Discriminant
+from .base import Discriminant, Later
 from .reader import row_by_row
 
 
@@ -55,7 +55,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
     """
 
     _pooled = True
-    _canonical: Canonical
+    _functions: Later[Canonical]
     _width: int
 
     def __init__(
@@ -87,8 +87,11 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         if self.n_components is not None:
             check_function_count("n_components", self.n_components, s)
         columns = int(namespace(s.weights).count_nonzero(rule.model.kept))
+        functions = Later(canonical_functions, s, rule.model, self.divisor, rule.status)
+        if not plainly_of_full_rank(s, rule.model):
+            functions()  # now, for its warnings
         return {
-            "_canonical": canonical_functions(s, rule.model, self.divisor, rule.status),
+            "_functions": functions,
             "_width": self.n_components or min(columns, s.n_classes - 1),
         }
 
@@ -104,7 +107,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
     @property
     def canonical_(self) -> Canonical:
         _ = self.rule_  # raises unless fitted
-        return self._canonical
+        return self._functions()
 
     @property
     def _n_features_out(self) -> int:
@@ -113,7 +116,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
 
     @property
     def covariance_(self) -> Array:
-        return self.rule_.model.covariances[0, ...]
+        return self._dense_rule().model.covariances[0, ...]
 
     @property
     def shrinkage_(self) -> float:

@@ -45,6 +45,8 @@ class Parts(NamedTuple):
             raise DiscrimError(
                 "The model must end in a classifier, after nothing but transformers."
             )
+        if isinstance(lacking := getattr(final, "_rule", None), DiscrimError):
+            raise DiscrimError(f"The rows that this model has seen make no rule yet. {lacking}")
         for step in steps:
             check_is_fitted(step)
             step.missing = missing or step.missing

@@ -57,7 +57,7 @@ class QDA(Discriminant):
 
     @property
     def covariance_(self) -> Array:
-        return self.rule_.model.covariances
+        return self._dense_rule().model.covariances
 
     @property
     def shrinkage_(self) -> Array:

@@ -1,6 +1,7 @@
 """What every estimator here does with tables: read them, and hold them to the fitted columns."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, Literal, TypeVar, cast
@@ -65,6 +66,11 @@ class TableReader(BaseEstimator):
         self._require_width(table.p)
         return table
 
+    def _is_plain(self, X: Any) -> bool:
+        """Whether a rule can take X as it is, which saves a third of the time for one row."""
+        plain = type(X) is np.ndarray and self.missing == "raise"
+        return plain and X.shape[1:] == (self.n_features_in_,)
+
     def _require_width(self, p: int) -> None:
         if p != self.n_features_in_:
             raise DiscrimError(
@@ -78,15 +84,19 @@ class TableReader(BaseEstimator):
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
 
-    def _columns_in(self, reading: Any) -> Sequence[Any]:
+    def _columns_in(self, reading: Any, ids: Sequence[Any] = ()) -> Sequence[Any]:
         """A file's columns are matched by name, or else taken as they come."""
         if self._columns is not None:
             return self._columns
-        names: list[str] = reading.choose([]).variables
+        names: list[str] = reading.choose([None, *ids]).variables
         if len(names) != self.n_features_in_:
             raise DiscrimError(
                 f"The model has {self.n_features_in_} columns with no names, and {reading.title} "
                 f"has {len(names)} numeric ones. Name the variables, in the model's order."
+            )
+        if all(re.fullmatch(r"-?[\d.,]+", name) for name in names) and not reading.file.variables:
+            raise DiscrimError(
+                f"{reading.title} seems to have no header: add one, or name the variables."
             )
         return names
 
@@ -94,7 +104,7 @@ class TableReader(BaseEstimator):
         reading = as_file(path).open()
         names, score = self._columns_in(reading), getattr(self, method)
         work = lambda batch: score(batch.table(names, self._missing_policy()))  # noqa: E731
-        results = list(reading.map(work, names, reading.filled_column(names)))
+        results = list(reading.map(work, names))
         return np.concatenate(results) if results else score(np.empty((0, len(names))))
 
     def _fitted_columns_of(self, X: Any) -> Any:

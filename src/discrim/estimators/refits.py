@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples, has_fit_parameter
 
 from ..core.backend import numerical, to_numpy
+from ..core.covariance import Intensities
 from ..core.estimation import Recipe
 from ..core.status import DiscrimError, Status, quietly
 from ..core.table import Table, stand_in
@@ -153,6 +154,11 @@ class Refitter(NamedTuple):
                 priors = priors * left[~absent] / self._sizes()[~absent]
             costs = None if recipe.costs is None else recipe.costs[np.ix_(~absent, ~absent)]
             rule.set_params(priors=priors / priors.sum(), costs=costs)
+            if (
+                isinstance(held := getattr(rule, "shrinkage", None), Intensities)
+                and held.each[1:].size
+            ):
+                rule.set_params(shrinkage=Intensities(held.each[~absent]))
         if transformers and rule is final and recipe.n_functions:
             rule.set_params(n_functions=min(recipe.n_functions, X.shape[1]))
         extras = _weights_for(final, weights, required=True)

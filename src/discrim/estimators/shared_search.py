@@ -7,7 +7,9 @@ import numpy as np
 
 from ..core.backend import numerical
 from ..core.estimation import Recipe
+from ..core.progress import progress
 from ..core.status import DiscrimError, Status, quietly
+from ..core.table import Table
 from ..data.labelled import Labelled
 from ..nonparametric.rule import DensityRule
 from ..nonparametric.validation import tally_held_out, tally_left_out
@@ -54,13 +56,38 @@ class SharedSearch:
             if not (rules := self._rules(members, fitted, errors)):
                 continue
             if test is None:
-                tally = tally_left_out(list(rules.values()), tested.weights, *self.wanted)
+                tally = self._left_out(rules, tested)
             else:
                 tally = tally_held_out(list(rules.values()), test, *self.wanted)
             blank.confusion[list(rules)], blank.loss[list(rules)] = tally.confusion, tally.loss
             first = tally if 0 in rules else first
         by_row = (first.labels, first.posterior) if self.wanted[1] else ()
         return Fold(rows, Tally(blank.confusion, blank.loss, *by_row), absent, errors)
+
+    def _left_out(self, rules: dict[int, DensityRule], data: Labelled) -> Tally:
+        """Rows that bend the metric toward themselves get a refit without them."""
+        model, sample = self.models[next(iter(rules))], next(iter(rules.values())).estimate.sample
+        bending = sample.bending(model.metric)
+        weights = np.ones(len(bending)) if data.weights is None else data.weights.astype(float)
+        tally = tally_left_out(list(rules.values()), weights * ~bending, *self.wanted)
+        going = sample.going()
+        for row in progress(np.flatnonzero(bending), "refits"):
+            others = sample.weights - going * (np.arange(len(going)) == row)
+            with quietly():
+                without = model._sample_of(
+                    Labelled(Table(sample.rows), data.classes, sample.codes, others)
+                )
+            estimate = model._estimate(without)
+            refits = [rule.on(estimate) for rule in rules.values()]
+            found = tally_held_out(refits, data.subset(np.array([row])), *self.wanted)
+            tally.confusion[...] += found.confusion
+            tally.loss[...] += found.loss
+            if tally.labels is not None and tally.posterior is not None:
+                tally.labels[[row]], tally.posterior[[row]] = (
+                    np.asarray(found.labels),
+                    found.posterior,
+                )
+        return tally
 
     def _rules(
         self, members: list[int], fitted: Labelled, errors: dict[int, DiscrimError]

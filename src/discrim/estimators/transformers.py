@@ -33,7 +33,7 @@ class BoxCox(Monotone):
         How τ is chosen, between -5 and 5: by the "likelihood" of normal groups with one variance,
         or as 1 less the slope of "spread" against level, which needs groups whose medians differ.
     shift
-        One number, or one for each column. x + shift must be positive.
+        One number, one for each column, or a mapping by column. x + shift must be positive.
     columns
         Those to transform, by name or number. The others pass through.
     missing
@@ -66,7 +66,12 @@ class BoxCox(Monotone):
 
     def _learn(self, j: int, values: Floats, groups: Groups, table: Table) -> Power:
         check_choice("method", self.method, ("likelihood", "spread"))
-        shifts = np.asarray(self.shift)
+        shifts = self.shift
+        if hasattr(shifts, "items"):
+            names = Names(table.names)
+            by_number = {column_number(c, names, table.p, "shift"): x for c, x in shifts.items()}
+            shifts = by_number.get(j, 0.0)
+        shifts = np.asarray(shifts)
         if shifts.dtype.kind not in "iuf" or shifts.shape not in ((), (table.p,)):
             raise DiscrimError(f"shift must be a number, or {table.p} of them; got {self.shift!r}.")
         shift = float(shifts[j] if shifts.ndim else shifts)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.model_selection import LeaveOneOut as LeaveOneOutSplitter
 
-from ..core.backend import to_numpy
-from ..core.covariance import sample_size
+from ..core.backend import is_foreign, to_numpy
+from ..core.covariance import Intensities, sample_size
 from ..core.decision import class_priors, cost_matrix
 from ..core.estimation import Recipe
 from ..core.model import require_classes
@@ -18,6 +19,7 @@ from ..core.reduction import scatter
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, listing, warn
 from ..core.table import Table
+from ..core.wide import is_wide
 from ..data.frames import NamedColumns
 from ..data.labelled import Labelled
 from ..data.sources import InMemory, Source, Survey, are_whole, survey
@@ -86,6 +88,7 @@ def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings:
     if one_by_one and settings.groups is not None:
         raise DiscrimError("Leave-one-out ignores groups: use cv=LeaveOneGroupOut() instead.")
     ours = all(isinstance(s[-1], Discriminant) and not s[-1].robust for s in pipelines)
+    ours = ours and not _quicker_by_refits(pipelines, X, y, one_by_one)
     alike = ours and len({(s[-1].missing, s[-1].decision) for s in pipelines}) == 1
     merged = alike and _scatters_suffice(pipelines) and not (one_by_one and weights is not None)
     if one_by_one and alike and all(len(steps) == 1 for steps in pipelines):
@@ -103,12 +106,25 @@ def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings:
         X, y, weights = in_memory(estimators[0], X, y, weights)
         data = labels_for(estimators[0], X, y, weights)
         splits = _rounds(X, data, settings, one_by_one)
+        if one_by_one:
+            estimators = [_with_intensity_held(each, X, y, weights) for each in estimators]
         trial = _by_refits(estimators, X, data, settings.groups, splits, one_by_one)
     failed = [fold.errors[0] for fold in trial.folds if len(fold.errors) == len(estimators)]
     if len(failed) > (len(trial.folds) - 1 if one_by_one or settings.lenient else 0):
         raise DiscrimError(f"In a training fold: {failed[0]}", failed[0].status)
     _comment(trial)
     return trial
+
+
+def _quicker_by_refits(
+    pipelines: Sequence[Sequence[Any]], X: Any, y: Any, one_by_one: bool
+) -> bool:
+    """A wide table is fitted in O(n² p), and its scatter is factored in O(p³)."""
+    if is_streamed(X, y) or is_foreign(X) or any(len(steps) > 1 for steps in pipelines):
+        return False
+    table = pipelines[0][0]._read(X)
+    wide = all(is_wide(table, 2, steps[0].shrinkage) for steps in pipelines)
+    return wide and (not one_by_one or table.p**2 > 2 * len(pipelines) * table.n**3)
 
 
 def _scatters_suffice(pipelines: Sequence[Sequence[Any]]) -> bool:
@@ -211,6 +227,14 @@ def _from_stream(pipelines: Sequence[Sequence[Any]], source: Source, settings: S
     labels = labels_by_row(found)
     size = _size_tested(results, *labels)
     return Trial(results, found.names, found.classes, s, size, labels, found)
+
+
+def _with_intensity_held(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
+    """As the closed form holds it."""
+    if not isinstance(estimator, Discriminant) or not isinstance(estimator.shrinkage, str):
+        return estimator
+    each = to_numpy(clone(estimator).fit(X, y, weights).rule_.model.shrinkage)
+    return clone(estimator).set_params(shrinkage=Intensities(each))
 
 
 def _class_sizes(data: Labelled) -> Scatter:

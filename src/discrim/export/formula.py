@@ -29,7 +29,7 @@ class Formula(NamedTuple):
                 f"{type(step).__name__}. Score with discrim itself."
             )
         like = np.empty(0)
-        rule = move(final.rule_, like)
+        rule = move(final.rule_ if final._pooled else final._dense_rule(), like)
         nearness = rule._distances(-1.0).on(like, dtype) if final.decision == "nearest" else None
         scores = rule.form(single=dtype == np.float32).on(like, dtype)
         return cls(parts, as_list(final.classes_), scores, nearness)

@@ -25,7 +25,7 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
     """
     onnx = optional("onnx", "onnx")
     if dtype is None:
-        s = getattr(Parts.of(model).classifier, "scatter_", None)
+        s = getattr(Parts.of(model).classifier, "_summary", None)
         dtype = np.float32 if s and (to_numpy(s.resolution) > 1e-10).all() else np.float64
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise DiscrimError(f"dtype must be float32 or float64; got {dtype!r}.")

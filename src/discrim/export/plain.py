@@ -33,6 +33,7 @@ def stored_scatter(state: dict[str, Any]) -> Scatter:
     shapes = {"weights": [k], "rows": [k], "anchors": [k, p], "offsets": [k, p], "resolution": [p]}
     shapes["products"] = [1 if len(state["products"]) == 1 else k, p, p]
     arrays = {name: floats(state[name], *shape) for name, shape in shapes.items()}
+    require(all((arrays[name] >= 0).all() for name in ("weights", "rows")), "the counts")
     return Scatter(**arrays, status=np.asarray(0, np.int32))
 
 

@@ -55,7 +55,9 @@ def score_file(
         raise DiscrimError(f"Canonical scores need LDA, and this model is {kind}.")
     if typicality and not hasattr(parts.classifier, "typicality"):
         raise DiscrimError(f"Typicality needs LDA or QDA, and this model is {kind}.")
-    names = parts.names or [fitted_steps(model)[0]._columns_in(reading)[j] for j in parts.places]
+    names = parts.names or [
+        fitted_steps(model)[0]._columns_in(reading, as_names(ids))[j] for j in parts.places
+    ]
     job = _Job(parts, list(names), scores, typicality)
     return Scored(*annotate(reading, names, as_names(ids), job.results, output, verbatim))
 

@@ -81,8 +81,8 @@ def _centred(names: Sequence[Any], origin: Any) -> dict[str, str]:
     cells = [f"t.{_name(name)}" for name in names]
     casts = [f"CAST({cell} AS DOUBLE PRECISION)" for cell in cells]
     return {
-        f"x{j}": f"CASE WHEN {cast} = {cell} THEN {cast} - {_number(centre)} END"
-        for j, (cell, cast, centre) in enumerate(zip(cells, casts, origin, strict=True))
+        f"x{j}": f"CASE WHEN {x} = {cell} OR ABS({x}) > 9e15 THEN {x} - {_number(centre)} END"
+        for j, (cell, x, centre) in enumerate(zip(cells, casts, origin, strict=True))
     }
 
 

@@ -39,7 +39,10 @@ def _discriminant_state(model: Discriminant) -> State:
 
 def _restore_discriminant(model: Discriminant, state: State, columns: Any, like: Any) -> int:
     s = stored_scatter(state)
-    facts = {"n_incomplete_": int(state["n_incomplete"]), "_known": bool(state["from_parameters"])}
+    facts: State = {
+        "n_incomplete_": int(state["n_incomplete"]),
+        "_known": bool(state["from_parameters"]),
+    }
     model._adopt(s if like is None else moved(s, like), state["classes"], columns, True, **facts)
     return s.n_columns
 

@@ -2,12 +2,13 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtr, chdtri
+from scipy.special import chdtr, chdtri, fdtri
 
-from ..core.backend import numerical, to_numpy
+from ..core.backend import inverse_cholesky, numerical, to_numpy
 from ..core.covariance import class_covariances, pooled_covariance
 from ..core.estimation import Recipe
 from ..core.reduction import scatter
@@ -19,7 +20,7 @@ from ..data.labels import by_code
 from .sample import Floats
 
 KEPT_SHARE = 0.975  # of a normal class
-_SEARCHED_ROWS = 2000
+_SEARCHED_ROWS, _MOST_ROUNDS = 2000, 6
 
 
 @numerical
@@ -30,23 +31,43 @@ def robust_scatter(data: Labelled, pooled: bool) -> Scatter:
     """
     data, table = data.on_host(), data.table
     s = moved(data.scatter(pooled), np.empty(0))
-    try:
-        with quietly():
-            model = Recipe(not pooled).model(s, data.names, Checks(s.status))
-    except DiscrimError as error:
-        raise error.without_remedy() from None
     X = to_numpy(table.read(slice(0, table.n), table.dtype))
     weights = np.ones(table.n) if data.weights is None else data.weights.astype(float)
     members = [rows[weights[rows] > 0] for rows in by_code(data.codes)]
     members = [rows for rows in members if len(rows)]
-    regular = np.zeros(table.n, bool)
+
+    def scatter_of(chosen: NDArray[np.bool]) -> Scatter:
+        return scatter(
+            Table(X, table.names), data.codes, s.n_classes, weights * chosen, pooled=pooled
+        )
+
+    tame = _tame(X, members)  # one huge placeholder would make every column look redundant
+    try:
+        with quietly():
+            kept = Recipe(not pooled).model(scatter_of(tame), data.names, Checks(s.status)).kept
+    except DiscrimError as error:
+        raise error.without_remedy() from None
+    regular, corrections = np.zeros(table.n, bool), np.ones(len(s.products))
     for group in [members] if pooled else [[rows] for rows in members]:
-        whose = "the classes" if pooled else data.names.of_class(int(data.codes[group[0][0]]))
-        values = [X[rows][:, model.kept].astype(float) for rows in group]
-        flags = _regular(values, [weights[rows] for rows in group], whose)
-        regular[np.concatenate(group)] = np.concatenate(flags)
-    core = scatter(Table(X, table.names), data.codes, s.n_classes, weights * regular, pooled=pooled)
-    return _standing_for(s, core, int(model.kept.sum()))
+        rows, code = np.concatenate(group), int(data.codes[group[0][0]])
+        whose = "the classes" if pooled else data.names.of_class(code)
+        values = X[rows][:, kept].astype(float)
+        codes = np.repeat(np.arange(len(group)), list(map(len, group)))
+        start = _by_mcd(values, codes, weights[rows], whose)
+        regular[rows], corrections[0 if pooled else code] = _regrown(start, codes, weights[rows])
+    return _standing_for(s, scatter_of(regular), corrections)
+
+
+def _tame(X: NDArray[Any], members: list[NDArray[np.intp]]) -> NDArray[np.bool]:
+    tame = np.zeros(len(X), bool)
+    for rows in members:
+        some = X[rows[:: len(rows) // _SEARCHED_ROWS + 1]]
+        centre = np.median(some, axis=0)
+        scales = np.median(np.abs(some - centre), axis=0)
+        tame[rows] = (np.abs(X[rows] - centre) <= np.where(scales > 0, 1e3 * scales, np.inf)).all(
+            axis=1
+        )
+    return tame
 
 
 def _thinned(values: Floats, weights: Floats, most: float) -> Floats:
@@ -61,16 +82,12 @@ def _thinned(values: Floats, weights: Floats, most: float) -> Floats:
     return np.asarray(values[order[ends.searchsorted((np.arange(count) + 0.5) * ends[-1] / count)]])
 
 
-def _regular(values: list[Floats], weights: list[Floats], whose: str) -> list[NDArray[np.bool]]:
-    """Which rows are regular, in classes that share a covariance."""
+def _by_mcd(X: Floats, codes: NDArray[Any], weights: Floats, whose: str) -> Floats:
+    """The rows of classes that share a covariance, centred and whitened by the MCD."""
     from sklearn.covariance import MinCovDet
 
-    p, total = values[0].shape[1], sum(each.sum() for each in weights)
-    most = max(_SEARCHED_ROWS, 20 * p)
-    drawn = [
-        _thinned(v, w, max(most * w.sum() / total, 50))
-        for v, w in zip(values, weights, strict=True)
-    ]
+    share = max(_SEARCHED_ROWS, 20 * X.shape[1]) / weights.sum()
+    drawn = [_thinned(X[r], weights[r], max(share * weights[r].sum(), 50)) for r in by_code(codes)]
     medians = [np.median(rows, axis=0) for rows in drawn]
     residuals = np.concatenate([rows - median for rows, median in zip(drawn, medians, strict=True)])
     scales = np.median(np.abs(residuals), axis=0)  # scikit-learn's tolerances are absolute
@@ -87,23 +104,37 @@ def _regular(values: list[Floats], weights: list[Floats], whose: str) -> list[ND
             "comes of few rows, or of columns with few values, such as 0 and 1.",
             Status.SINGULAR_CLASS,
         )
-    whitener, limit = axes / np.sqrt(variances) / scales[:, None], chdtri(p, 1 - KEPT_SHARE)
-    flags = []
-    for rows, w, median in zip(values, weights, medians, strict=True):
-        Z = (rows - median - found.location_ * scales) @ whitener
-        near = np.einsum("ij,ij->i", Z, Z) <= limit
-        if len(values) > 1 and near.any():  # a median is only a rough centre
-            Z -= np.average(Z[near], axis=0, weights=w[near])
-            near = np.einsum("ij,ij->i", Z, Z) <= limit
-        flags.append(near if near.any() else ~near)
-    return flags
+    centres = np.array(medians) + found.location_ * scales
+    return np.asarray((X - centres[codes]) @ (axes / np.sqrt(variances) / scales[:, None]))
 
 
-def _standing_for(whole: Scatter, core: Scatter, p: int) -> Scatter:
-    """Cutting a normal class's tails shrinks its covariance by a known factor."""
+def _regrown(Z: Floats, codes: NDArray[Any], weights: Floats) -> tuple[NDArray[np.bool], float]:
+    """The regular rows, and by how much their covariance falls short for want of the tails.
+
+    The MCD of a small sample is too tight. So rows are let in again by the limit for a new case,
+    which allows for the error in the estimates, and those are made afresh.
+    """
+    k, p = int(codes.max()) + 1, Z.shape[1]
+    weights = weights * max(1, len(weights) / weights.sum())
+    squares, limit = np.einsum("ij,ij->i", Z, Z), chdtri(p, 1 - KEPT_SHARE)
+    near = np.zeros(len(Z), bool)
+    for _ in range(_MOST_ROUNDS):
+        before, near = near, squares <= limit
+        near |= (np.bincount(codes, near, k) == 0)[codes]  # no class may vanish
+        correction = float(chdtr(p, limit) / chdtr(p + 2, limit))
+        s = scatter(Z, codes, k, weights * near, pooled=True)
+        if (near == before).all() or (df := s.weights.sum() - k) <= p:
+            break
+        whitener = inverse_cholesky(s.within * (correction / df) + 1e-12 * np.eye(p))
+        gaps = (Z - s.means[codes]) @ whitener.T
+        squares = np.einsum("ij,ij->i", gaps, gaps) / (1 + 1 / s.weights[codes])
+        limit = df * p / (df - p + 1) * fdtri(p, df - p + 1, KEPT_SHARE)
+    return near, correction
+
+
+def _standing_for(whole: Scatter, core: Scatter, corrections: Floats) -> Scatter:
     estimate = pooled_covariance if whole.is_pooled else class_covariances
     unit = np.ones_like(whole.products)
     factors = [estimate(replace(s, products=unit)).matrices for s in (core, whole)]
-    consistency = KEPT_SHARE / chdtr(p + 2, chdtri(p, 1 - KEPT_SHARE))
-    products = core.products * divide(*factors) * consistency
+    products = core.products * divide(*factors) * corrections[:, None, None]
     return replace(core, weights=whole.weights, rows=whole.rows, products=products)

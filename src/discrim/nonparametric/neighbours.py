@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import Array, convert, dtype_for, namespace
+from ..core.backend import Array, convert, dtype_for, namespace, to_numpy
 from ..core.status import DiscrimError, Status
 from .sample import Floats, Sample
 from .search import Points, Search
@@ -25,9 +25,9 @@ class Neighbourhoods:
         self._codes, self._weights = sample.codes[firsts], np.bincount(self._places, sample.weights)
         rows, metric = sample.rows[firsts].astype(float, copy=False), sample.metric
         self._points = Points(metric.coordinates(rows))
-        # What rounding in the rows' own units may do to a distance.
-        size = np.maximum(rows.max(axis=0), -rows.min(axis=0))
-        self._grain = 2.0**-50 * float(np.linalg.norm(size @ np.abs(metric.axes[0])))
+        # What rounding may do to a distance, for each unit of a row's own values.
+        varies = rows.max(axis=0) > rows.min(axis=0)
+        self._grain = 2.0**-50 * varies * np.linalg.norm(metric.axes[0], axis=1)
 
     def check(self, k: Any) -> None:
         if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
@@ -54,19 +54,22 @@ class Neighbourhoods:
 
         def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
             m = int(distinct[-1]) + 1 + (own is not None)
-            votes = self._votes(search, self.sample.metric.coordinates(X), own, distinct, m)
+            grain = to_numpy(namespace(X).abs(X) @ convert(self._grain, X))[:, None]
+            votes = self._votes(search, self.sample.metric.coordinates(X), grain, own, distinct, m)
             return np.asarray(np.log(votes[:, chosen]))
 
         return log_sums
 
-    def _votes(self, search: Search, Z: Array, own: Any, ks: NDArray[Any], m: int) -> Floats:
+    def _votes(
+        self, search: Search, Z: Array, grain: Floats, own: Any, ks: NDArray[Any], m: int
+    ) -> Floats:
         m, classes = min(m, len(self._weights)), self.sample.scatter.n_classes
         squares, found = search(Z, m)
         weights = self._weights[found]
         if own is not None:
             weights -= self._going[own, None] * (found == self._places[own, None])
         distances, nearer = np.sqrt(squares), np.cumsum(weights, axis=1) - weights
-        tied = np.diff(distances, axis=1) <= TIE * distances[:, 1:] + self._grain
+        tied = np.diff(distances, axis=1) <= TIE * distances[:, 1:] + grain
         if tied.any():
             nearer[:, 1:][tied] = 0
             nearer = np.maximum.accumulate(nearer, axis=1)
@@ -85,7 +88,7 @@ class Neighbourhoods:
                     Z, convert(rows, Z, dtype_for(Z, "signed integer")), axis=0
                 )
                 votes[rows] = self._votes(
-                    search, again, None if own is None else own[rows], ks, 4 * m
+                    search, again, grain[rows], None if own is None else own[rows], ks, 4 * m
                 )
         return np.asarray(votes)
 

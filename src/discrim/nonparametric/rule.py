@@ -39,6 +39,12 @@ class DensityRule(NamedTuple):
     priors: Floats
     costs: Floats | None
 
+    def on(self, estimate: Estimate) -> "DensityRule":
+        """The same on a sample that lacks a row, holding what leave-one-out holds."""
+        shares = estimate.sample.sizes / np.maximum(self.estimate.sample.sizes, 1e-300)
+        priors = self.priors * (shares if estimate.counts_votes(self.setting) else shares > 0)
+        return self._replace(estimate=estimate, priors=priors / priors.sum())
+
     def posterior(self, X: Any) -> Array:
         return self.apply(X, Output.POSTERIOR)
 
@@ -118,19 +124,20 @@ def map_sums(
 def vote_weights(rule: DensityRule) -> Floats:
     """ln(π_k / n_k), less the largest. Rounding must not be what breaks a tied vote."""
     logs = log_priors(rule.priors) - np.log(np.maximum(rule.estimate.sample.sizes, 1e-300))
-    return np.asarray(np.round(logs - logs.max(), 13))
+    return np.asarray(np.round(logs - logs.max(), 12))
 
 
 def scores_of(
-    rules: Sequence[DensityRule], logs: Floats, gains: NDArray[Any] | None = None
+    rules: Sequence[DensityRule], logs: Floats, emptied: NDArray[Any] | None = None
 ) -> Floats:
-    """Rows x rules x classes log posteriors, up to a constant in each row."""
+    """Rows x rules x classes log posteriors, up to a constant in each row.
+
+    `emptied` is for each row the class that has no training rows without it, or -1.
+    """
     scores = logs + np.array([vote_weights(rule) for rule in rules])
-    scores = scores if gains is None else scores + gains[:, None, :]
     if not all(isinstance(r.estimate, Neighbourhoods) and r.priors.all() for r in rules):
         rows, which = np.nonzero(np.isneginf(scores).all(axis=2))
-        priors = np.array([log_priors(rule.priors) for rule in rules])[which]
-        scores[rows, which] = (
-            priors if gains is None else priors - np.where(gains[rows] < 0, np.inf, 0)
-        )
+        scores[rows, which] = np.array([log_priors(rule.priors) for rule in rules])[which]
+    if emptied is not None:
+        scores[emptied >= 0, :, emptied[emptied >= 0]] = -np.inf
     return np.asarray(scores)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.backend import Array, to_numpy
-from ..core.covariance import pooled_covariance, sample_size
+from ..core.covariance import pooled_covariance, sample_size, target_variances
 from ..core.estimation import Recipe
 from ..core.form import Form, Output
 from ..core.model import require_classes
@@ -64,6 +64,19 @@ class Sample(NamedTuple):
     def sizes(self) -> Floats:
         return np.bincount(self.codes, self.weights, self.scatter.n_classes).astype(float)
 
+    def bending(self, metric: str) -> NDArray[np.bool]:
+        """Which rows count for so much in the metric that holding it would flatter them.
+
+        On 100 rows of noise, a held metric gives hit rates of 0.8 with 80 columns, or with 20 if
+        each class has its own. At these limits that is gone.
+        """
+        sizes, p = self.sizes, self.metric.axes.shape[2]
+        if metric == "euclidean" or (sizes > 0).sum() < 2 or np.sort(sizes)[-2] <= 1:
+            return np.zeros(len(self.codes), bool)
+        if len(self.metric.axes) > 1:
+            return np.asarray(sizes < (p * p if metric == "mahalanobis" else p))[self.codes]
+        return np.full(len(self.codes), metric == "mahalanobis" and sizes.sum() < 5 * p)
+
     def going(self) -> Floats:
         """The weight that leave-one-out takes from each row: one copy, or else all of it."""
         return np.ones(len(self.weights)) if are_whole(self.weights) else self.weights
@@ -72,7 +85,7 @@ class Sample(NamedTuple):
 def _metric(s: Scatter, kind: str, separate: bool, names: Names) -> Metric:
     p = s.n_columns
     if kind == "euclidean":
-        spread = float(np.diag(pooled_covariance(s).matrices[0]).mean() ** 0.5) or 1.0
+        spread = float(target_variances(s, pooled_covariance(s)).mean() ** 0.5) or 1.0
         unit = 2.0 ** round(np.log2(spread))  # exact, and it keeps squares within float32's range
         return Metric(s.origin(), np.eye(p)[None] / unit, np.log([unit]) * p, unit, spread / unit)
     if kind == "diagonal":

@@ -8,8 +8,7 @@ from ..core.options import wants_kernels
 from ..core.table import Table
 from ..data.labelled import Labelled
 from ..validation.tally import Judge, Tally, total
-from .neighbours import Neighbourhoods
-from .rule import DensityRule, map_sums, scores_of, vote_weights
+from .rule import DensityRule, map_sums, scores_of
 from .sample import Floats
 
 
@@ -36,35 +35,24 @@ def tally_left_out(
 ) -> Tally:
     """Each of the sample's rows, by the others. The metric, the radius and the priors are held.
 
-    A row's class is then one smaller, so each of its votes weighs a little more. That would settle
-    every tied vote in favour of the truth, so in a tie the decision ignores it.
+    A refit would give each vote of the row's class more weight, as that class is one smaller. Among
+    rows with equal votes, that alone tells the truth, and on noise it fakes an AUC of 0.6. So rules
+    that count votes hold their weight too.
     """
     estimate = rules[0].estimate
-    sample, k = estimate.sample, len(rules[0].priors)
+    sample = estimate.sample
     judge = _judge(rules, len(sample.codes), with_loss, keep_rows)
     left = 1 - sample.going() / sample.sizes[sample.codes]
-    gain = np.where(left > 1e-12, -np.log(np.maximum(left, 1e-12)), -np.inf)
-    counting = np.array([estimate.counts_votes(rule.setting) for rule in rules])
-    # Whole votes of one weight are either tied or too far apart for the gain to matter.
-    plain = isinstance(estimate, Neighbourhoods) and weights is None and judge.costs is None
-    plain = plain and not any(vote_weights(rule).any() for rule in rules)
+    alone, smooth = left < 1e-12, np.array([not estimate.counts_votes(r.setting) for r in rules])
 
     def finish(rows: slice, logs: Floats) -> Tally:
-        codes, counts = sample.codes[rows], None if weights is None else weights[rows]
-        gains = np.where(codes[:, None] == np.arange(k), gain[rows, None], 0.0)
-        if not counting.any():
-            return judge(scores_of(rules, logs, gains), codes, counts)
-        merits = logs if plain else scores_of(rules, logs, np.minimum(gains, 0))
-        scores = scores_of(rules, logs, gains) if with_loss or keep_rows or not plain else merits
-        if not plain:
-            own = merits[np.arange(len(codes)), :, codes, None]
-            tied = ((merits == own).sum(axis=2) > 1) & counting
-            merits = np.where(tied[:, :, None], merits, scores)
-        decided = judge._replace(with_loss=False)(merits, codes, counts)
-        if not (with_loss or keep_rows):
-            return decided
-        tally = judge(scores, codes, counts)
-        return tally._replace(confusion=decided.confusion, labels=decided.labels)
+        codes, each = sample.codes[rows], np.arange(len(logs))
+        if smooth.any():
+            logs[each, :, codes] -= np.outer(np.log(np.where(alone[rows], 1, left[rows])), smooth)
+        emptied = np.where(alone[rows], codes, -1)
+        return judge(
+            scores_of(rules, logs, emptied), codes, None if weights is None else weights[rows]
+        )
 
     settings = [rule.setting for rule in rules]
     return total(map_sums(estimate, settings, Table(sample.rows), finish, own=True))

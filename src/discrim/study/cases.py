@@ -15,7 +15,7 @@ from ..core.status import Checks, DiscrimError, Names, listing, warn
 from ..core.table import Table
 from ..data.frames import NamedColumns
 from ..data.labelled import Labelled
-from ..data.labels import Encoded, as_list, encode
+from ..data.labels import Encoded, as_list, categories_of, encode
 from ..data.loading import Loaded, as_names, load
 from ..data.sources import mention_unused
 from ..estimators.coder import Coder
@@ -61,12 +61,14 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
     categorical = [*as_names(wanted.categorical), *wanted.ordered]
     loaded = load(data, variables, categorical, group, weights, ids)
     columns, variables = loaded.columns, loaded.variables
-    categories = {name: encode(columns[name]) for name in loaded.categorical}
+    categories = {name: categories_of(columns[name]) for name in loaded.categorical}
     gaps = {name: np.where(each.codes < 0, np.nan, 0) for name, each in categories.items()}
     table = columns.replacing(gaps).table(variables)
     complete = table.complete_rows()
     labels = (
-        encode(columns[group]) if tree is None else _clusters(tree, wanted.n_clusters, complete)
+        encode(columns[group])
+        if tree is None
+        else _clusters(tree, wanted.n_clusters, complete, table)
     )
     codes = to_numpy(labels.codes).astype(np.int32)
     mention_unused(loaded.passed_over)
@@ -112,14 +114,16 @@ def _used_rows(table: Table, used: NDArray[np.bool]) -> Table:
     return rows
 
 
-def _clusters(tree: Tree, count: int | None, complete: NDArray[np.bool]) -> Encoded:
+def _clusters(tree: Tree, count: int | None, complete: NDArray[np.bool], table: Table) -> Encoded:
     """The tree may be of all the rows, or of the complete ones."""
     if tree.of != "cases" or len(tree) not in (len(complete), complete.sum()):
         raise DiscrimError(
             f"The data have {len(complete):,} cases, but the tree has {len(tree):,} {tree.of}."
         )
     codes = np.full(len(complete), -1)
-    codes[complete | (len(tree) == len(complete))] = tree.cut(count)
+    rows = np.flatnonzero(complete | (len(tree) == len(complete)))
+    tree.require_same_order(table, rows)
+    codes[rows] = tree.cut(count)
     return Encoded(np.arange(codes.max() + 1), codes)
 
 
@@ -143,11 +147,23 @@ def _prepared(
         raw = whole.subset(np.flatnonzero(counts))
     if wanted.transformer is not None:
         step = clone(wanted.transformer).set_params(missing="drop")
-        chosen = [n for n in names if n not in categories] if step.columns is None else step.columns
+        chosen = (
+            _measurements(table, counts, categories)
+            if step.columns is None
+            else as_names(step.columns)
+        )
         step.columns = [column_number(c, Names(names), len(names), "columns") for c in chosen]
         table = Table(np.asarray(step.fit(table, y, counts).transform(table)), names, "allow")
         steps.append(step)
     return table, raw, [step.set_params(missing="raise") for step in steps]
+
+
+def _measurements(table: Table, counts: NDArray[Any], categories: Any) -> list[Any]:
+    """The columns worth transforming: no rising function changes one that has two values."""
+    columns = zip(
+        table.names or (), table.gather(np.flatnonzero(counts), np.float64).T, strict=True
+    )
+    return [n for n, x in columns if n not in categories and ((x > x.min()) & (x < x.max())).any()]
 
 
 class Plotted(NamedTuple):

@@ -44,7 +44,7 @@ def annotate(
     names, n, empty = [*variables, *ids], 0, 0
     schema = rows_for(Batch(reading, 0, 0, {name: reading.head(name)[:0] for name in names})).schema
     with writing(output, schema, verbatim) as writer, in_turn(writer.write) as write:
-        for prepared, rows, gaps in reading.map(work, names, reading.filled_column(variables)):
+        for prepared, rows, gaps in reading.map(work, variables, ids):
             write(prepared)
             n, empty = n + rows, empty + gaps
     return n, empty

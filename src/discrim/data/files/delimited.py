@@ -3,38 +3,56 @@
 import csv
 import io
 import itertools
+import re
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from ...core.status import DiscrimError
 from ..labels import as_text
-from .contents import Columns, Contents, find_header, text_columns
+from .contents import Columns, Contents, find_header, text_columns, without_blank_rows
 
 _HEAD_CHARACTERS = 2**18
 _BLOCK_BYTES = 2**22
 
 
-def open_delimited(
-    path: Path, encoding: str | None, delimiter: str | None, skip: int | None
-) -> Contents:
-    lines, whole = _first_lines(path, encoding, skip or 0)
-    delimiter = delimiter or _sniff(lines[skip or 0 :])
+class _Layout(NamedTuple):
+    delimiter: str
+    header: list[str]
+    above: int  # lines before the first row
+    body: list[list[str]]
+
+
+def _layout(path: Path, lines: list[str], whole: bool, delimiter: str, skip: int | None) -> _Layout:
     reader = csv.reader(lines, delimiter=delimiter)
     try:
         parsed = [(row, reader.line_num) for row in reader]
     except csv.Error as error:
         raise DiscrimError(f"Line {reader.line_num} of {path.name}: {error}.") from None
     start = find_header([row for row, _ in parsed], skip)
-    header, above = parsed[start]
     body = [row for row, _ in parsed[start + 1 : None if whole else -1] if "".join(row).strip()]
-    names = _aligned(list(map(as_text, header)), body)
+    return _Layout(delimiter, *parsed[start], body)
+
+
+def open_delimited(
+    path: Path, encoding: str | None, delimiter: str | None, skip: int | None
+) -> Contents:
+    lines, whole = _first_lines(path, encoding, skip or 0)
+    layout = _layout(path, lines, whole, delimiter or _sniff(lines[skip or 0 :]), skip)
+    if delimiter is None and layout.delimiter != ",":  # it may be a mark within the cells
+        by_commas = _layout(path, lines, whole, ",", skip)
+        widths = {len(row) for row in [by_commas.header, *by_commas.body]}
+        if by_commas.above < layout.above and len(widths) == 1 < len(by_commas.header):
+            layout = by_commas
+    delimiter, header, above, body = layout
+    names = _aligned(list(map(as_text, header)), body, lines[above:])
     block = max(_BLOCK_BYTES, 16 * max(map(len, lines)))
     options = arrow_csv.ReadOptions(
         block_size=block,
@@ -44,8 +62,10 @@ def open_delimited(
     )
     n = len(body) if whole else len(lines) * path.stat().st_size // sum(map(len, lines))
 
-    def read(places: Sequence[int]) -> Iterator[Columns]:
-        return _stream(path, options, delimiter, places) if body or not whole else iter(())
+    def read(places: Sequence[int], spaced: bool) -> Iterator[Columns]:
+        for columns in _stream(path, options, layout.delimiter) if body or not whole else ():
+            rows = without_blank_rows(columns) if spaced else columns
+            yield [_checked(rows[j], path, encoding) for j in places]
 
     decimal = None if delimiter in ";\t" else "."
     return Contents(names, text_columns(body, len(names)), n, read, False, decimal)
@@ -93,15 +113,17 @@ def _sniff(lines: list[str]) -> str:
     return str(delimiter) if width > 1 else ","
 
 
-def _aligned(names: list[str], body: list[list[str]]) -> list[str]:
-    """A name for each cell of a row. Rows may end in a delimiter, and R heads no row names."""
+def _aligned(names: list[str], body: list[list[str]], lines: list[str]) -> list[str]:
+    """A name for each cell of a row. Rows may end in a delimiter, or start with R's names."""
     width = statistics.mode(map(len, body)) if body else len(names)
     if width == len(names) + 1:
-        return ["", *names] if all(row[-1].strip() for row in body) else [*names, ""]
+        if not any(row[-1].strip() for row in body):
+            return [*names, ""]
+        return ["", *names] if lines[0].startswith('"') else names
     return names[:width] if not any(names[width:]) else names
 
 
-def _stream(path: Path, options: Any, delimiter: str, places: Sequence[int]) -> Iterator[Columns]:
+def _stream(path: Path, options: Any, delimiter: str) -> Iterator[Columns]:
     ragged: list[Any] = []
 
     def on_ragged(row: Any) -> str:
@@ -110,24 +132,25 @@ def _stream(path: Path, options: Any, delimiter: str, places: Sequence[int]) -> 
         ragged.append(row)
         return "error"
 
-    wanted, last = [str(j) for j in places], options.column_names[-1]
-    included = list(dict.fromkeys([*wanted, last]))
+    names = options.column_names
     parsing = arrow_csv.ParseOptions(
-        delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+        delimiter=delimiter,
+        newlines_in_values=True,
+        ignore_empty_lines=len(names) > 1,
+        invalid_row_handler=on_ragged,
     )
     converting = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(included, pa.string()),
-        include_columns=included,
+        column_types=dict.fromkeys(names, pa.string()),
         null_values=[""],
         strings_can_be_null=True,
         check_utf8=False,  # cell by cell it is slow: see `_checked`
     )
-    final: Any = b""
     try:
         with arrow_csv.open_csv(path, options, parsing, converting) as batches:
             for batch in filter(len, batches):
-                final = batch[last][-1].as_buffer() or b""
-                yield [_checked(batch[name]) for name in wanted]
+                for column in batch.columns:
+                    _refuse_swallowed_rows(column, delimiter, len(names), path)
+                yield batch.columns
     except (pa.ArrowInvalid, UnicodeError) as error:
         if ragged:
             row = ragged[0]
@@ -136,15 +159,35 @@ def _stream(path: Path, options: Any, delimiter: str, places: Sequence[int]) -> 
                 f"{row.expected_columns}: {row.text[:200]!r}. Mend or remove it, or set the "
                 "delimiter or the rows to skip (--delimiter, --skip)."
             ) from None
-        if isinstance(error, UnicodeError) or "UTF8" in str(error).replace("-", ""):
+        if isinstance(error, UnicodeError):
             raise _wrong_encoding(path, options.encoding) from None
         raise DiscrimError(f"Cannot read {path.name}; is a quote left open? {error}") from None
-    final = bytes(final).decode(errors="replace")
-    if delimiter in final.partition("\n")[2] and final.endswith("\n"):
-        raise DiscrimError(f"In {path.name}, the quote before {final[:60]!r} is never closed.")
 
 
-def _checked(column: pa.Array) -> pa.Array:
-    if np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
-        column.validate(full=True)
+def _bytes_of(column: pa.Array) -> Any:
+    return np.frombuffer(column.buffers()[2] or b"", np.uint8)
+
+
+def _refuse_swallowed_rows(column: pa.Array, delimiter: str, width: int, path: Path) -> None:
+    """A stray quote makes one cell of all that follows, up to the next quote."""
+    if _bytes_of(column).min(initial=255) > ord("\n"):
+        return
+    cells = column.cast(pa.binary())
+    for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
+        text = cell.decode(errors="replace")
+        lines = [line for line in text.splitlines()[1:] if line]
+        fields = re.split(f"[\r\n{re.escape(delimiter)}]", text)
+        whole_rows = bool(lines) and text.count(delimiter) == len(lines) * (width - 1)
+        if whole_rows and any(re.fullmatch(r"-?[\d.,]+", field) for field in fields):
+            raise DiscrimError(
+                f"In {path.name}, the quote before {text[:60]!r} is not closed in its row, and "
+                "takes in the rows after it. Remove it, or quote the cell and double it."
+            )
+
+
+def _checked(column: pa.Array, path: Path, encoding: str | None) -> pa.Array:
+    try:
+        column.validate(full=bool(_bytes_of(column).max(initial=0) > 127))
+    except pa.ArrowInvalid:
+        raise _wrong_encoding(path, encoding) from None
     return column

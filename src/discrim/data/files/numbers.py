@@ -93,7 +93,7 @@ def _parse(cells: pa.Array, decimal: str | None, gaps: Iterable[str], where: Whe
     if (row := _first(cells, _NUMBER[decimal], False)) >= 0:
         raise DiscrimError(
             f"{where(row)} is {cells[row].as_py()!r}, which is not a number with the decimal mark "
-            f"{decimal!r}. Mend it, or name it as a missing value (--na)."
+            f"{decimal!r}. Mend it, or name it as missing (--na), or the column as categorical."
         )
     cells = pc.replace_substring_regex(cells, _THOUSANDS[decimal], "")
     return pc.replace_substring(cells, ",", ".").cast(pa.float64())
@@ -113,3 +113,8 @@ def _plainly(cells: pa.Array, decimal: str | None) -> pa.Array | None:
 
 def _first(cells: pa.Array, pattern: str, matches: bool) -> int:
     return int(pc.index(pc.match_substring_regex(cells, pattern), matches).as_py())
+
+
+def has_commas(columns: Iterable[pa.Array]) -> bool:
+    texts = (column.cast(pa.string()) for column in columns if is_text(column))
+    return any(_first(cells, r"^\s*[-+]?\d+,\d+\s*$", True) >= 0 for cells in texts)

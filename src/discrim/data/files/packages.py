@@ -1,13 +1,15 @@
 """The files of SPSS, SAS and Stata, read by pyreadstat, which makes their missing codes empty."""
 
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from ...core.extras import optional
 from ...core.status import DiscrimError
 from ..labels import as_text
-from .contents import Contents, held_in_memory
+from .contents import Contents, held_in_memory, whole_where_possible
 
 READERS = {
     ".sav": "read_sav",
@@ -34,6 +36,19 @@ def open_package_file(path: Path, encoding: str | None) -> Contents:
         raise DiscrimError(
             f"Cannot read {path.name}: {error}. If its text is the cause, set the encoding option."
         ) from None
-    arrays = [pa.array(column, from_pandas=True) for column in columns.values()]
+    arrays = [
+        whole_where_possible(pa.array(column, from_pandas=True)) for column in columns.values()
+    ]
     contents = held_in_memory(list(columns), arrays, typed=True)
-    return contents._replace(value_labels={as_text(name): each for name, each in labels.items()})
+    return contents._replace(
+        value_labels={as_text(name): _distinct(each) for name, each in labels.items()}
+    )
+
+
+def _distinct(labels: dict[Any, str]) -> dict[Any, str]:
+    """Codes that share a label, or have a blank one, are still different groups."""
+    counts = Counter(map(as_text, labels.values()))
+    return {
+        code: text if counts[as_text(text)] == 1 and text.strip() else f"{text} ({as_text(code)})"
+        for code, text in labels.items()
+    }

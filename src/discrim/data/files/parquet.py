@@ -15,6 +15,12 @@ from .contents import Columns, Contents, batch_rows
 
 def open_parquet(path: Path) -> Contents:
     folder = dataset.dataset(path, format="parquet", partitioning="hive")
+    if codes := {key for name in folder.files for key in re.findall(r"/([^/]+)=0\d+/", name)}:
+        keys = [
+            f.with_type(pa.string()) if f.name in codes else f for f in folder.partitioning.schema
+        ]
+        partitioning = dataset.HivePartitioning(pa.schema(keys))  # which keeps leading zeros
+        folder = dataset.dataset(path, format="parquet", partitioning=partitioning)
     parts = sorted(folder.get_fragments(), key=lambda part: _natural_order(part.path))
     if not parts:
         raise DiscrimError(f"The folder {path} holds no Parquet file.")
@@ -22,12 +28,12 @@ def open_parquet(path: Path) -> Contents:
     schemas = [folder.schema, *(part.physical_schema for part in parts)]
     fields = list(pa.unify_schemas(schemas, promote_options="permissive"))
 
-    def read(places: Sequence[int], rows: int | None = None) -> Iterator[Columns]:
+    def read(places: Sequence[int], spaced: bool, rows: int | None = None) -> Iterator[Columns]:
         for part in parts:
             yield from _stream(part, [fields[j] for j in places], rows or batch_rows(len(places)))
 
     empty = [pa.array([], field.type) for field in fields]
-    head = next(read(range(len(fields)), 1024), empty)
+    head = next(read(range(len(fields)), False, 1024), empty)
     for j, column in enumerate(head):  # labels are quicker to read as they are stored
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             coded = column.cast(pa.string()).dictionary_encode()

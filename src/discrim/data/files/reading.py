@@ -1,7 +1,6 @@
 """An open file: which columns it has, which to use, and their values a batch at a time."""
 
 import errno
-import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ...core.parallel import in_order
@@ -19,13 +17,14 @@ from ...core.table import Table
 from ..file import File
 from ..frames import table_of_arrays
 from ..labels import Encoded, as_text
-from .contents import Columns, Contents
+from .contents import Contents, without_blank_rows
 from .groups import are_whole_numbers, as_labels
 from .numbers import (
     GAPS,
     Where,
     as_numbers,
     decimal_mark,
+    has_commas,
     has_leading_zeros,
     is_text,
     numeric_share,
@@ -53,7 +52,7 @@ def _open(file: File) -> Contents:
     if suffix in _WORKBOOKS:
         from .workbook import open_workbook
 
-        return open_workbook(path, file.sheet, file.skip, file.decimal)
+        return open_workbook(path, file.sheet, file.skip)
     if suffix in READERS:
         return open_package_file(path, file.encoding)
     from .delimited import open_delimited
@@ -74,7 +73,9 @@ class Reading:
         self.file, self.title = file, Path(file.path).name
         try:
             self.contents = _open(file)
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
             raise DiscrimError(f"Cannot read {self.title}: {error}") from None
         self.names = self.contents.names
         self.gaps = GAPS if file.na is None else (*GAPS, *file.na)
@@ -88,8 +89,11 @@ class Reading:
         if len(places) > 1:
             raise DiscrimError(f"{self.title} has {len(places)} columns named {name!r}.")
         if not places:
+            hint = "" if self.contents.typed else " If those are wrong, see --skip and --delimiter."
             names = listing(map(repr, filter(None, self.names)), 20)
-            raise DiscrimError(f"{self.title} has no column {name!r}. Its columns are {names}.")
+            raise DiscrimError(
+                f"{self.title} has no column {name!r}. Its columns are {names}.{hint}"
+            )
         return places[0]
 
     def head(self, name: Any) -> pa.Array:
@@ -108,6 +112,8 @@ class Reading:
             )
         names = list(dict.fromkeys(map(as_text, names)))
         if asked is not None:
+            if not names:
+                raise DiscrimError("The list of variables is empty.")
             if roles and roles[0] is not None and as_text(roles[0]) in names:
                 raise DiscrimError(f"Column {roles[0]!r} is the group, so it is not a variable.")
             names += [name for name in named if name not in names and name not in taken]
@@ -131,7 +137,8 @@ class Reading:
         head, share = self.head(name), self._numeric_share(name)
         if np.isnan(share):  # the first rows tell nothing, so look on
             shares = (
-                numeric_share(c, self.gaps) for (c,) in self.contents.read([self.place(name)])
+                numeric_share(c, self.gaps)
+                for (c,) in self.contents.read([self.place(name)], False)
             )
             share = next((each for each in shares if not np.isnan(each)), np.nan)
         if np.isnan(share):
@@ -140,10 +147,11 @@ class Reading:
             return "not numeric"
         return "codes with leading zeros" if has_leading_zeros(head) else None
 
-    @functools.cached_property
-    def decimal(self) -> str | None:
-        head = (column.slice(0, 200) for column in self.contents.head[:1000])
-        return self.file.decimal or decimal_mark(head) or self.contents.decimal
+    def _decimal(self, names: Sequence[Any]) -> str | None:
+        """Only the columns in use have a say. "4,125" alone is never taken for thousands."""
+        heads = [self.head(name).slice(0, 200) for name in names[:1000]]
+        assumed = None if has_commas(heads) else self.contents.decimal
+        return self.file.decimal or decimal_mark(heads) or assumed
 
     def numbered(self, name: Any) -> bool:
         """Whether a column of text labels holds whole numbers."""
@@ -153,50 +161,37 @@ class Reading:
         return self._numbered[name]
 
     def map(
-        self, work: Callable[["Batch"], T], names: Sequence[Any], witness: Any = None
+        self, work: Callable[["Batch"], T], variables: Sequence[Any], others: Sequence[Any] = ()
     ) -> Iterator[T]:
-        """`work` on each batch of the named columns, in order, while the next ones are read.
-
-        Rows that only space out a sheet are dropped, if a `witness` tells them from cases
-        whose values are all missing: a column that every case fills.
-        """
-        spaced = witness is not None and not self.contents.typed
-        names = list(dict.fromkeys([witness, *names] if spaced else names))
-        places = [self.place(name) for name in names]
+        """`work` on each batch of the named columns, in order, while the next ones are read."""
+        names = list(dict.fromkeys([*variables, *others]))
+        places, decimal = [self.place(name) for name in names], self._decimal(variables)
 
         def batches() -> Iterator[Batch]:
             start = 0
-            for columns in self.contents.read(places):
-                columns = _without_blank_rows(columns) if spaced else columns
+            for columns in self.contents.read(places, self._is_spaced(variables)):
                 if n := len(columns[0]):
-                    yield Batch(self, start, n, dict(zip(names, columns, strict=True)))
+                    yield Batch(self, start, n, dict(zip(names, columns, strict=True)), decimal)
                     start += n
 
         try:
             counted = progress(batches(), self.title, self.contents.n, lambda batch: batch.n)
             yield from in_order(work, iter(counted))
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
             raise DiscrimError(f"Cannot read {self.title}: {error}") from None
 
-    def filled_column(self, besides: Sequence[Any]) -> str | None:
-        """A column that has a value in each of the first rows, bar those that are blank."""
-        head = [column.slice(0, 1000) for column in self.contents.head]
-        if self.contents.typed or not head:
-            return None
-        taken, cases = set(map(as_text, besides)), _without_blank_rows(head)
-        for name, column in zip(self.names, cases, strict=True):
-            if name not in taken and len(self._places[name]) == 1 and not column.null_count:
-                return name
-        return None
+    def _is_spaced(self, variables: Sequence[Any]) -> bool:
+        """Whether a row of empty cells is only spacing, and not a case with all values missing.
 
-
-def _without_blank_rows(columns: Columns) -> Columns:
-    blank = None
-    for column in columns:
-        if not column.null_count:
-            return columns
-        blank = column.is_null() if blank is None else pc.and_(blank, column.is_null())
-    return [column.filter(pc.invert(blank)) for column in columns]
+        It is if some other column has a value in most real rows.
+        """
+        if self.contents.typed:
+            return False
+        taken, cases = set(map(as_text, variables)), without_blank_rows(self.contents.head)
+        others = (c for name, c in zip(self.names, cases, strict=True) if name not in taken)
+        return any(2 * column.null_count < len(column) for column in others)
 
 
 class Batch(NamedTuple):
@@ -206,6 +201,7 @@ class Batch(NamedTuple):
     start: int
     n: int
     columns: dict[Any, pa.Array]
+    decimal: str | None = None
 
     def where(self, name: Any) -> Where:
         return lambda i: (
@@ -214,7 +210,7 @@ class Batch(NamedTuple):
 
     def numbers(self, name: Any) -> NDArray[Any]:
         column, reading = self.columns[name], self.reading
-        decimal = reading.decimal if is_text(column) else None
+        decimal = self.decimal if is_text(column) else None
         values = as_numbers(column, decimal, reading.gaps, self.where(name))
         if codes := reading.file.numeric_gaps(decimal):
             return np.where(np.isin(values, codes), np.nan, values)
@@ -225,14 +221,15 @@ class Batch(NamedTuple):
         table.first_row, table.place = self.start + 1, f" of the data in {self.reading.title}"
         return table
 
-    def labels(self, name: Any) -> Encoded:
+    def labels(self, name: Any, write: Any = as_text) -> Encoded:
+        """Categories, which go by their text."""
         reading = self.reading
         value_labels = reading.contents.value_labels.get(as_text(name), {})
         column, numbered = self.columns[name], reading.numbered(name)
-        return as_labels(column, value_labels, numbered, reading.file.na, self.where(name))
+        return as_labels(column, value_labels, numbered, reading.file, self.where(name), write)
 
     def groups(self, name: Any) -> Encoded:
-        labels = self.labels(name)
+        labels = self.labels(name, None)
         count, rows = len(labels.classes), self.n - labels.n_missing
         if count > MOST_GROUPS or count == rows > 20:
             raise DiscrimError(

@@ -1,14 +1,17 @@
 """Excel and OpenDocument sheets, read by calamine."""
 
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from ...core.extras import optional
 from ...core.status import DiscrimError, listing, warn
-from .contents import Contents, find_header, held_in_memory, text_columns
+from .contents import Contents, find_header, held_in_memory, whole_where_possible
 
 
-def open_workbook(path: Path, sheet: str | None, skip: int | None, decimal: str | None) -> Contents:
+def open_workbook(path: Path, sheet: str | None, skip: int | None) -> Contents:
     calamine = optional("python_calamine", "files")
     try:
         with path.open("rb") as stream:
@@ -16,10 +19,9 @@ def open_workbook(path: Path, sheet: str | None, skip: int | None, decimal: str 
         cells = _choose(book, sheet, path).to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise DiscrimError(f"Cannot read {path.name} as a workbook: {error}") from None
-    # As text, since a column may mix numbers with words and with numbers stored as text.
-    rows = [[_as_text(cell, decimal or ".") for cell in row] for row in cells]
-    start = find_header(rows, skip)
-    return held_in_memory(rows[start], text_columns(rows[start + 1 :], len(rows[0])), typed=False)
+    start = find_header([list(map(str, row)) for row in cells[: (skip or 0) + 200]], skip)
+    columns = [_column([row[j] for row in cells[start + 1 :]]) for j in range(len(cells[0]))]
+    return held_in_memory(cells[start], columns, typed=False)._replace(decimal=None)
 
 
 def _choose(book: Any, name: str | None, path: Path) -> Any:
@@ -35,7 +37,15 @@ def _choose(book: Any, name: str | None, path: Path) -> Any:
     return tables[0] if tables else book.get_sheet_by_index(0)
 
 
-def _as_text(cell: Any, decimal: str) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal)
-    return str(cell)
+def _column(cells: list[Any]) -> pa.Array:
+    """Numbers if all its cells are. Else text, in which numbers need no decimal mark."""
+    if all(cell == "" or type(cell) in (int, float) for cell in cells):
+        return whole_where_possible(pa.array([None if x == "" else x for x in cells], pa.float64()))
+    return pa.array([_as_text(cell) or None for cell in cells], pa.string())
+
+
+def _as_text(cell: Any) -> str:
+    if not isinstance(cell, float) or cell.is_integer():
+        return str(int(cell) if isinstance(cell, float) else cell)
+    sign, digits, exponent = Decimal(repr(cell)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"

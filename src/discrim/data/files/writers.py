@@ -44,6 +44,8 @@ class _Delimited(Writer):
     def __init__(self, stream: BinaryIO, schema: pa.Schema, delimiter: str, verbatim: bool) -> None:
         super().__init__(stream, schema)
         self.delimiter, self.verbatim, self.defused = delimiter, verbatim, 0
+        if nested := [field.name for field in schema if pa.types.is_nested(field.type)]:
+            raise DiscrimError(f"Column {nested[0]!r} holds lists or records: write Parquet.")
         names = self._defused(pa.array(schema.names))[0].to_pylist()
         stream.write(self._text(schema.empty_table().rename_columns(names), header=True))
 

@@ -1,0 +1,210 @@
+"""Shrunk rules for tables with far more columns than rows, in O(n² p).
+
+In units of the shrinkage target, S is zero outside the span of the rows. There the covariance is
+γ I, so only the n x n part inside the span needs factoring.
+"""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from .backend import Array, convert, namespace, numerical, record
+from .chi2 import chi2_tail
+from .covariance import (
+    Estimate,
+    Intensities,
+    automatic_intensity,
+    class_covariances,
+    fraction,
+    pool,
+    pooled_covariance,
+    target_variances,
+)
+from .estimation import Recipe
+from .form import Output, from_scores
+from .model import NormalModel, centred_model, require_classes, require_range
+from .rank import whiten
+from .reduction import check_weights
+from .rules import LinearRule, QuadraticRule, Rule
+from .scatter import Scatter
+from .scoring import Then, evaluate
+from .status import Checks, Names, check_choice, warn
+from .summation import centre_by_class
+from .table import Table, as_table
+
+
+def is_wide(table: Table, k: int, shrinkage: Any) -> bool:
+    if table.xp is not np or table.p < max(3 * (table.n + k), 200):
+        return False
+    if isinstance(shrinkage, Real):
+        return 1e-6 <= float(shrinkage) <= 1  # any less is for the rank policy to judge
+    return isinstance(shrinkage, Intensities) or (
+        isinstance(shrinkage, str) and shrinkage == "auto"
+    )
+
+
+@record
+class WideModel(NormalModel):
+    """It has no `covariances`, and its `whiteners` (g, columns, n) reach only the span.
+
+    Outside, the squared distance to any mean is `outside[g]` times |z|² - |z @ basis|², where z is
+    `(x - origin - centre) * scales`.
+    """
+
+    diagonals: Array
+    centre: Array
+    scales: Array
+    basis: Array
+    outside: Array
+
+    @property
+    def variances(self) -> Array:
+        return self.diagonals
+
+    @numerical
+    def rest(self, table: Table) -> Array:
+        """Rows x g: the part of the squared distances that lies outside the span."""
+        xp, parts = table.xp, []
+        like = xp.astype(table.read(slice(0, 0), table.dtype), table.dtype)
+        origin, centre, scales, basis, outside = (
+            convert(x, like)
+            for x in (self.origin, self.centre, self.scales, self.basis, self.outside)
+        )
+        for rows in table.blocks(width=table.p // 16):
+            Z = ((table.read(rows, table.dtype) - origin) - centre) * scales
+            Z = Z - (Z @ basis) @ basis.mT
+            parts.append(xp.sum(Z * Z, axis=1, keepdims=True) * outside)
+        return xp.concat(parts)
+
+
+class _WideDistances:
+    model: Any
+
+    def mahalanobis(self, X: Any) -> Array:
+        table = as_table(X)
+        return Rule.mahalanobis(cast(Rule, self), table) + self.model.rest(table)
+
+    def typicality(self, X: Any) -> Array:
+        return chi2_tail(self.mahalanobis(X), self.dimensions)
+
+    def nearest(self, X: Any, then: Then = None) -> Array:
+        codes = from_scores(-self.mahalanobis(X), Output.LABEL)
+        return then(codes) if then else codes
+
+    @property
+    def dimensions(self) -> Array:
+        return namespace(self.model.kept).count_nonzero(self.model.kept)
+
+
+@record
+class WideLinearRule(_WideDistances, LinearRule):
+    """What lies outside the span is the same for every class, so the posteriors never need it."""
+
+
+@record
+class WideQuadraticRule(_WideDistances, QuadraticRule):
+    def _score_few(self, X: Any, output: Output) -> None:
+        return None
+
+    @numerical
+    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+        table = as_table(X)
+        rest = cast(WideModel, self.model).rest(table)
+        scores = evaluate(self.form(single=False), table, Output.SCORES) - rest / 2
+        result = from_scores(
+            scores, output, None if self.costs is None else convert(self.costs, scores)
+        )
+        return then(result) if then else result
+
+
+class WideFit(NamedTuple):
+    rule: Rule
+    means: Scatter  # for its weights and means alone
+
+
+@numerical
+def wide_fit(
+    recipe: Recipe, table: Table, codes: Array, k: int, weights: Array | None, names: Names
+) -> WideFit | None:
+    """None if so many columns are constant that the table is not wide after all."""
+    check_choice("shrinkage_target", recipe.target, ("diagonal", "identity"))
+    checks = Checks.starting_on(table.like)
+    weights = np.ones(table.n) if weights is None else weights.astype(float)
+    check_weights(weights, checks)
+    table.refuse_bad_cell(weights > 0)
+    *sums, centred = centre_by_class(table.read(slice(0, table.n), np.float64), codes, weights, k)
+    centred *= np.sqrt(weights)[:, None]
+    squares = np.einsum("ij,ij->j", centred, centred)[None, None, :]
+    s = Scatter(*sums, squares, np.array(table.resolution()), checks.status)  # type: ignore[call-arg]
+    pooled = pooled_covariance(s, recipe.divisor)
+    within = pooled.matrices[0]  # the variances alone
+    require_classes(s, names, checks)
+    require_range(s, within[0], names, checks)
+    target = target_variances(s, pooled, within)[0]
+    if (kept := target > 0).sum() <= table.n + k:
+        return None
+    if not kept.all():
+        warn(f"Dropped {names.columns_where(~kept)}: constant.")
+    model = _model(recipe, s, centred, codes, target, checks)
+    rule = recipe.rule(s, names, model)
+    kind = (
+        WideQuadraticRule
+        if recipe.separate
+        else LinearRule
+        if recipe.n_functions
+        else WideLinearRule
+    )
+    return WideFit(kind(**vars(replace(rule, triangular=False))), s)
+
+
+def _model(
+    recipe: Recipe, s: Scatter, centred: Array, codes: Array, target: Array, checks: Checks
+) -> WideModel:
+    kept, n = target > 0, len(centred)
+    if recipe.target == "identity":
+        target = kept * target[kept].mean()
+    scales = np.where(kept, target**-0.5, 0.0)
+    spanning = np.concatenate([centred, s.deviations()])[:, kept] * scales[kept]
+    axes, coordinates = np.linalg.qr(spanning.T)
+    basis = np.zeros((len(kept), axes.shape[1]))
+    basis[kept] = axes
+    p, m = axes.shape
+
+    rows = coordinates.T[:n]
+    groups = [rows[codes == c] for c in range(s.n_classes)] if recipe.separate else [rows]
+    inside = replace(s, products=np.array([group.T @ group for group in groups]))
+    estimate = pooled = pooled_covariance(inside, recipe.divisor)
+    if recipe.separate:
+        pooling = fraction("pooling", recipe.pooling, pooled.matrices, checks)
+        own = pool(class_covariances(inside, recipe.divisor), pooled, pooling)
+        estimate = Estimate(
+            np.where(s.present[:, None, None], own.matrices, pooled.matrices), own.df
+        )
+    levels = np.ones(len(estimate.df))  # of the target, in these units
+    if recipe.target == "identity":
+        traces = np.trace(estimate.matrices, axis1=1, axis2=2)
+        levels = np.where(traces > 0, traces / p, 1.0)
+    if isinstance(recipe.shrinkage, str):
+        gamma = automatic_intensity(estimate, levels[:, None] * np.ones(m), outside=p - m)
+    else:
+        gamma = np.ones_like(levels) * getattr(recipe.shrinkage, "each", recipe.shrinkage)
+    floors = gamma * levels
+    shrunk = (1 - gamma)[:, None, None] * estimate.matrices + floors[:, None, None] * np.eye(m)
+    whiteners, volumes = whiten(shrunk, np.ones(m, bool))
+
+    spread = pooled_covariance(s, recipe.divisor).matrices[0] * kept
+    diagonals = (1 - gamma)[:, None] * spread + floors[:, None] * target  # exact where g = 1
+    volumes = volumes + (p - m) * np.log(floors) + np.log(target[kept]).sum()
+    lifted = (basis * scales[:, None]) @ whiteners
+    model = centred_model(s, np.sqrt(diagonals[0]), None, lifted, volumes, gamma, kept)
+    centre = s.shares @ model.centres
+    return WideModel(
+        **vars(model),
+        diagonals=diagonals,
+        centre=centre,
+        scales=scales,
+        basis=basis,
+        outside=1 / floors,
+    )
