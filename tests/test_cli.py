@@ -130,7 +130,11 @@ def test_output_formats_keep_text_as_text(suffix, run):
     FRAME.assign(id=ids).to_csv("t.csv", index=False)
     err = run(f"score m t.csv --id id --output out.{suffix}").err
     if suffix == "xlsx":
-        names, *rows = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()
+        names, *rows = (
+            CalamineWorkbook.from_path("out.xlsx")
+            .get_sheet_by_name("scores", load_merged_cells=False)
+            .to_python()
+        )
         found = pd.DataFrame(rows, columns=names)
     elif suffix == "parquet":
         found = pd.read_parquet("out.parquet")

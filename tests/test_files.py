@@ -177,7 +177,7 @@ def test_types_of_groups(labels, na, classes, saved):
         ('x,g\n1,a\n2,a\n3,"b\n4,b\n5,b\n', "not closed"),
         ('x,g,note\n1,a,"big\n2,a,ok\n3,b,5" disk\n4,b,ok\n', "not closed"),
         ('x,note,g\n1,"big,a\n2,5",a\n3,ok,b', "not closed"),
-        ("x,g\n1,4,a\n2,6,b\n", "row of 3 cells under a header of 2"),
+        ("x,g\n1,4,a\n2,6,b\n", "--skip"),
         ('x,g\n"4,126",a\n"3,875",b\n', "--decimal"),
         ("x,g\n1,a\ninf,b\n", "infinity in row 2"),
         ("x,g\n" + "".join(f"{i % 7},c{i}\n" for i in range(50)), "looks like an id"),

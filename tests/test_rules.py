@@ -254,6 +254,9 @@ def test_few_rows_score_as_many_do(Model, dtype, settings):
     for some in slice(0, 0), slice(0, 1), slice(7, 8), slice(0, 90):
         assert model.predict_proba(rows[some]).dtype == dtype
         close(model.predict_proba(rows[some]), expected[some], 100 * np.finfo(dtype).eps)
+        close(
+            np.exp(model.predict_log_proba(rows[some])), expected[some], 100 * np.finfo(dtype).eps
+        )
         assert (model.predict(rows[some]) == labels[some]).all()
     with pytest.raises(discrim.DiscrimError, match="row 0, column 0"):
         model.predict_proba(rows[:1] * np.inf)

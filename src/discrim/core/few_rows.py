@@ -1,4 +1,4 @@
-"""Scores for a handful of NumPy rows, where the cost is all in the number of calls."""
+"""Scores for too few NumPy rows to load a kernel for. Their cost is mostly the number of calls."""
 
 from typing import Any
 
@@ -7,28 +7,33 @@ from numpy.typing import NDArray
 
 from .form import Form, Output
 
-MOST_CELLS = 2**12
 _add, _greatest = np.add.reduce, np.maximum.reduce
 
 
 @np.errstate(all="ignore")
 def score_few(form: Form, X: NDArray[Any], output: Output) -> NDArray[Any] | None:
-    """What `score_block` gives; or None if a score is not finite, for the long road to say why."""
+    """What `score_block` gives; or None if a score is not finite, for the long road to say why.
+
+    Scores are held as classes x rows, since NumPy is slow along a short last axis.
+    """
+    centred = (X - form.origin).T
     if form.points is None:
-        scores = (X - form.origin).dot(form.matrices[0])
+        scores = form.matrices[0].T.dot(centred)
     else:
-        gaps = ((X - form.origin) @ form.matrices).swapaxes(0, 1) - form.points
-        scores = np.ascontiguousarray(np.vecdot(gaps, gaps) * form.scale)
+        gaps = form.matrices.mT @ centred - form.points[:, :, None]
+        scores = np.einsum("crn,crn->cn", gaps, gaps, order="C") * form.scale
     flat = scores.ravel()
     if not flat.dot(flat) < np.inf:
         return None
-    scores += form.bias
+    scores += form.bias[:, None]
     if output is Output.LABEL and form.costs is None:
-        return np.asarray(scores.argmax(axis=1))
-    one = len(scores) == 1 and len(flat) < 32  # Python reduces a short list sooner than NumPy
-    scores -= max(flat.tolist()) if one else _greatest(scores, 1, keepdims=True)
-    np.exp(scores, out=scores)
+        return np.asarray(scores.argmax(axis=0))
+    one = len(X) == 1 and len(flat) < 32  # Python reduces a short list sooner than NumPy
+    scores -= max(flat.tolist()) if one else _greatest(scores)
+    odds = np.exp(scores)
     if output is Output.LABEL:
-        return np.asarray((scores @ form.costs).argmin(axis=1))
-    scores /= sum(flat.tolist()) if one else _add(scores, 1, keepdims=True)
-    return np.asarray(scores)
+        return np.asarray((odds.T @ form.costs).argmin(axis=1))
+    total = sum(odds.ravel().tolist()) if one else _add(odds)
+    if output is Output.POSTERIOR:
+        return np.ascontiguousarray((odds / total).T)
+    return np.ascontiguousarray((scores - np.log(total)).T, X.dtype)

@@ -69,9 +69,9 @@ def wants_kernels(cells: int) -> bool:
     return cells >= _KERNEL_CELLS if engine == "auto" else engine == "kernels"
 
 
-def is_automatic() -> bool:
-    """Whether the choice of road is left to us."""
-    return _engine.get() == "auto" and _gpu.get() is None
+def is_small(cells: int) -> bool:
+    """Too small for a kernel, and with no road chosen by the caller."""
+    return cells < _KERNEL_CELLS and _engine.get() == "auto" and _gpu.get() is None
 
 
 def wants_cuda_kernels() -> bool:

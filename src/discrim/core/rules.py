@@ -17,10 +17,10 @@ from .backend import (
 from .boundary import Boundary, boundary
 from .chi2 import chi2_tail
 from .decision import log_priors
-from .few_rows import MOST_CELLS, score_few
+from .few_rows import score_few
 from .form import Form, Output
 from .model import NormalModel
-from .options import is_automatic
+from .options import is_small
 from .scoring import Then, evaluate
 from .table import Table, as_table
 
@@ -61,7 +61,8 @@ class Rule:
 
     def log_posterior(self, X: Any) -> Array:
         """The logarithms of the posteriors, right even where those underflow."""
-        return self.apply(X, Output.LOG_POSTERIOR)
+        few = self._score_few(X, Output.LOG_POSTERIOR)
+        return self.apply(X, Output.LOG_POSTERIOR) if few is None else few
 
     def classify(self, X: Any, then: Then = None) -> Array:
         """The code of the likeliest class, or of least expected cost. The first wins a tie."""
@@ -71,10 +72,14 @@ class Rule:
 
     def _score_few(self, X: Any, output: Output) -> Array | None:
         X = X.data if type(X) is Table else X
-        if type(X) is not np.ndarray or X.size > MOST_CELLS or not is_automatic():
+        if type(X) is not np.ndarray or not is_small(X.size):
             return None
         form = self._forms_for_few.get(X.dtype)
-        if form is None or X.shape[1:] != form.origin.shape:
+        if (
+            form is None
+            or X.shape[1:] != form.origin.shape
+            or not is_small(len(X) * form.width // 8)
+        ):
             return None
         return score_few(form, X, output)
 

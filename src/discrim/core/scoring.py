@@ -24,7 +24,7 @@ from .status import DiscrimError, Status, first
 from .streaming import stream, using_gpu
 from .table import Table, as_table
 
-_RANGE_WORK = 1e7  # multiply-adds, or their like, that make a range worth a thread's while
+_RANGE_WORK = 2e7  # multiply-adds, or their like, that make a range worth a thread's while
 
 
 Then = Callable[[Array], Array] | None

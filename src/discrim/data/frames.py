@@ -19,6 +19,8 @@ def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
     """An array, a frame or nested lists, with the frame's column names if it has any."""
     if isinstance(X, Table):
         return X
+    if (block := _single_block(X)) is not None:
+        return Table(block, list(X.columns), missing)
     if not isinstance(X, np.ndarray) and hasattr(X, "collect"):
         raise TypeError("X is a lazy frame: collect it first.")
     if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
@@ -27,8 +29,6 @@ def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
     names = frame.columns
     if not names:
         as_matrix(np.empty((len(frame), 0)))
-    if (block := _single_block(X)) is not None:
-        return Table(as_matrix(block), names, missing)
     return _table_of([_Column(_pieces(frame.get_column(name))) for name in names], names, missing)
 
 
@@ -129,10 +129,15 @@ def _reads_as_number(cell: Any) -> bool:
 
 
 def _single_block(frame: Any) -> NDArray[Any] | None:
-    """The matrix behind a pandas frame, if it can be had for nothing."""
-    if not nw.dependencies.is_pandas_dataframe(frame):
+    """The matrix of a frame of one type, if it can be had for next to nothing."""
+    if type(frame) is np.ndarray:
         return None
-    dtype, *others = set(frame.dtypes)
+    if nw.dependencies.is_polars_dataframe(frame):
+        kinds = set(frame.dtypes) if frame.height * frame.width <= 2**16 else set()
+        return frame.to_numpy() if len(kinds) == 1 and kinds.pop().is_float() else None
+    if not nw.dependencies.is_pandas_dataframe(frame) or not frame.columns.is_unique:
+        return None
+    dtype, *others = set(frame.dtypes) or [None]
     if others or not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
         return None
     small = frame.size <= 2**16

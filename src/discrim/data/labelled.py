@@ -57,11 +57,11 @@ class Labelled(NamedTuple):
     def covering(self, rows: Array) -> tuple["Labelled", Array | None]:
         """Data that count just these rows, and where they lie in it if it holds others too.
 
-        Rows that fill most of a stretch are read in place, with weight 0 for those between them:
+        Rows that fill a third of a stretch are read in place, with weight 0 for those between them:
         that is quicker than gathering them.
         """
         run = slice(int(rows[0]), int(rows[-1]) + 1) if len(rows) else slice(0, 0)
-        if not 0 < run.stop - run.start <= 1.5 * len(rows) or (rows[1:] <= rows[:-1]).any():
+        if not 0 < run.stop - run.start <= 3 * len(rows) or (rows[1:] <= rows[:-1]).any():
             return self.subset(rows), None
         places, weights = rows - run.start, np.zeros(run.stop - run.start)
         weights[places] = 1 if self.weights is None else self.weights[rows]

@@ -107,10 +107,16 @@ def _per_row(trial: Trial) -> dict[str, Any]:
 def _in_row_order(folds: list[Fold]) -> tuple[Any, Any, Any]:
     if len(folds) == 1 and (np.diff(folds[0].rows) >= 0).all():
         return folds[0].rows, folds[0].tally.labels, folds[0].tally.posterior
-    rows = join([fold.rows for fold in folds])
-    order, places = np.argsort(rows, kind="stable"), np.empty(len(rows), np.intp)
-    places[order] = np.arange(len(rows))
-    each = np.split(places, np.cumsum([len(fold.rows) for fold in folds])[:-1])
+    each = [fold.rows for fold in folds]
+    tested = np.zeros(max(int(rows.max(initial=0)) for rows in each) + 1, bool)
+    for rows in each:  # the folds of a round share no row
+        tested[rows] = True
+    rows = np.flatnonzero(tested)
+    if len(rows) < sum(map(len, each)):  # but a split of the caller's may list one twice
+        order = np.argsort(rows := join(each), kind="stable")
+        rows, each = rows[order], np.split(np.argsort(order), np.cumsum(list(map(len, each)))[:-1])
+    elif len(rows) < len(tested):
+        each = [rows.searchsorted(mine) for mine in each]
 
     def merged(parts: list[Any]) -> Any:
         if parts[0] is None:
@@ -121,7 +127,7 @@ def _in_row_order(folds: list[Fold]) -> tuple[Any, Any, Any]:
         return whole
 
     labels, posterior = ([fold.tally[field] for fold in folds] for field in (2, 3))
-    return rows.take(order), merged(labels), merged(posterior)
+    return rows, merged(labels), merged(posterior)
 
 
 def _as_records(array: NDArray[Any]) -> NDArray[Any]:

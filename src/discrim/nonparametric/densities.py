@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -51,11 +52,21 @@ class Densities:
         self._spaces = list(range(k)) if len(metric.axes) > 1 else [0] * k
         members = [np.flatnonzero(sample.codes == code) for code in range(k)]
         self._places = np.empty(len(sample.codes), np.intp)  # of each row within its class
-        self._clouds = []
-        for rows, g in zip(members, self._spaces, strict=True):
+        self._clouds = {}
+        for code, (rows, g) in enumerate(zip(members, self._spaces, strict=True)):
             self._places[rows] = np.arange(len(rows))
             points = metric.coordinates(sample.rows[rows].astype(float, copy=False), g)
-            self._clouds.append((points, sample.weights[rows]))
+            if len(rows):
+                self._clouds[code] = points, sample.weights[rows]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Densities, (self.sample,)
+
+    @cached_property
+    def _kernels(self) -> dict[int, Callable[..., Floats]]:
+        from discrim_kernels.cpu.smooth import Smoother
+
+        return {code: Smoother(*cloud) for code, cloud in self._clouds.items()}
 
     def check(self, window: Window) -> None:
         check_choice("kernel", window.kernel, tuple(POWERS))
@@ -82,9 +93,10 @@ class Densities:
 
         If the rows are the sample's `own`, given by number, each is left out.
         """
-        metric, fused_ = self.sample.metric, uses_kernel(like, n * len(self._places))
-        make = _with_kernel if fused_ else _portable
-        smoothers = {c: make(like, *cloud) for c, cloud in enumerate(self._clouds) if len(cloud[1])}
+        metric, at_size = self.sample.metric, uses_kernel(like, n * len(self._places))
+        smoothers = (
+            self._kernels if at_size else {c: _portable(like, *x) for c, x in self._clouds.items()}
+        )
 
         def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
             logs, Z = np.full((X.shape[0], len(windows), len(self._sizes)), -np.inf), None
@@ -108,14 +120,8 @@ class Densities:
         return log_sums
 
 
-def _with_kernel(like: Array, points: Floats, weights: Floats) -> Callable[..., Floats]:
-    from discrim_kernels.cpu.smooth import Smoother
-
-    return Smoother(points, weights)
-
-
 def _portable(like: Array, points: Floats, weights: Floats) -> Callable[..., Floats]:
-    cloud = convert(np.ascontiguousarray(points.T), like), convert(weights, like)
+    cloud = convert(points.T, like), convert(weights, like)
     add_up = fused(_log_sums, like, (5, 6))
 
     def smooth(Z: Array, skipped: NDArray[np.intp], *shape: Any) -> Floats:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -20,19 +21,19 @@ class Neighbourhoods:
     """A neighbour counts if less than k of weight lies strictly nearer, so all those tied do."""
 
     def __init__(self, sample: Sample) -> None:
-        self.sample, self._going = sample, sample.going()
-        firsts, self._places = _distinct(sample)
-        self._codes, self._weights = sample.codes[firsts], np.bincount(self._places, sample.weights)
-        rows, metric = sample.rows[firsts].astype(float, copy=False), sample.metric
-        self._points = Points(metric.coordinates(rows))
-        # What rounding may do to a distance, for each unit of a row's own values.
-        varies = rows.max(axis=0) > rows.min(axis=0)
-        self._grain = 2.0**-50 * varies * np.linalg.norm(metric.axes[0], axis=1)
+        self.sample = sample
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Neighbourhoods, (self.sample,)
+
+    @cached_property
+    def _index(self) -> "_Index":
+        return _Index(self.sample)
 
     def check(self, k: Any) -> None:
         if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
             raise DiscrimError(f"n_neighbors must be a whole number, 1 or more; got {k!r}.")
-        if int(k) > (n := round(self._weights.sum())):
+        if int(k) > (n := round(self.sample.weights.sum())):
             message = f"n_neighbors is {k}, but there are only {n} rows (n_samples = {n})."
             raise DiscrimError(message, Status.TOO_FEW_ROWS)
 
@@ -48,22 +49,37 @@ class Neighbourhoods:
 
         If the rows are the sample's `own`, given by number, each is left out.
         """
-        search = self._points.search_for(like, n)
+        index = self._index
+        search = index.points.search_for(like, n)
         distinct, order = np.unique(ks, return_inverse=True)
         chosen = slice(None) if np.array_equal(distinct, ks) else order
 
         def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
             m = int(distinct[-1]) + 1 + (own is not None)
-            grain = to_numpy(namespace(X).abs(X) @ convert(self._grain, X))[:, None]
-            votes = self._votes(search, self.sample.metric.coordinates(X), grain, own, distinct, m)
+            grain = to_numpy(namespace(X).abs(X) @ convert(index.grain, X))[:, None]
+            votes = index.votes(search, self.sample.metric.coordinates(X), grain, own, distinct, m)
             return np.asarray(np.log(votes[:, chosen]))
 
         return log_sums
 
-    def _votes(
+
+class _Index:
+    """The sample's distinct points, ready to search."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._going, self._classes = sample.going(), sample.scatter.n_classes
+        firsts, self._places = _distinct(sample)
+        self._codes, self._weights = sample.codes[firsts], np.bincount(self._places, sample.weights)
+        rows, metric = sample.rows.take(firsts, axis=0).astype(float, copy=False), sample.metric
+        self.points = Points(metric.coordinates(rows))
+        # What rounding may do to a distance, for each unit of a row's own values.
+        varies = (rows != rows[0]).any(axis=0)
+        self.grain = 2.0**-50 * varies * np.linalg.norm(metric.axes[0], axis=1)
+
+    def votes(
         self, search: Search, Z: Array, grain: Floats, own: Any, ks: NDArray[Any], m: int
     ) -> Floats:
-        m, classes = min(m, len(self._weights)), self.sample.scatter.n_classes
+        m, classes = min(m, len(self._weights)), self._classes
         squares, found = search(Z, m)
         weights = self._weights[found]
         if own is not None:
@@ -87,7 +103,7 @@ class Neighbourhoods:
                 again = namespace(Z).take(
                     Z, convert(rows, Z, dtype_for(Z, "signed integer")), axis=0
                 )
-                votes[rows] = self._votes(
+                votes[rows] = self.votes(
                     search, again, grain[rows], None if own is None else own[rows], ks, 4 * m
                 )
         return np.asarray(votes)

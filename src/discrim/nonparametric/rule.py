@@ -75,8 +75,6 @@ class DensityRule(NamedTuple):
     def _each_row(self, table: Table, finish: Callable[[Floats], Array]) -> Array:
         if is_traced(table.data):
             raise TypeError("Neighbour and kernel rules cannot run under jit.")
-        if table.xp is np or table.missing == "raise":
-            table.refuse_bad_cell(table.complete_rows() if table.missing == "allow" else None)
         parts = map_sums(self.estimate, [self.setting], table, lambda _, logs: finish(logs))
         result = np.concatenate(list(parts))
         dtype = table.dtype if result.dtype.kind == "f" else dtype_for(table.like, "signed integer")
@@ -104,7 +102,10 @@ def map_sums(
             return finish(rows, np.empty((0, len(settings), estimate.sample.scatter.n_classes)))
         X = detach(table.read(rows, wide))
         finite = xp.all(xp.isfinite(X), axis=1)
-        X = X if xp.all(finite) else xp.where(finite[:, None], X, centre)
+        if not xp.all(finite):
+            if table.missing == "raise" or (xp is np and np.isinf(X).any()):
+                table.refuse_bad_cell(table.complete_rows() if table.missing == "allow" else None)
+            X = xp.where(finite[:, None], X, centre)
         if xp.any(lost := ~(xp.sum(xp.abs(X - centre) * reach, axis=1) < limit)):
             place = table.row_name(rows.start + first(lost))
             raise DiscrimError(

@@ -58,7 +58,13 @@ class Sample(NamedTuple):
         kept = weights > 0
         weights = weights[kept] * (sample_size(weights.sum(), kept.sum()) / weights.sum())
         found = _metric(s, metric, separate, data.names)
-        return cls(rows[kept], data.codes[kept].astype(np.intp), weights, s, found)
+        return cls(
+            rows.copy() if kept.all() else rows[kept],
+            data.codes[kept].astype(np.intp),
+            weights,
+            s,
+            found,
+        )
 
     @property
     def sizes(self) -> Floats:

@@ -1,10 +1,11 @@
 """The nearest of some points: by a tree, by a kernel, or on the device of the queries."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from ..core.backend import Array, convert, fused, is_foreign, least_in_rows, namespace, to_numpy
 from ..core.options import wants_kernels
@@ -18,6 +19,8 @@ Search = Callable[[Array, int], Found]
 
 def squared_distances(queries: Array, columns: Array) -> Array:
     """Queries x points, from differences: |q|² + |t|² - 2 q·t would blur ties and lose digits."""
+    if namespace(queries) is np:
+        return cdist(queries, columns.T, "sqeuclidean")
     squares = (queries[:, :1] - columns[0, :]) ** 2
     for j in range(1, queries.shape[1]):
         squares = squares + (queries[:, j : j + 1] - columns[j, :]) ** 2
@@ -34,20 +37,17 @@ def uses_kernel(like: Array, pairs: int) -> bool:
 
 
 class Points:
-    """Builds each index when it is first needed, and leaves them out of a pickle."""
+    """Builds each index when it is first needed."""
 
     def __init__(self, points: Floats) -> None:
         self.points = points
         self._indexes: dict[str, Search] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Points, (self.points,)
-
     def search_for(self, like: Array, n_queries: int) -> Search:
         """A function from queries and m to the m least squared distances and their points."""
         n, p = self.points.shape
         if not uses_kernel(like, n * n_queries):
-            columns = convert(np.ascontiguousarray(self.points.T), like)
+            columns = convert(self.points.T, like)
             return lambda queries, m: _portably(columns, queries, m)
         # A tree's time grows with the dimension, and that of brute force with the points.
         kind = "tree" if n > 50 * 2.6 ** min(p, 40) else "kernel"
@@ -72,8 +72,6 @@ def _kernel(points: Floats) -> Search:
 
 def _tree(points: Floats) -> Search:
     """SciPy splits the points at medians. Our kernel walks that tree several times faster."""
-    from scipy.spatial import KDTree
-
     from discrim_kernels.cpu.nearest import STRIP, TreeSearcher
 
     return TreeSearcher(points, KDTree(points, STRIP).indices)

@@ -110,11 +110,13 @@ class FoldJudge(NamedTuple):
     keep_rows: bool
 
     def round(self, scatters: FoldScatters) -> Iterator[Fold]:
-        """Rules are all Python, so one thread makes them, while the others score."""
         data, tests = scatters.data, scatters.round.tests
         splits = zip(map(self.fit, scatters.training()), tests, strict=True)
-        threaded = len(tests) > 1 and len(tests[0]) * data.table.p > 2**17
-        return (in_order if threaded else map)(lambda split: self.test(data, *split), splits)
+        if len(tests[0]) * data.table.p <= 2**17:
+            return (self.test(data, *split) for split in splits)
+        # Making rules is all Python, and would keep the lock from the threads that score.
+        ready = iter(splits) if scatters.held is None else list(splits)
+        return in_order(lambda split: self.test(data, *split), ready)
 
     def fit(self, s: Scatter) -> Fitted:
         names, absent = self.names, ~to_numpy(s.present)

@@ -1,5 +1,6 @@
 """Excel and OpenDocument sheets, read by calamine."""
 
+import functools
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,16 @@ def open_workbook(path: Path, sheet: str | None, skip: int | None) -> Contents:
 
 def _choose(book: Any, name: str | None, path: Path) -> Any:
     names = listing(map(repr, book.sheet_names), 20)
+    by_name = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     if name is not None:
         if name not in book.sheet_names:
             raise DiscrimError(f"{path.name} has no sheet {name!r}, only {names}.")
-        return book.get_sheet_by_name(name)
-    sheets = map(book.get_sheet_by_name, book.sheet_names)
+        return by_name(name)
+    sheets = map(by_name, book.sheet_names)
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
     if len(tables) > 1:
         warn(f"Read sheet {tables[0].name!r} of {names}. The sheet option (--sheet) picks another.")
-    return tables[0] if tables else book.get_sheet_by_index(0)
+    return tables[0] if tables else by_name(book.sheet_names[0])
 
 
 def _column(cells: list[Any]) -> pa.Array:
