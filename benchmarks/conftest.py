@@ -1,14 +1,14 @@
 """The `race` fixture: time discrim beside its peers, compare the answers, and print the ratios."""
 
-import os
-import platform
 import statistics
 import time
-from pathlib import Path
 
 import pytest
 
-RESULTS = []
+import machine
+import page
+
+RESULTS = {}
 # Peers' thread pools spin for a while after a call, which would be charged to the next runner.
 SETTLE_SECONDS = 0.12
 SLOW_SECONDS = 3.0
@@ -24,10 +24,10 @@ def timed(call, repeat=1):
 
 
 @pytest.fixture
-def race(benchmark):
+def race(benchmark, request):
     """`race(job, ours, {name: peer}, agree)` alternates the runners and records their medians."""
 
-    def run(job, ours, peers, agree, target=None, rounds=7, repeat=1):
+    def run(job, ours, peers, agree, target=None, rounds=7, repeat=1, floor=None):
         answer, times = ours(), {name: [] for name in peers}
         for name, peer in peers.items():
             seconds, theirs = timed(peer)
@@ -48,28 +48,19 @@ def race(benchmark):
         benchmark.pedantic(our_turn, setup=peers_turn, rounds=rounds)
         medians = {name: statistics.median(values) for name, values in times.items()}
         benchmark.extra_info.update(medians)
-        RESULTS.append((job, benchmark.stats.stats.median / repeat, medians, target))
+        seconds = benchmark.stats.stats.median / repeat
+        result = {"job": job, "ours": seconds, "peers": medians, "target": target, "floor": floor}
+        RESULTS[request.node.nodeid] = result
 
     return run
 
 
-def processor():
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    return next((x.split(": ")[1] for x in lines if "model name" in x), platform.processor())
-
-
-def milliseconds(seconds):
-    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
-
-
-def pytest_terminal_summary(terminalreporter):
-    write = terminalreporter.write_line
-    write(f"\n{processor()}, {os.cpu_count()} cores. Medians, in milliseconds.\n")
-    write("| job | discrim | peers | ratio to the fastest | target |")
-    write("| --- | --- | --- | --- | --- |")
-    for job, ours, peers, target in RESULTS:
-        ratio = min(peers.values()) / ours
-        listed = ", ".join(f"{name} {milliseconds(seconds)}" for name, seconds in peers.items())
-        goal = "" if target is None else f"{target:g}{'' if ratio >= target else ' (missed)'}"
-        write(f"| {job} | {milliseconds(ours)} | {listed} | {ratio:,.2f} | {goal} |")
+def pytest_terminal_summary(terminalreporter, config):
+    """A whole run writes the page. After one, a run of some jobs brings their rows up to date."""
+    terminalreporter.write_line(f"\n{machine.description()}\n{page.table(RESULTS.values())}")
+    whole = not config.option.keyword and config.args == ["benchmarks"]
+    earlier = {} if whole else dict(config.cache.get("speed", {}).get(machine.description(), []))
+    if (whole or earlier) and RESULTS:
+        results = earlier | RESULTS
+        config.cache.set("speed", {machine.description(): list(results.items())})
+        page.write(results)

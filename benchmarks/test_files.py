@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from distributed import Client, LocalCluster
 from pyarrow import csv, parquet
 
 import discrim
-from shapes import close, shape, simulate
+from shapes import close, simulate
 
 PANDAS = """
 import pandas as pd
@@ -95,7 +96,7 @@ def test_parquet(race, tmp_path):
 
     peers = {"Arrow, only reading and writing": lambda: python(tmp_path, ONLY_PARQUET)}
     job = f"`discrim fit` and `score`, Parquet of {millions},000,000 x 20, in {peak} MB"
-    race(job, lambda: fit_and_score(tmp_path, "parquet"), peers, agree, 1 / 1.5, rounds=1)
+    race(job, lambda: fit_and_score(tmp_path, "parquet"), peers, agree, 1 / 1.5, rounds=3)
     for path in tmp_path.iterdir():
         path.unlink()
 
@@ -119,14 +120,18 @@ def test_help(race):
 def on_workers():
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster):
-        X, y = shape("A")
-        tall = [da.concatenate([da.from_array(x, 250_000)] * 8).persist() for x in (X, y)]
-        yield *tall, np.tile(X, (8, 1)), np.tile(y, 8)
+        X, y = simulate(250_000, 50, 5)
+        parts = [dask.delayed(simulate, nout=2)(*X.shape, 5) for _ in range(32)]
+        tall = [
+            da.concatenate([da.from_delayed(part[i], x.shape, x.dtype) for part in parts])
+            for i, x in enumerate((X, y))
+        ]
+        yield *dask.persist(*tall), np.tile(X, (32, 1)), np.tile(y, 32)
 
 
 @pytest.mark.parametrize("job", ["fit", "labels", "leave-one-out", "10 folds"])
 def test_dask(race, on_workers, job):
-    model = discrim.LDA().fit(*shape("A"))
+    model = discrim.LDA().fit(*simulate(250_000, 50, 5))
     work = {
         "fit": lambda X, y: discrim.LDA().fit(X, y).coef_,
         "labels": lambda X, y: np.asarray(model.predict(X).mean()),

@@ -10,9 +10,24 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as Their
 
 import discrim
 import peers
+from machine import floor
 from shapes import agreement, close, same_posteriors, shape, simulate
 
 JOBS = {"predict_proba": "posteriors", "predict": "labels"}
+
+
+def fit_floor(name):
+    X, y = shape(name)
+    return floor(X, X.size * (X.shape[1] + 1), y.nbytes)
+
+
+def scoring_floor(name, method, operations):
+    """`operations` are those for each cell and class."""
+    X, y = shape(name)
+    k = int(y.max()) + 1
+    return floor(
+        X, X.size * k * operations, y.nbytes if method == "predict" else len(X) * k * X.itemsize
+    )
 
 
 def race_fit(race, job, kind, X, y, target=None, **timing):
@@ -35,12 +50,19 @@ def same_frame_posteriors(frame):
 
 @pytest.mark.parametrize("name", "ABCD")
 def test_lda_fit(race, name):
-    race_fit(race, f"LDA fit {name}", "LDA", *shape(name), 6 if name == "D" else 15)
+    race_fit(
+        race,
+        f"LDA fit {name}",
+        "LDA",
+        *shape(name),
+        6 if name == "D" else 15,
+        floor=fit_floor(name),
+    )
 
 
 @pytest.mark.parametrize("name", "ABC")
 def test_qda_fit(race, name):
-    race_fit(race, f"QDA fit {name}", "QDA", *shape(name), 8)
+    race_fit(race, f"QDA fit {name}", "QDA", *shape(name), 8, floor=fit_floor(name))
 
 
 @pytest.mark.parametrize("method", JOBS)
@@ -55,7 +77,15 @@ def test_lda_scoring(race, name, method):
     if X.dtype == np.float32:
         rivals["ONNX Runtime"] = peers.onnx_linear(theirs, X, method)
     job, target = f"LDA {JOBS[method]} {name}", 1 if name == "D" else 2
-    race(job, lambda: getattr(ours, method)(X), rivals, agreement(method, X), target, rounds=11)
+    race(
+        job,
+        lambda: getattr(ours, method)(X),
+        rivals,
+        agreement(method, X),
+        target,
+        rounds=11,
+        floor=scoring_floor(name, method, 2),
+    )
 
 
 @pytest.mark.parametrize("method", JOBS)
@@ -68,7 +98,15 @@ def test_qda_scoring(race, name, method):
         "JAX": peers.jax_quadratic(theirs, X, method),
     }
     job = f"QDA {JOBS[method]} {name}"
-    race(job, lambda: getattr(ours, method)(X), rivals, agreement(method, X), 5, rounds=5)
+    race(
+        job,
+        lambda: getattr(ours, method)(X),
+        rivals,
+        agreement(method, X),
+        5,
+        rounds=5,
+        floor=scoring_floor(name, method, X.shape[1] + 1),
+    )
 
 
 def as_users_bring_it(form):
@@ -90,7 +128,14 @@ def as_users_bring_it(form):
 )
 class TestOtherForms:
     def test_fit(self, race, form):
-        race_fit(race, f"LDA fit A, {form}", "LDA", *as_users_bring_it(form), rounds=3)
+        race_fit(
+            race,
+            f"LDA fit A, {form}",
+            "LDA",
+            *as_users_bring_it(form),
+            10 if "pandas" in form else None,
+            rounds=3,
+        )
 
     def test_posteriors(self, race, form):
         X, y = as_users_bring_it(form)

@@ -167,6 +167,13 @@ def identity(size: int, like: Array) -> Array:
     return namespace(like).eye(size, dtype=like.dtype, device=device(like))
 
 
+def total(x: Array) -> Array:
+    """The sum along the last axis, which is kept. NumPy's `sum` takes twice as long to call."""
+    if type(x) is np.ndarray:
+        return np.add.reduce(x, -1, keepdims=True)
+    return namespace(x).sum(x, axis=-1, keepdims=True)
+
+
 def detach(x: Array) -> Array:
     """The same values, as a constant to differentiation."""
     if isinstance(x, _NUMPY):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from .backend import Array, convert, identity, namespace
+from .backend import Array, convert, identity, namespace, total
 from .rank import arithmetic_floor, rounding_variance
 from .scatter import Scatter, divide
 from .status import Checks, DiscrimError, Status, check_choice
@@ -47,9 +47,10 @@ def _estimate(products: Array, weights: Array, rows: Array, means: Array, diviso
 def pooled_covariance(s: Scatter, divisor: Divisor = "df") -> Estimate:
     """S = W / (n - k), or W / n."""
     xp = namespace(s.weights)
-    weight, rows = xp.sum(s.weights, keepdims=True), xp.sum(s.rows, keepdims=True)
-    classes = xp.count_nonzero(s.present, keepdims=True)
-    return _estimate(s.within[None, ...], weight, rows, classes, divisor)
+    weight, rows, classes = (total(x) for x in (s.weights, s.rows, xp.sign(s.weights)))
+    return _estimate(
+        s.products if s.is_pooled else s.within[None, ...], weight, rows, classes, divisor
+    )
 
 
 def class_covariances(s: Scatter, divisor: Divisor = "df") -> Estimate:

@@ -92,6 +92,8 @@ def _checked(result: Scatter, table: Table, weights: Array | None, checks: Check
         raise DiscrimError(f"Sums of squares overflow in {columns}: rescale.", Status.OUT_OF_RANGE)
 
     checks.require(xp.all(xp.isfinite(result.products)), Status.NOT_FINITE, explain)
+    if xp is np:
+        return result
     sums = result.weights, result.rows, result.anchors, result.offsets, result.products
     total, rows, anchors, offsets, products = map(checks.spoil, sums)
     return Scatter(total, rows, anchors, offsets, products, result.resolution, checks.status)
@@ -200,9 +202,9 @@ def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled:
     if is_jax(like):
         reduce = fused(_reduce_in_jax, like, static=(3, 4, 5))
         return reduce(*block(slice(0, table.n)), k, pooled, resolution)
-    width = k if pooled else max(k, 2 * table.p, 64)
-    parts = (_sum_block(*block(rows), k, pooled) for rows in table.blocks(width=width))
-    return functools.reduce(operator.add, (_as_scatter(sums, resolution) for sums in parts))
+    pieces = table.blocks(width=k if pooled else max(k, 2 * table.p, 64))
+    parts = (_as_scatter(_sum_block(*block(rows), k, pooled), resolution) for rows in pieces)
+    return functools.reduce(operator.add, parts)
 
 
 def _reduce_in_jax(

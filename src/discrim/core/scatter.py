@@ -17,6 +17,7 @@ from .backend import (
     namespace,
     numerical,
     record,
+    total,
     widest_float,
 )
 from .status import Checks, DiscrimError, Status
@@ -73,8 +74,7 @@ class Scatter:
 
     @property
     def shares(self) -> Array:
-        total = namespace(self.weights).sum(self.weights, axis=-1, keepdims=True)
-        return divide(self.weights, total)
+        return divide(self.weights, total(self.weights))
 
     @property
     def means(self) -> Array:
@@ -236,8 +236,8 @@ def merge(parts: Iterable[Scatter]) -> Scatter:
     if len(summaries) == 1:
         return whole
     weights, anchors, offsets = (xp.stack(field, axis=1) for field in zip(*summaries, strict=True))
-    total = xp.sum(weights, axis=1)
-    shares = divide(weights, total[:, None])[:, None, :]
+    sums = total(weights)
+    shares = divide(weights, sums)[:, None, :]
     anchor = detach(shares @ (anchors + offsets))
     gaps = xp.where(weights[:, :, None] > 0, (anchors - anchor) + offsets, 0.0)
     offset = shares @ gaps
@@ -245,7 +245,11 @@ def merge(parts: Iterable[Scatter]) -> Scatter:
     weighted = xp.reshape((gaps - offset) * weights[:, :, None], shape)
     products = whole.products + weighted.mT @ xp.reshape(gaps - offset, shape)
     return replace(
-        whole, weights=total, anchors=anchor[:, 0, :], offsets=offset[:, 0, :], products=products
+        whole,
+        weights=sums[:, 0],
+        anchors=anchor[:, 0, :],
+        offsets=offset[:, 0, :],
+        products=products,
     )
 
 

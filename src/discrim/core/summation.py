@@ -1,6 +1,6 @@
 """What reducing computes: the portable code that defines the answer of every reducing kernel."""
 
-from .backend import Array, detach, indices, namespace
+from .backend import Array, detach, indices, namespace, total
 from .scatter import divide
 
 _TILE_ROWS = 512
@@ -18,13 +18,13 @@ def centre_by_class(X: Array, codes: Array, weights: Array | None, k: int) -> Su
     if weights is not None:
         X = xp.where(weights[:, None] > 0, X, 0.0)
         counted, members = xp.where(weights > 0, members, 0.0), members * weights
-    totals = xp.sum(members, axis=1)
-    shares = divide(members, totals[:, None])
+    totals = total(members)
+    shares = divide(members, totals)
     anchors = detach(shares @ X)
     rest = X - xp.take(anchors, codes, axis=0)
     offsets = shares @ rest
     centred = rest - xp.take(offsets, codes, axis=0)
-    return totals, xp.sum(counted, axis=1), anchors, offsets, centred
+    return totals[:, 0], total(counted)[:, 0], anchors, offsets, centred
 
 
 def pooled_products(centred: Array, weights: Array | None) -> Array:

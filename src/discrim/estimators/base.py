@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from ..core.backend import Array, convert, is_foreign, numerical, to_numpy
+from ..core.backend import Array, convert, is_foreign, to_numpy
 from ..core.boundary import Boundary
 from ..core.decision import code_of
 from ..core.estimation import Recipe
@@ -251,7 +251,6 @@ class Discriminant(Classifier):
     def __sklearn_is_fitted__(self) -> bool:
         return isinstance(getattr(self, "_rule", None), Rule)
 
-    @numerical
     def _adopt(
         self,
         s: Scatter,
