@@ -16,9 +16,10 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 def description():
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     names = (line.split(": ")[1] for line in info.splitlines() if "model name" in line)
+    processor = next(names, platform.processor()) + " with AVX-512" * ("avx512f" in info)
     libraries = "numpy", "numba", "scikit-learn", "scipy", "jax", "onnxruntime", "pandas", "pyarrow"
     return (
-        f"{CORES} cores of an {next(names, platform.processor())}{' with AVX-512' * ('avx512f' in info)}. "
+        f"{CORES} cores of an {processor}. "
         f"Python {platform.python_version()}, {', '.join(f'{x} {version(x)}' for x in libraries)}."
     )
 

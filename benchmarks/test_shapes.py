@@ -71,11 +71,8 @@ def test_lda(race, job, name):
 def test_weights(race):
     X, y = simulate(400_000, 30, 4)
     weights = np.arange(len(y)) % 3
-    peers = {
-        "scikit-learn on repeated rows": lambda rows=X.repeat(weights, 0), labels=y.repeat(weights): (
-            TheirLDA("lsqr").fit(rows, labels)
-        )
-    }
+    repeated = X.repeat(weights, 0), y.repeat(weights)
+    peers = {"scikit-learn on repeated rows": lambda: TheirLDA("lsqr").fit(*repeated)}
     race(
         "LDA fit with weights, 400,000 x 30 x 4",
         lambda: discrim.LDA(divisor="n").fit(X, y, weights),

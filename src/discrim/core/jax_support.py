@@ -132,7 +132,7 @@ def matrix_by_matrix(factor: Callable[[Array], T]) -> Callable[[Array], T]:
     """
 
     def looped(matrices: Array) -> T:
-        each = jax.custom_batching.sequential_vmap(factor)
+        each = jax.custom_batching.sequential_vmap(lambda matrix: factor(matrix))
         for _ in matrices.shape[:-2]:
             each = jax.vmap(each)
         return cast(T, each(matrices))
