@@ -3,6 +3,7 @@
 import itertools
 import os
 import pickle
+import time
 
 import dask
 import dask.array as da
@@ -47,6 +48,10 @@ def client():
         Client(cluster, set_as_default=False) as c,
     ):
         yield c
+        # Closing a cluster while it restarts a worker can hang.
+        c.wait_for_workers(2, timeout=120)
+        while any(nanny.process.status.name != "running" for nanny in cluster.workers.values()):
+            time.sleep(0.1)
 
 
 @both_kinds
