@@ -3,7 +3,8 @@
 import itertools
 import os
 import pickle
-import time
+import subprocess
+import sys
 
 import dask
 import dask.array as da
@@ -41,17 +42,23 @@ both_kinds = pytest.mark.parametrize("kind", [as_array, as_frame])
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    """The workers have no nanny: closing a cluster whose nanny restarts a worker can hang."""
+    settings = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        dask.config.set({"distributed.comm.timeouts.connect": "10s"}),  # to a killed worker
-        LocalCluster(n_workers=2, **settings) as cluster,
-        Client(cluster, set_as_default=False) as c,
+        LocalCluster(**settings) as cluster,
+        Client(cluster.scheduler_address, set_as_default=False) as c,
     ):
-        yield c
-        # Closing a cluster while it restarts a worker can hang.
-        c.wait_for_workers(2, timeout=120)
-        while any(nanny.process.status.name != "running" for nanny in cluster.workers.values()):
-            time.sleep(0.1)
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
+        patience = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "10s"}  # with a killed worker
+        workers = [subprocess.Popen(command, env=os.environ | patience) for _ in range(2)]
+        try:
+            c.wait_for_workers(2, timeout=120)
+            yield c
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
 
 
 @both_kinds
