@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import zlib
 
 import pytest
 
@@ -9,6 +10,7 @@ import machine
 import page
 
 RESULTS = {}
+KEY = f"speed/{zlib.crc32(machine.description().encode())}"  # results wait here, in pytest's cache
 # Peers' thread pools spin for a while after a call, which would be charged to the next runner.
 SETTLE_SECONDS = 0.12
 SLOW_SECONDS = 3.0
@@ -46,11 +48,13 @@ def race(benchmark, request):
                 ours()
 
         benchmark.pedantic(our_turn, setup=peers_turn, rounds=rounds)
-        medians = {name: statistics.median(values) for name, values in times.items()}
+        medians = {name: float(statistics.median(values)) for name, values in times.items()}
         benchmark.extra_info.update(medians)
         seconds = benchmark.stats.stats.median / repeat
         result = {"job": job, "ours": seconds, "peers": medians, "target": target, "floor": floor}
         RESULTS[request.node.nodeid] = result
+        kept = dict(request.config.cache.get(KEY, [])) | RESULTS
+        request.config.cache.set(KEY, list(kept.items()))
 
     return run
 
@@ -58,9 +62,8 @@ def race(benchmark, request):
 def pytest_terminal_summary(terminalreporter, config):
     """A whole run writes the page. After one, a run of some jobs brings their rows up to date."""
     terminalreporter.write_line(f"\n{machine.description()}\n{page.table(RESULTS.values())}")
-    whole = not config.option.keyword and config.args == ["benchmarks"]
-    earlier = {} if whole else dict(config.cache.get("speed", {}).get(machine.description(), []))
-    if (whole or earlier) and RESULTS:
-        results = earlier | RESULTS
-        config.cache.set("speed", {machine.description(): list(results.items())})
-        page.write(results)
+    if not config.option.keyword and config.args == ["benchmarks"]:
+        config.cache.set(KEY, list(RESULTS.items()))
+        config.cache.set(f"{KEY}-whole", True)
+    if RESULTS and config.cache.get(f"{KEY}-whole", False):
+        page.write(dict(config.cache.get(KEY, [])))

@@ -35,7 +35,7 @@ SMALL = {
 }
 LARGE = ["cupy", "jax", "torch", "numba", "numba_cuda", "sklearn", "pandas"]
 SUITE = ["reference", "hard_numbers", "rules", "properties", "devices", "jax", "cuda", "streaming"]
-SUITE += ["leave_one_out"]
+SUITE += ["leave_one_out", "nonparametric"]
 
 
 def python(*arguments, **options):

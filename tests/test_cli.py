@@ -81,7 +81,10 @@ OPTIONS = {
     "--costs 0,5,1;1,0,1;1,1,0 --weights w": {"costs": COSTS, "weights": "w"},
     "--stepwise --max-features 2": {"stepwise": discrim.Stepwise(max_features=2)},
     "--robust": {"robust": True},
-    "--rule neighbors --neighbors 7": {"rule": discrim.NeighborsDA(7)},
+    "--rule neighbors --neighbors 7 --metric diagonal": {
+        "rule": discrim.NeighborsDA(7, metric="diagonal")
+    },
+    "--transform box_cox --shift 9 --power-by spread": {"transform": discrim.BoxCox("spread", 9)},
     "--rule kernel --radius 0.8 --transform ranks": {
         "rule": discrim.KernelDA(radius=0.8),
         "transform": "ranks",
@@ -111,6 +114,9 @@ def test_options_mean_what_they_do_in_python(options, run):
     found = read(run("score m t.csv").out).drop(index=7)
     expected = study.tables["posteriors"].to_frame().drop(index=7)
     close(found.iloc[:, 1:], expected)
+    if "categorical" in options:
+        frame.drop(index=7).to_csv("whole.csv", index=False)
+        close(discrim.load("m").predict_proba("whole.csv"), expected)
     assert (found["predicted"] == np.delete(study.tables["casewise"]["predicted"], 7)).all()
     assert run(f"analyze {common} --json s.json").out == f"{study}\n"
     with open("s.json", encoding="utf-8") as stream:

@@ -22,23 +22,25 @@ X, Y = random_table(0)
 LABELS = np.array(["aîné", "b'", "цена"])[Y]
 FRAME = pd.DataFrame(X, columns=["año", 'b"', "c", "面积"])
 MIXED = FRAME.assign(size=np.array(list("SML"))[(Y + (X[:, 0] > 1)) % 3])
+WIDE = pd.DataFrame(random_table(0, 14, 200)[0]).add_prefix("x")
 MODELS = {
     "lda": LDA({"aîné": 0.2, "b'": 0.3, "цена": 0.5}, {("b'", "цена"): 4}, "auto", 1),
     "qda": QDA(np.array([0.2, 0.3, 0.5]), pooling=0.3, missing="drop"),
     "robust": LDA(robust=True),
     "neighbors": make_pipeline(Ranks(), NeighborsDA(7, "equal")),
     "kernel": KernelDA("biweight", pooled=False),
+    "wide": QDA(shrinkage=0.9),
     "pipeline": make_pipeline(Coder(), BoxCox("spread", 9), Stepwise(forced=[1]), LDA()),
 }
 FORMAT_1 = Path(__file__).parent / "models" / "format-1"
 
 
 def rows_for(name):
-    return MIXED if name == "pipeline" else FRAME
+    return {"pipeline": MIXED, "wide": WIDE}.get(name, FRAME)
 
 
 def fitted(name):
-    return clone(MODELS[name]).fit(rows_for(name), LABELS)
+    return clone(MODELS[name]).fit(rows_for(name), LABELS[: len(rows_for(name))])
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_validation(model):
 
 
 @pytest.mark.parametrize("Model", [LDA, QDA])
-def test_a_hundred_thousand_columns(Model):
+def test_a_hundred_thousand_columns(Model, tmp_path):
     rng = np.random.default_rng(0)
     rows, y = rng.normal(size=(40, 100_000)), np.arange(40) % 2
     rows[:, :5000] += y[:, None]
@@ -79,7 +79,8 @@ def test_a_hundred_thousand_columns(Model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6 * rows.nbytes
-    assert model.score(rows[20:], y[20:]) == 1
+    discrim.save(model, tmp_path / "m")
+    assert discrim.load(tmp_path / "m").score(rows[20:], y[20:]) == 1
 
 
 def test_bad_cells_are_named():

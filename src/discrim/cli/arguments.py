@@ -85,8 +85,14 @@ def _method(parser: argparse.ArgumentParser) -> None:
     add("--neighbors", type=int, metavar="K", help="for --rule neighbors (default: 5)")
     add("--kernel", choices=["normal", "uniform", "epanechnikov", "biweight", "triweight"])
     add("--radius", type=float, help="for --rule kernel (default: the best for normal groups)")
+    add(
+        "--metric",
+        choices=["mahalanobis", "diagonal", "euclidean"],
+        help="for neighbours or kernels",
+    )
     add("--transform", choices=["box_cox", "ranks"], help="applied to every numeric variable")
     add("--shift", type=float, help="added before Box-Cox, to make the values positive")
+    add("--power-by", choices=["likelihood", "spread"], help="for Box-Cox (default: likelihood)")
 
     add = parser.add_argument_group("selection of variables").add_argument
     add("--stepwise", nargs="?", const="both", choices=["both", "forward", "backward"])
@@ -204,6 +210,7 @@ _NEEDS = {
     "kernel": ("rule", "kernel"),
     "radius": ("rule", "kernel"),
     "shift": ("transform", "box_cox"),
+    "power_by": ("transform", "box_cox"),
     **dict.fromkeys(["criterion", "p_enter", "p_remove", "max_features"], ("stepwise", "")),
 }
 
@@ -228,4 +235,6 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             given = getattr(options, other)
             if not given or value not in ("", given):
                 parser.error(f"--{name.replace('_', '-')} needs --{other} {value}".rstrip())
+    if getattr(options, "rule", None) in ("linear", "quadratic", "auto") and options.metric:
+        parser.error("--metric needs --rule neighbors or --rule kernel")
     return options

@@ -38,11 +38,11 @@ def _settings(options: Namespace) -> dict[str, Any]:
         "ordered": dict(options.ordered),
     }
     if options.rule == "neighbors":
-        settings["rule"] = discrim.NeighborsDA(**_given(options, n_neighbors="neighbors"))
+        settings["rule"] = discrim.NeighborsDA(**_given(options, "metric", n_neighbors="neighbors"))
     if options.rule == "kernel":
-        settings["rule"] = discrim.KernelDA(**_given(options, "kernel", "radius"))
-    if options.shift is not None:
-        settings["transform"] = discrim.BoxCox(shift=options.shift)
+        settings["rule"] = discrim.KernelDA(**_given(options, "kernel", "radius", "metric"))
+    if options.transform == "box_cox":
+        settings["transform"] = discrim.BoxCox(**_given(options, "shift", method="power_by"))
     if options.stepwise:
         limits = _given(options, "criterion", "p_enter", "p_remove", "max_features")
         settings["stepwise"] = discrim.Stepwise(options.stepwise, **limits)

@@ -89,7 +89,7 @@ class Rule:
             return {}
         kinds = [np.float64] + [np.float32] * bool(self.model.float32_resolves)
         with np.errstate(over="ignore"):
-            return {np.dtype(t): self.form(t is np.float32).on(self.axes, t) for t in kinds}
+            return {np.dtype(t): self._form(t is np.float32).on(self.axes, t) for t in kinds}
 
     def mahalanobis(self, X: Any) -> Array:
         """Squared distances to the class means, as rows x classes."""
@@ -120,9 +120,9 @@ class Rule:
 
     def apply(self, X: Any, output: Output, then: Then = None) -> Array:
         """Any output of the discriminant scores, which are log posteriors up to a row constant."""
-        return evaluate(self.form(single=False), X, output, then)
+        return evaluate(self._form(single=False), X, output, then)
 
-    def form(self, single: bool) -> Form:
+    def _form(self, single: bool) -> Form:
         """Those scores as arithmetic, for float32 rows if `single`."""
         bias = log_priors(self.priors) - self.model.log_determinants / 2
         return replace(self._distances(-0.5), bias=bias, costs=self.costs)
@@ -182,7 +182,7 @@ class LinearRule(Rule):
             lambda: evaluate(self._linear(), table, output, then),
         )
 
-    def form(self, single: bool) -> Form:
+    def _form(self, single: bool) -> Form:
         far = self.far_in_float32 if single else self.far_in_float64
         return self._by_distance() if far else self._linear()
 

@@ -30,7 +30,7 @@ from .reduction import check_weights
 from .rules import LinearRule, QuadraticRule, Rule
 from .scatter import Scatter
 from .scoring import Then, evaluate
-from .status import Checks, Names, check_choice, warn
+from .status import Checks, DiscrimError, Names, check_choice, warn
 from .summation import centre_by_class
 from .table import Table, as_table
 
@@ -105,6 +105,9 @@ class WideLinearRule(_WideDistances, LinearRule):
 
 @record
 class WideQuadraticRule(_WideDistances, QuadraticRule):
+    def boundary(self, first: int = 0, second: int = 1) -> Any:
+        raise DiscrimError("This rule holds no covariance matrices: use the estimator's boundary.")
+
     def _score_few(self, X: Any, output: Output) -> None:
         return None
 
@@ -112,7 +115,7 @@ class WideQuadraticRule(_WideDistances, QuadraticRule):
     def apply(self, X: Any, output: Output, then: Then = None) -> Array:
         table = as_table(X)
         rest = cast(WideModel, self.model).rest(table)
-        scores = evaluate(self.form(single=False), table, Output.SCORES) - rest / 2
+        scores = evaluate(self._form(single=False), table, Output.SCORES) - rest / 2
         result = from_scores(
             scores, output, None if self.costs is None else convert(self.costs, scores)
         )

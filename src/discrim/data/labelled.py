@@ -108,6 +108,8 @@ def _encode_target(y: Any, n: int) -> Encoded:
         raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
     if isinstance(y, Encoded):
         return y
+    if isinstance(y, str):
+        raise DiscrimError(f"y is the name {y!r}, but X is in memory by now: pass the labels.")
     if not hasattr(y, "__len__") and not is_foreign(y):
         y = np.asarray(y)
     nested = isinstance(y, list) and y and isinstance(y[0], list)

@@ -1,9 +1,8 @@
 """What LDA and QDA share: fitting, at once or in chunks, and scoring."""
 
 import copy
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -38,32 +37,16 @@ _CURABLE = {
 }
 
 
-T = TypeVar("T")
-
-
-class Later(Generic[T]):
-    """A result that many users never ask for, made when one first does."""
-
-    def __init__(self, make: Callable[..., T], *arguments: Any) -> None:
-        self._make = partial(make, *arguments)
-
-    @cached_property
-    def _made(self) -> T:
-        return self._make()
-
-    def __call__(self) -> T:
-        return self._made
-
-
 class Discriminant(Classifier):
     """Base of `LDA` and `QDA`. A subclass adds its settings and attributes."""
 
     _pooled: ClassVar[bool]
     decision: str
     robust: bool
+    shrinkage: Any
 
     _summary: Scatter  # the scatter; but after a wide fit, only its weights and means hold
-    _wide_scatter: Later[Scatter] | None
+    _wide_rows: tuple[Array, Array, Array | None] | None  # with their codes and weights
     _known: bool  # made from parameters, not from rows
     _rule: Rule | DiscrimError
 
@@ -96,37 +79,36 @@ class Discriminant(Classifier):
             data = source.gathered()
         else:
             data = label(self._read(X), y, sample_weight)
-        if not self.robust and self._fit_wide(data):
-            return self
-        s = robust_scatter(data, self._pooled) if self.robust else data.scatter(self._pooled)
-        return self._adopt(s, data.classes, data.table.names, n_incomplete_=data.n_incomplete)
+        return self._fit_rows(data)
 
-    def _fit_wide(self, data: Labelled) -> bool:
-        """Without any columns x columns matrix, if the table is one for that."""
-        table, k, recipe = data.table, data.classes.shape[0], self._recipe()
-        if not is_wide(table, k, recipe.shrinkage):
-            return False
-        data = data.on_host()
-        if not (found := wide_fit(recipe, table, data.codes, k, data.weights, data.names)):
-            return False
-        rows, (codes, weights) = (
-            np.array(table.read(slice(0, table.n), table.dtype)),
-            copy.deepcopy(data.labels()),
-        )
-        whole = Later(partial(scatter, pooled=self._pooled), rows, codes, k, weights)
-        state = {"n_incomplete_": data.n_incomplete, "_wide_scatter": whole}
-        self._adopt(found.means, data.classes, table.names, False, found.rule, **state)
-        return True
+    def _fit_rows(self, data: Labelled) -> Self:
+        table, k = data.table, data.classes.shape[0]
+        state: dict[str, Any] = {"n_incomplete_": data.n_incomplete}
+        if self.robust:
+            return self._adopt(
+                robust_scatter(data, self._pooled), data.classes, table.names, **state
+            )
+        if is_wide(table, k, self.shrinkage):
+            codes, weights = copy.deepcopy(data.on_host().labels())
+            if found := wide_fit(self._recipe(), table, codes, k, weights, data.names):
+                rows = np.array(table.read(slice(0, table.n), table.dtype))
+                state["_wide_rows"] = rows, codes, weights
+                return self._adopt(
+                    found.means, data.classes, table.names, False, found.rule, **state
+                )
+        return self._adopt(data.scatter(self._pooled), data.classes, table.names, **state)
 
     @property
     def scatter_(self) -> Scatter:
-        summary = self._summary
-        return self._wide_scatter() if self._wide_scatter else summary
+        if self._wide_rows is None:
+            return self._summary
+        rows, codes, weights = self._wide_rows
+        return scatter(rows, codes, self._summary.n_classes, weights, pooled=self._pooled)
 
     def _dense_rule(self) -> Rule:
         """The rule with its covariance matrices, which a wide fit did not make."""
         rule = self.rule_
-        if not self._wide_scatter:
+        if self._wide_rows is None:
             return rule
         with quietly():
             recipe = Recipe(*self._fitted_settings[:-1])
@@ -272,6 +254,6 @@ class Discriminant(Classifier):
             solved = {"_rule": error.with_traceback(None)}
         self._remember_columns(s.n_columns, columns)
         self._fitted_settings = self._settings()
-        fitted = {"classes_": classes, "_summary": s, "_wide_scatter": None, "_known": False}
+        fitted = {"classes_": classes, "_summary": s, "_wide_rows": None, "_known": False}
         self.__dict__.update(fitted | state | solved)
         return self

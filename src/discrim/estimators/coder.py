@@ -9,10 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.backend import numerical
 from ..core.status import DiscrimError, Names, Status, check_choice, first, listing, warn
 from ..core.table import Table
+from ..data.file import is_file
 from ..data.frames import NamedColumns
 from ..data.labelled import check_same_columns
 from ..data.labels import Encoded, as_list, as_text, categories_of
-from ..data.loading import as_names
+from ..data.loading import as_names, load
+from ..data.streams import is_dask
 from ..preprocessing.categories import Coding, coding
 from .columnwise import Columnwise, Floats, Groups
 from .reader import column_number
@@ -82,6 +84,8 @@ class Coder(Columnwise):
     @numerical
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self)
+        if is_file(X) and self._columns is not None:
+            X = load(X, self._columns, list(self.codings_), None).columns
         columns, names = self._split(X)
         if names is not None and self._columns is not None:
             check_same_columns(self._columns, names)
@@ -94,6 +98,8 @@ class Coder(Columnwise):
         return np.asarray(self._joined(columns, names, coded).data)
 
     def _split(self, X: Any) -> tuple[NamedColumns, list[Any] | None]:
+        if is_file(X) or is_dask(X):
+            raise DiscrimError("Coder needs a table in memory; analyze and discrim fit take files.")
         if NamedColumns.can_hold(X):
             columns = NamedColumns(X)
             return columns, columns.names

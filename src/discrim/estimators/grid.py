@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.status import DiscrimError, check_choice, warn
 from ..validation.assessment import Assessment
-from .trials import Settings, Trial, run_trial
+from .roads import run_trial
+from .trial import Settings, Trial
 
 _SCORES: dict[str, Callable[[Assessment], float]] = {
     "accuracy": lambda result: result.accuracy,

@@ -8,9 +8,10 @@ from ..core.backend import Array, namespace
 from ..core.canonical import Canonical, canonical_functions, plainly_of_full_rank
 from ..core.covariance import Divisor, Target
 from ..core.estimation import check_function_count
+from ..core.lazy import Later
 from ..core.rules import LinearRule, Rule
 from ..core.scatter import Scatter
-from .base import Discriminant, Later
+from .base import Discriminant
 from .reader import row_by_row
 
 

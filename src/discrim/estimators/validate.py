@@ -14,7 +14,8 @@ from ..validation.assessment import Assessment
 from ..validation.folds import Fold
 from ..validation.tally import join
 from .refits import in_memory
-from .trials import Settings, Trial, run_trial
+from .roads import run_trial
+from .trial import Settings, Trial
 
 
 def leave_one_out(

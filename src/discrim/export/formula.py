@@ -31,5 +31,5 @@ class Formula(NamedTuple):
         like = np.empty(0)
         rule = move(final.rule_ if final._pooled else final._dense_rule(), like)
         nearness = rule._distances(-1.0).on(like, dtype) if final.decision == "nearest" else None
-        scores = rule.form(single=dtype == np.float32).on(like, dtype)
+        scores = rule._form(single=dtype == np.float32).on(like, dtype)
         return cls(parts, as_list(final.classes_), scores, nearness)

@@ -14,8 +14,9 @@ from .states import KINDS
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted estimator, or a pipeline of them, with no pickle.
 
-    Of a `GridSearch`, the best estimator is kept. Neighbour and kernel rules hold their training
-    rows, and so does their file. An older file stays whole until the new one is.
+    Of a `GridSearch`, the best estimator is kept. Neighbour and kernel rules, and shrunk rules
+    for far more columns than rows, hold their training rows, and so do their files. An older
+    file stays whole until the new one is.
     """
     steps = fitted_steps(model)
     flat = isinstance(model, Pipeline) and [step for _, step in model.steps] == steps

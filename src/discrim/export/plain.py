@@ -41,7 +41,7 @@ def is_plain(steps: Sequence[Stored]) -> bool:
     """Whether the model is one Bayes rule for normal classes, on named columns."""
     if len(steps) != 1 or steps[0].estimator not in ("LDA", "QDA") or not steps[0].columns:
         return False
-    return bool(steps[0].settings.get("decision", "bayes") == "bayes")
+    return "products" in steps[0].state and steps[0].settings.get("decision", "bayes") == "bayes"
 
 
 def rule_of(stored: Stored) -> Rule:

@@ -34,10 +34,14 @@ def _require_unchanged(model: Any) -> None:
 
 def _discriminant_state(model: Discriminant) -> State:
     _require_unchanged(model)
+    if model._wide_rows is not None:  # far smaller than their scatter
+        return _rows_state(model, *model._wide_rows)
     return normal_state(model.scatter_, model.classes_, model.n_incomplete_, model._known)
 
 
 def _restore_discriminant(model: Discriminant, state: State, columns: Any, like: Any) -> int:
+    if "codes" in state:
+        return int(model._fit_rows(_stored_rows(state, columns)).n_features_in_)
     s = stored_scatter(state)
     facts: State = {
         "n_incomplete_": int(state["n_incomplete"]),
@@ -47,19 +51,31 @@ def _restore_discriminant(model: Discriminant, state: State, columns: Any, like:
     return s.n_columns
 
 
+def _rows_state(model: Any, rows: Any, codes: Any, weights: Any) -> State:
+    weights = np.ones(len(rows)) if weights is None else weights.astype(np.float64)
+    labels = {"classes": model.classes_, "n_incomplete": model.n_incomplete_}
+    return labels | {"rows": rows, "codes": codes, "weights": weights}
+
+
+def _stored_rows(state: State, columns: Any) -> Labelled:
+    table, classes, codes = Table(state["rows"], columns), stored_classes(state), state["codes"]
+    require(table.data.dtype.kind == "f" and codes.dtype.kind in "iu", "the arrays")
+    require(
+        codes.shape == (table.n,) and 0 <= codes.min() <= codes.max() < len(classes), "the labels"
+    )
+    weights = floats(state["weights"], table.n)
+    return Labelled(table, classes, codes, weights, int(state["n_incomplete"]))
+
+
 def _nonparametric_state(model: Nonparametric) -> State:
     _require_unchanged(model)
-    sample = model.rule_.estimate.sample
-    rows = {"rows": sample.rows, "codes": sample.codes, "weights": sample.weights}
-    return {"classes": model.classes_, "n_incomplete": model.n_incomplete_} | rows
+    return _rows_state(model, *model.rule_.estimate.sample[:3])
 
 
 def _restore_nonparametric(model: Nonparametric, state: State, columns: Any, like: Any) -> int:
-    table, classes = Table(state["rows"], columns), stored_classes(state)
-    require(table.data.dtype.kind == "f", "the arrays")
-    data = Labelled(table, classes, state["codes"], floats(state["weights"], table.n))
-    model._adopt(model._sample_of(data), classes, columns, int(state["n_incomplete"]))
-    return int(table.p)
+    data = _stored_rows(state, columns)
+    model._adopt(model._sample_of(data), data.classes, columns, data.n_incomplete)
+    return int(data.table.p)
 
 
 def _stepwise_state(model: Stepwise) -> State:

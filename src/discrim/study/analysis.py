@@ -1,9 +1,8 @@
 """The computations of a study. Each is done once, and raises if the data leave it undefined."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from ..clustering.tree import Tree
 from ..core.canonical import Canonical, canonical_functions
 from ..core.decision import class_priors, cost_matrix
 from ..core.estimation import Recipe
+from ..core.lazy import once
 from ..core.model import NormalModel
 from ..core.rules import Rule
 from ..core.scatter import Scatter
@@ -46,27 +46,6 @@ HOLDOUT_SHARE = 0.35
 # Leave-one-out repeats a search, or a whole fit, for every row. Past these, ten folds stand in.
 MOST_SEARCHES, MOST_REFITS = 1000, 200
 MARDIA_ROWS = 1000
-
-
-T = TypeVar("T")
-
-
-class once(Generic[T]):
-    """A cached property that remembers a failure too, which would else be met for each table."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute, self.key = compute, f"_{compute.__name__}"
-
-    def __get__(self, owner: Any, kind: type | None = None) -> T:
-        known = vars(owner)
-        if self.key not in known:
-            try:
-                known[self.key] = self.compute(owner)
-            except DiscrimError as error:
-                known[self.key] = error
-        if isinstance(known[self.key], DiscrimError):
-            raise known[self.key].with_traceback(None)
-        return cast(T, known[self.key])
 
 
 @dataclass(eq=False)

@@ -1,0 +1,140 @@
+"""Several estimators through the same splits, by the quickest road that equals refitting."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.model_selection import LeaveOneOut as LeaveOneOutSplitter
+
+from ..core.backend import is_foreign, to_numpy
+from ..core.covariance import Intensities
+from ..core.progress import progress
+from ..core.status import DiscrimError, listing, warn
+from ..core.wide import is_wide
+from ..data.labelled import Labelled
+from ..data.sources import are_whole
+from ..data.streams import is_streamed, source_of
+from ..validation.folds import Fold
+from ..validation.splits import Round
+from .base import Discriminant
+from .by_scatters import from_scatters, from_stream, in_closed_form, scatters_suffice
+from .nonparametric import Nonparametric
+from .refits import Refitter, in_memory, labels_for, steps_of
+from .shared_search import SharedSearch
+from .trial import Settings, Trial, class_sizes, held_recipe, rounds_for, trial_of
+
+
+def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings) -> Trial:
+    pipelines = [steps_of(estimator) for estimator in estimators]
+    one_by_one = isinstance(settings.cv, LeaveOneOutSplitter) or (
+        isinstance(settings.cv, str) and settings.cv == "loo"
+    )
+    if one_by_one and settings.groups is not None:
+        raise DiscrimError("Leave-one-out ignores groups: use cv=LeaveOneGroupOut() instead.")
+    ours = all(isinstance(s[-1], Discriminant) and not s[-1].robust for s in pipelines)
+    ours = ours and not _quicker_by_refits(pipelines, X, y, one_by_one)
+    alike = ours and len({(s[-1].missing, s[-1].decision) for s in pipelines}) == 1
+    merged = alike and scatters_suffice(pipelines) and not (one_by_one and weights is not None)
+    if one_by_one and alike and all(len(steps) == 1 for steps in pipelines):
+        trial = in_closed_form([steps[0] for steps in pipelines], X, y, weights, settings)
+    elif all(len(s) == 1 and isinstance(s[0], Nonparametric) for s in pipelines):
+        trial = _by_search([steps[0] for steps in pipelines], X, y, weights, settings, one_by_one)
+    elif merged and is_streamed(X, y) and not one_by_one:
+        source = source_of(X, y, weights, pipelines[0][0]._missing_policy())
+        trial = from_stream(pipelines, source, settings)
+    elif merged:
+        data = source_of(X, y, weights, pipelines[0][0]._missing_policy()).gathered()
+        X = data.table if is_streamed(X, y) else X
+        trial = from_scatters(pipelines, data, rounds_for(X, data, settings, one_by_one), settings)
+    else:
+        X, y, weights = in_memory(estimators[0], X, y, weights)
+        data = labels_for(estimators[0], X, y, weights)
+        splits = rounds_for(X, data, settings, one_by_one)
+        if one_by_one:
+            estimators = [_with_intensity_held(each, X, y, weights) for each in estimators]
+        trial = _by_refits(estimators, X, data, settings.groups, splits, one_by_one)
+    failed = [fold.errors[0] for fold in trial.folds if len(fold.errors) == len(estimators)]
+    if len(failed) > (len(trial.folds) - 1 if one_by_one or settings.lenient else 0):
+        raise DiscrimError(f"In a training fold: {failed[0]}", failed[0].status)
+    _comment(trial)
+    return trial
+
+
+def _quicker_by_refits(
+    pipelines: Sequence[Sequence[Any]], X: Any, y: Any, one_by_one: bool
+) -> bool:
+    """A wide table is fitted in O(n² p), and its scatter is factored in O(p³)."""
+    if is_streamed(X, y) or is_foreign(X) or any(len(steps) > 1 for steps in pipelines):
+        return False
+    table = pipelines[0][0]._read(X)
+    wide = all(is_wide(table, 2, steps[0].shrinkage) for steps in pipelines)
+    return wide and (not one_by_one or table.p**2 > 2 * len(pipelines) * table.n**3)
+
+
+def _with_intensity_held(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
+    """As the closed form holds it."""
+    if not isinstance(estimator, Discriminant) or not isinstance(estimator.shrinkage, str):
+        return estimator
+    each = to_numpy(clone(estimator).fit(X, y, weights).rule_.model.shrinkage)
+    return clone(estimator).set_params(shrinkage=Intensities(each))
+
+
+def _by_search(
+    models: Sequence[Nonparametric],
+    X: Any,
+    y: Any,
+    weights: Any,
+    settings: Settings,
+    one_by_one: bool,
+) -> Trial:
+    data = source_of(X, y, weights, models[0]._missing_policy()).gathered()
+    data.table.refuse_bad_cell(None if data.weights is None else data.weights > 0)
+    n, sizes = data.table.n, class_sizes(data)
+    recipes = [held_recipe(model, sizes, data.names) for model in models]
+    search = SharedSearch(models, recipes, data, settings.with_loss, settings.keep_rows)
+    if one_by_one:
+        fold = search.leave_one_out()
+        if len(fold.errors) == len(models):
+            raise fold.errors[0]
+        return trial_of([[fold]], data, sizes, None)
+    results = [
+        [search.fold(each.training_rows(test, n), test) for test in progress(each.tests, "folds")]
+        for each in rounds_for(data.table if is_streamed(X, y) else X, data, settings, False)
+    ]
+    return trial_of(results, data, sizes, None)
+
+
+def _by_refits(
+    estimators: Sequence[Any],
+    X: Any,
+    data: Labelled,
+    groups: Any,
+    splits: Iterator[Round],
+    one_by_one: bool,
+) -> Trial:
+    n, weights, sizes = data.table.n, data.weights, class_sizes(data)
+    refitter = Refitter(
+        X, data, groups, estimators, [held_recipe(e, sizes, data.names) for e in estimators]
+    )
+    one_copy = one_by_one and weights is not None and are_whole(weights)
+
+    def fold(round_: Round, test: NDArray[Any]) -> Fold:
+        if one_copy:
+            return refitter.fold(np.arange(n), test, weights - 1.0 * (np.arange(n) == test[0]))
+        return refitter.fold(round_.training_rows(test, n), test)
+
+    results = [[fold(each, test) for test in progress(each.tests, "refits")] for each in splits]
+    return trial_of(results, data, sizes, None)
+
+
+def _comment(trial: Trial) -> None:
+    folds = trial.folds
+    lost = np.any([fold.absent & fold.tally.confusion[0].any(axis=1) for fold in folds], axis=0)
+    if lost.any():
+        classes = listing(trial.names.of_class(int(code)) for code in np.flatnonzero(lost))
+        warn(
+            f"A training fold has no rows of {classes}. That fold gives it a posterior of 0, "
+            "so its test rows count as errors."
+        )
