@@ -72,6 +72,11 @@ def write(results):
     template = jinja2.Template(
         (HERE / "speed.md.jinja").read_text(encoding="utf-8"), keep_trailing_newline=True
     )
-    page = template.render(table=of, hardware=machine.description(), limits=machine.limits())
+    page = template.render(
+        table=of,
+        marked=any("†" in x["job"] for x in results.values()),
+        hardware=machine.description(),
+        limits=machine.limits(),
+    )
     (DOCS / "speed.md").write_text(page, encoding="utf-8")
     chart(list(results.values()))

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -119,7 +120,9 @@ def test_help(race):
 @pytest.fixture(scope="module")
 def on_workers():
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster):
+    with mock.patch.dict(os.environ):  # Dask would leave OMP_NUM_THREADS=1 set in this process
+        cluster = LocalCluster(n_workers=2, **settings)
+    with cluster, Client(cluster):
         X, y = simulate(250_000, 50, 5)
         parts = [dask.delayed(simulate, nout=2)(*X.shape, 5) for _ in range(32)]
         tall = [
