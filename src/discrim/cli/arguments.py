@@ -116,6 +116,11 @@ def _output(add: Any, what: str) -> None:
         help="in CSV, do not put an apostrophe before text that looks like a formula")  # fmt: skip
 
 
+def _carried(add: Any) -> None:
+    purpose = "columns to carry through"
+    add("--id", type=names, action="extend", default=[], metavar="A,B", help=purpose)
+
+
 def _analyze(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="OUT", help="also write the report, with its plots")
     parser.add_argument("--json", metavar="OUT", help="also write every table, unrounded")
@@ -132,14 +137,7 @@ def _score(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a file that fit wrote")
     add("file", metavar="FILE", help=_FILE)
     _output(add, "the labels and posteriors")
-    add(
-        "--id",
-        type=names,
-        action="extend",
-        default=[],
-        metavar="A,B",
-        help="columns to carry through",
-    )
+    _carried(add)
     add("--scores", action="store_true", help="add the canonical scores")
     add("--typicality", action="store_true", help="add each group's typicality")
     _reading(parser)
@@ -152,14 +150,7 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=["sql", "onnx"], help="default: by the output's extension")
     add("--table", default="customers", help="that the query reads (default: customers)")
     add("--schema", help="of that table")
-    add(
-        "--id",
-        type=names,
-        action="extend",
-        default=[],
-        metavar="A,B",
-        help="columns to carry through",
-    )
+    _carried(add)
     add("--dtype", choices=["float32", "float64"], help="of the ONNX graph (default: as fitted)")
 
 

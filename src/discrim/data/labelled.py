@@ -87,8 +87,12 @@ def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -
             codes = namespace(codes).where(codes >= 0, codes, 0)
             weights = _zero_unless(complete, weights, table)
     if not (partial or labels.classes.shape[0]):
-        raise DiscrimError("There are no labelled rows to fit (0 samples).")
+        raise no_rows()
     return Labelled(table, labels.classes, codes, weights, incomplete)
+
+
+def no_rows() -> DiscrimError:
+    return DiscrimError("There are no labelled rows to fit (0 samples).")
 
 
 def merge_by_label(

@@ -11,7 +11,8 @@ import numpy as np
 from ..core.options import options
 from ..core.status import DiscrimError
 from .frames import NamedColumns
-from .sources import Missing, Source, Work, mention_unused, no_rows, read_chunk
+from .labelled import no_rows
+from .sources import Missing, Source, Work, mention_unused, read_chunk
 
 T = TypeVar("T")
 

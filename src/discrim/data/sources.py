@@ -13,7 +13,7 @@ from ..core.status import DiscrimError, Names, listing, warn
 from ..core.table import Table
 from .file import File
 from .frames import read_table
-from .labelled import Labelled, check_same_columns, label, merge_by_label
+from .labelled import Labelled, check_same_columns, label, merge_by_label, no_rows
 from .labels import as_list, sorted_classes
 
 T = TypeVar("T")
@@ -56,10 +56,6 @@ class Source:
         table = Table(np.concatenate([c.table.data for c in chunks]), first.names, first.missing)
         labels = join_labels([chunk.among(classes).labels() for chunk in chunks])
         return Labelled(table, classes, *labels, sum(chunk.n_incomplete for chunk in chunks))
-
-
-def no_rows() -> DiscrimError:
-    return DiscrimError("There are no labelled rows to fit (0 samples).")
 
 
 def refuse_too_many_cells(n: int, p: int) -> None:
