@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..core.status import DiscrimError, listing
 from ..core.table import Table, as_matrix, rounding, stand_in
+from .file import Conventions
 from .labels import Encoded
 
 
@@ -32,11 +33,22 @@ def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
     return _table_of([_Column(_pieces(frame.get_column(name))) for name in names], names, missing)
 
 
+class Origin(NamedTuple):
+    """Where some columns were read. The defaults are those of a frame."""
+
+    first_row: int = 0  # the number that messages give it
+    place: str = ""  # what they say after the number of a row
+    conventions: Conventions | None = None
+
+
 class NamedColumns:
     """A frame, or a mapping of names to columns, from which to pick variables."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, origin: Origin | None = None) -> None:
         self._columns: dict[Any, Any]
+        self.origin: Origin = origin or (
+            data.origin if isinstance(data, NamedColumns) else Origin()
+        )
         if isinstance(data, NamedColumns):
             self._columns = data._columns
         elif isinstance(data, Mapping):
@@ -58,7 +70,7 @@ class NamedColumns:
         return type(data) in (NamedColumns, dict) or nw.dependencies.is_into_dataframe(data)
 
     def replacing(self, changed: Mapping[Any, Any]) -> "NamedColumns":
-        return NamedColumns(self._columns | dict(changed)) if changed else self
+        return NamedColumns(self._columns | dict(changed), self.origin) if changed else self
 
     def subset(self, rows: NDArray[Any]) -> "NamedColumns":
         """Some rows, where every column is an array or encoded."""
@@ -118,7 +130,9 @@ class NamedColumns:
 
     def table(self, names: Sequence[Any]) -> Table:
         """Some columns as a table in which missing values are allowed."""
-        return _table_of([self._numbers(name) for name in names], list(names), "allow")
+        table = _table_of([self._numbers(name) for name in names], list(names), "allow")
+        table.first_row, table.place = self.origin.first_row, self.origin.place
+        return table
 
 
 def _reads_as_number(cell: Any) -> bool:

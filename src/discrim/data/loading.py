@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.status import DiscrimError
-from .file import File, as_file, is_file
-from .frames import NamedColumns
+from .file import Conventions, File, as_file, is_file
+from .frames import NamedColumns, Origin
 from .labels import join_encoded
 from .sources import refuse_too_many_cells
 from .streams import is_dask
@@ -20,13 +20,32 @@ class Loaded(NamedTuple):
     categorical: list[Any]
     passed_over: dict[Any, str]  # with the reason for each
 
+    @property
+    def conventions(self) -> Conventions | None:
+        """None unless the columns were read from a file."""
+        return self.columns.origin.conventions
+
+    @property
+    def first_row(self) -> int:
+        return self.columns.origin.first_row
+
+    @property
+    def place(self) -> str:
+        return self.columns.origin.place
+
 
 def as_names(names: Any) -> list[Any]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def load(
-    data: Any, variables: Any, categorical: Any, group: Any, weights: Any = None, ids: Any = None
+    data: Any,
+    variables: Any,
+    categorical: Any,
+    group: Any,
+    weights: Any = None,
+    ids: Any = None,
+    remembered: Conventions | None = None,
 ) -> Loaded:
     """The variables asked for, or else the numeric columns that have no other role."""
     categorical = as_names(categorical)
@@ -34,7 +53,7 @@ def load(
         file = as_file(data)
         variables = file.variables if variables is None else as_names(variables)
         file = replace(file, variables=variables, categorical=[*file.categorical, *categorical])
-        return load_columns(file, group, weights, ids)
+        return load_columns(file, group, weights, ids, remembered=remembered)
     columns = NamedColumns(data.compute() if is_dask(data) else data)
     for name in *categorical, group, weights, ids:
         _ = name is None or columns[name]  # raises if it is not there
@@ -66,8 +85,9 @@ def load_columns(
     weights: Any = None,
     ids: Any = None,
     most_rows: int | None = None,
+    remembered: Conventions | None = None,
 ) -> Loaded:
-    reading = file.open()
+    reading = file.open(remembered)
     variables, categorical, passed_over = reading.choose([group, weights, ids])
     refuse_too_many_cells(reading.contents.n, len(variables))
     if most_rows and reading.contents.n > most_rows:
@@ -90,4 +110,5 @@ def load_columns(
         name: (join_encoded if way in ("labels", "groups") else np.concatenate)(pieces)
         for (name, way), pieces in zip(ways.items(), parts, strict=True)
     }
-    return Loaded(NamedColumns(columns), variables, categorical, passed_over)
+    origin = Origin(1, f" of the data in {reading.title}", reading.conventions([*variables, group]))
+    return Loaded(NamedColumns(columns, origin), variables, categorical, passed_over)

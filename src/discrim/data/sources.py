@@ -11,7 +11,7 @@ from ..core.backend import to_numpy
 from ..core.scatter import Scatter
 from ..core.status import DiscrimError, Names, listing, warn
 from ..core.table import Table
-from .file import File
+from .file import Conventions, File
 from .frames import read_table
 from .labelled import Labelled, check_same_columns, label, merge_by_label, no_rows
 from .labels import as_list, sorted_classes
@@ -25,6 +25,8 @@ MOST_CELLS_IN_MEMORY = 2**30
 
 class Source:
     """Chunks have keys that rise with their order. Those with no rows are passed over."""
+
+    conventions: Conventions | None = None  # those of a file
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
         """`work(chunk, each[key])`, or with no `each`, `work(chunk, key)`, in the chunks' order."""
@@ -116,15 +118,18 @@ class Chunks(Source):
 class FileSource(Source):
     """The group and the weights are columns of the file, given by name."""
 
-    def __init__(self, file: File, group: Any, weights: Any, missing: Missing) -> None:
+    def __init__(
+        self,
+        file: File,
+        group: Any,
+        weights: Any,
+        missing: Missing,
+        remembered: Conventions | None = None,
+    ) -> None:
         if not isinstance(group, str) or not isinstance(weights, str | None):
             raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
-        self.reading, self._group, self._weights, self._missing = (
-            file.open(),
-            group,
-            weights,
-            missing,
-        )
+        self.reading = file.open(remembered)
+        self._group, self._weights, self._missing = group, weights, missing
         self.variables, categorical, passed_over = self.reading.choose([group, weights])
         if categorical:
             raise DiscrimError(
@@ -132,6 +137,7 @@ class FileSource(Source):
                 "code by themselves. Here, read the file into a frame and use a Coder."
             )
         mention_unused(passed_over)
+        self.conventions = self.reading.conventions([*self.variables, group])
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
         def run(batch: Any) -> T:

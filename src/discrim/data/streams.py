@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.status import DiscrimError
-from .file import as_file, is_file
+from .file import Conventions, as_file, is_file
 from .frames import read_table
 from .labelled import label
 from .sources import Chunks, FileSource, InMemory, Missing, Source
@@ -25,13 +25,15 @@ def is_streamed(X: Any, y: Any) -> bool:
     return y is None and (listed or callable(X) or isinstance(X, Iterator))
 
 
-def source_of(X: Any, y: Any, weights: Any, missing: Missing) -> Source:
+def source_of(
+    X: Any, y: Any, weights: Any, missing: Missing, remembered: Conventions | None = None
+) -> Source:
     if not is_streamed(X, y):
         return InMemory(label(read_table(X, missing), y, weights).on_host())
     if isinstance(X, Source):
         return X
     if is_file(X):
-        return FileSource(as_file(X), y, weights, missing)
+        return FileSource(as_file(X), y, weights, missing, remembered)
     if is_dask(X):
         from .partitions import Partitions
 

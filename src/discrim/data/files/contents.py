@@ -2,13 +2,14 @@
 
 import functools
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.status import DiscrimError
+from ..file import Conventions
 from ..labels import as_text
 
 HEAD_ROWS = 10_000
@@ -30,7 +31,7 @@ class Contents(NamedTuple):
     read: Callable[[Sequence[int], bool], Iterator[Columns]]
     typed: bool  # False where all cells are text, and some rows may be only spacing
     decimal: str | None = "."  # the mark to assume where the cells do not show it
-    value_labels: Mapping[str, Mapping[Any, str]] = {}
+    declared: Conventions = Conventions()  # the labels and missing codes that the file holds
 
 
 def batch_rows(width: int) -> int:

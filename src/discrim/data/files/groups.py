@@ -1,16 +1,17 @@
 """Cells to the labels of groups and categories."""
 
+import contextlib
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ...core.status import DiscrimError
-from ..file import File
+from ..file import Conventions
 from ..labels import Encoded, as_text, encode
-from .numbers import GAPS, Where, is_text
+from .numbers import GAPS, Where
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
 
@@ -21,47 +22,81 @@ def are_whole_numbers(head: pa.Array, na: Collection[str] | None) -> bool:
     return bool(cells) and all(map(_WHOLE.fullmatch, cells))
 
 
+class Labelling(NamedTuple):
+    """How the cells of one column become labels."""
+
+    value_labels: Mapping[str, str]
+    text_gaps: Collection[str]
+    numeric_gaps: list[tuple[float, float]]
+    gaps_are_listed: bool  # if not, a cell such as NA may be a name or a gap
+    numbered: bool
+
+    @classmethod
+    def of(cls, name: Any, conventions: Conventions, numbered: bool) -> "Labelling":
+        return cls(
+            conventions.value_labels.get(as_text(name), {}),
+            conventions.text_gaps(name),
+            conventions.numeric_gaps(name),
+            conventions.na is not None,
+            numbered,
+        )
+
+    def label(self, cell: Any, known: Collection[str]) -> Any:
+        """None for a missing cell. Raises ValueError, with the reason, for one that is unclear."""
+        if cell is None or cell != cell:
+            return None
+        text, number = as_text(cell), _as_number(cell)
+        if not text or text in self.text_gaps:
+            return None
+        if any(low <= number <= high for low, high in self.numeric_gaps):
+            return None
+        if isinstance(cell, str) and text in GAPS and not self.gaps_are_listed:
+            if text in self.value_labels.values():
+                return text
+            if self.numbered or self.value_labels:
+                return None
+            raise ValueError(
+                'which may be a name or a gap: list the missing values (--na, or --na "")'
+            )
+        if self.value_labels:
+            code = text if text in self.value_labels or number != number else as_text(number)
+            label = self.value_labels.get(code, code)
+            return code if label not in known and code in known else label
+        if self.numbered:
+            if not (whole := _WHOLE.fullmatch(text)):
+                raise ValueError("among whole numbers. Fix it, or name the column as categorical")
+            return int(whole[1])
+        if isinstance(cell, float) and cell.is_integer():
+            return int(cell)
+        return text if isinstance(cell, str) else cell
+
+
+def _as_number(cell: Any) -> float:
+    """NaN if it is none."""
+    with contextlib.suppress(ValueError):
+        return float(str(cell).replace(",", "."))
+    return np.nan
+
+
 def as_labels(
     column: pa.Array,
-    value_labels: Mapping[Any, str],
-    numbered: bool,
-    file: File,
+    labelling: Labelling,
     where: Where,
     write: Callable[[Any], str] | None,
+    known: Collection[str],
 ) -> Encoded:
-    """Each distinct cell is looked at once. Cells of padding alone are missing."""
+    """Each distinct cell is looked at once."""
     coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     places = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     used = np.bincount(places + 1, minlength=len(coded.dictionary) + 1)[1:] > 0
-    text, na = is_text(column), file.na
-    gaps = {*(na or ()), *map(as_text, file.numeric_gaps(","))}
-
-    def label(place: int, cell: Any) -> Any:
-        def refuse(reason: str) -> DiscrimError:
-            return DiscrimError(f"{where(int(np.argmax(places == place)))} is {cell!r}, {reason}.")
-
-        if not used[place] or cell is None or cell != cell:
-            return None
-        value = as_text(cell) if text else int(cell) if _is_whole_float(cell) else cell
-        number = _WHOLE.fullmatch(str(value))
-        spellings = {str(value), number and number[1]}
-        if value == "" or spellings & gaps or (numbered and na is None and value in GAPS):
-            return None
-        if value_labels:
-            return as_text(value_labels.get(cell, value))
-        if na is None and text and value in GAPS:
-            raise refuse('which may be a name or a gap: list the missing values (--na, or --na "")')
-        if not numbered:
-            return value
-        if not number:
-            raise refuse("among whole numbers. Mend it, or name the column as categorical")
-        return int(number[1])
-
-    values = [label(*each) for each in enumerate(coded.dictionary.to_pylist())]
-    labels = encode([write(x) if write and x is not None else x for x in values] + [None])
+    values = []
+    for place, cell in enumerate(coded.dictionary.to_pylist()):
+        try:
+            label = labelling.label(cell, known) if used[place] else None
+        except ValueError as reason:
+            row = int(np.argmax(places == place))
+            raise DiscrimError(f"{where(row)} is {cell!r}, {reason}.") from None
+        values.append(write(label) if write and label is not None else label)
+    labels = encode([*values, None])
     codes = labels.codes.take(places)
     return Encoded(labels.classes, codes, int(np.count_nonzero(codes < 0)))
-
-
-def _is_whole_float(cell: Any) -> bool:
-    return isinstance(cell, float) and cell.is_integer()

@@ -1,5 +1,6 @@
 """The files of SPSS, SAS and Stata, read by pyreadstat, which makes their missing codes empty."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from ...core.extras import optional
 from ...core.status import DiscrimError
+from ..file import Conventions
 from ..labels import as_text
 from .contents import Contents, held_in_memory, whole_where_possible
 
@@ -28,6 +30,12 @@ def open_package_file(path: Path, encoding: str | None) -> Contents:
     try:
         columns, meta = getattr(readstat, READERS[suffix])(path, output_format="dict", **options)
         labels = meta.variable_value_labels
+        ranges = {}
+        if READERS[suffix] == "read_sav":
+            described = readstat.read_sav(
+                path, metadataonly=True, user_missing=True, output_format="dict", **options
+            )
+            ranges = described[1].missing_ranges
         catalogues = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
         if suffix == ".sas7bdat" and (catalogue := next(filter(Path.exists, catalogues), None)):
             formats = readstat.read_sas7bcat(catalogue, **options)[1].value_labels
@@ -40,15 +48,29 @@ def open_package_file(path: Path, encoding: str | None) -> Contents:
         whole_where_possible(pa.array(column, from_pandas=True)) for column in columns.values()
     ]
     contents = held_in_memory(list(columns), arrays, typed=True)
-    return contents._replace(
-        value_labels={as_text(name): _distinct(each) for name, each in labels.items()}
-    )
+    return contents._replace(declared=_conventions(labels, ranges))
 
 
-def _distinct(labels: dict[Any, str]) -> dict[Any, str]:
+def _conventions(labels: dict[str, Any], ranges: dict[str, Any]) -> Conventions:
+    numbers: dict[str, list[list[float]]] = {}
+    texts: dict[str, list[str]] = {}
+    for name, declared in ranges.items():
+        for each in declared:
+            if isinstance(each["lo"], str):
+                texts.setdefault(as_text(name), []).append(as_text(each["lo"]))
+            else:  # JSON has no infinity, which stands for LOWEST and HIGHEST
+                ends = [max(each["lo"], -sys.float_info.max), min(each["hi"], sys.float_info.max)]
+                numbers.setdefault(as_text(name), []).append(ends)
+    named = {as_text(name): _distinct(each) for name, each in labels.items() if each}
+    return Conventions(None, named, numbers, texts)
+
+
+def _distinct(labels: dict[Any, str]) -> dict[str, str]:
     """Codes that share a label, or have a blank one, are still different groups."""
     counts = Counter(map(as_text, labels.values()))
     return {
-        code: text if counts[as_text(text)] == 1 and text.strip() else f"{text} ({as_text(code)})"
+        as_text(code): as_text(
+            text if counts[as_text(text)] == 1 and text.strip() else f"{text} ({as_text(code)})"
+        )
         for code, text in labels.items()
     }

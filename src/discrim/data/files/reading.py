@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,11 +14,11 @@ from ...core.parallel import in_order
 from ...core.progress import progress
 from ...core.status import DiscrimError, listing
 from ...core.table import Table
-from ..file import File
+from ..file import Conventions, File
 from ..frames import table_of_arrays
 from ..labels import Encoded, as_text
 from .contents import Contents, without_blank_rows
-from .groups import are_whole_numbers, as_labels
+from .groups import Labelling, are_whole_numbers, as_labels
 from .numbers import (
     GAPS,
     Where,
@@ -69,7 +69,7 @@ class Choice(NamedTuple):
 
 
 class Reading:
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, remembered: Conventions | None = None) -> None:
         self.file, self.title = file, Path(file.path).name
         try:
             self.contents = _open(file)
@@ -78,7 +78,9 @@ class Reading:
                 raise
             raise DiscrimError(f"Cannot read {self.title}: {error}") from None
         self.names = self.contents.names
-        self.gaps = GAPS if file.na is None else (*GAPS, *file.na)
+        self._conventions = self.contents.declared._replace(na=file.na).adding(
+            remembered or Conventions()
+        )
         self._numbered: dict[Any, bool] = {}
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.names):
@@ -95,6 +97,13 @@ class Reading:
                 f"{self.title} has no column {name!r}. Its columns are {names}.{hint}"
             )
         return places[0]
+
+    def conventions(self, names: Sequence[Any]) -> Conventions:
+        """What the cells of these columns mean, for a model to keep."""
+        return self._conventions.of_columns(names)
+
+    def gaps(self, name: Any) -> list[str]:
+        return [*GAPS, *self._conventions.text_gaps(name)]
 
     def head(self, name: Any) -> pa.Array:
         return self.contents.head[self.place(name)]
@@ -131,13 +140,13 @@ class Reading:
         return Choice(variables, [name for name in variables if name in named], passed_over)
 
     def _numeric_share(self, name: str) -> float:
-        return numeric_share(self.head(name), self.gaps)
+        return numeric_share(self.head(name), self.gaps(name))
 
     def _objection(self, name: str) -> str | None:
         head, share = self.head(name), self._numeric_share(name)
         if np.isnan(share):  # the first rows tell nothing, so look on
             shares = (
-                numeric_share(c, self.gaps)
+                numeric_share(c, self.gaps(name))
                 for (c,) in self.contents.read([self.place(name)], False)
             )
             share = next((each for each in shares if not np.isnan(each)), np.nan)
@@ -157,7 +166,8 @@ class Reading:
         """Whether a column of text labels holds whole numbers."""
         if name not in self._numbered:
             as_it_is = self.contents.typed or as_text(name) in map(as_text, self.file.categorical)
-            self._numbered[name] = not as_it_is and are_whole_numbers(self.head(name), self.file.na)
+            gaps = self._conventions.text_gaps(name)
+            self._numbered[name] = not as_it_is and are_whole_numbers(self.head(name), gaps)
         return self._numbered[name]
 
     def map(
@@ -211,9 +221,9 @@ class Batch(NamedTuple):
     def numbers(self, name: Any) -> NDArray[Any]:
         column, reading = self.columns[name], self.reading
         decimal = self.decimal if is_text(column) else None
-        values = as_numbers(column, decimal, reading.gaps, self.where(name))
-        if codes := reading.file.numeric_gaps(decimal):
-            return np.where(np.isin(values, codes), np.nan, values)
+        values = as_numbers(column, decimal, reading.gaps(name), self.where(name))
+        for low, high in reading._conventions.numeric_gaps(name, decimal):
+            values = np.where((low <= values) & (values <= high), np.nan, values)
         return values
 
     def table(self, names: Sequence[Any], missing: Any) -> Table:
@@ -221,12 +231,16 @@ class Batch(NamedTuple):
         table.first_row, table.place = self.start + 1, f" of the data in {self.reading.title}"
         return table
 
-    def labels(self, name: Any, write: Any = as_text) -> Encoded:
-        """Categories, which go by their text."""
+    def labels(
+        self, name: Any, write: Any = as_text, known: Collection[str] | None = None
+    ) -> Encoded:
+        """Categories, which go by their text.
+
+        `known` are those of a model. It may know the codes of a labelled file, and not the labels.
+        """
         reading = self.reading
-        value_labels = reading.contents.value_labels.get(as_text(name), {})
-        column, numbered = self.columns[name], reading.numbered(name)
-        return as_labels(column, value_labels, numbered, reading.file, self.where(name), write)
+        labelling = Labelling.of(name, reading._conventions, reading.numbered(name))
+        return as_labels(self.columns[name], labelling, self.where(name), write, set(known or ()))
 
     def groups(self, name: Any) -> Encoded:
         labels = self.labels(name, None)
