@@ -50,7 +50,8 @@ def judge(
 ) -> None:
     """Scores are rows x rules x classes; with `softmax` or costs they become posteriors.
 
-    A row of NaN gets label -1 and counts in the last column of `confusion`.
+    A row of NaN gets label -1 and counts in the last column of `confusion`. If `confusion` is
+    empty, nothing is counted.
     """
     n, rules, k = scores.shape
     normalized = softmax or len(costs) > 0
@@ -84,4 +85,5 @@ def judge(
                     loss[rule] += weight * math.log(total)
                 if labels[i, rule] >= 0 and len(costs):
                     labels[i, rule] = _cheapest(row, at(address(costs), rule * k * k), k)
-            confusion[rule, true, labels[i, rule]] += weight
+            if len(confusion):
+                confusion[rule, true, labels[i, rule]] += weight

@@ -22,11 +22,14 @@ def _to_other_class(distance: Any, own: Any, apart: Any, gain: Any) -> Any:
     return distance + gain * inner * inner
 
 
-@kernel(lambda real: (writes(real, 2), _CODES, _MATRIX, _MATRIX, types.intp, types.float64))
-def downdate(distances: Any, codes: Any, constants: Any, apart: Any, p: int, least: float) -> None:
-    """In place. `apart` is D² between the means, or empty if each class has its own covariance;
-    then the change in the own class's log determinant is added in. A row that leaves less than
-    `least` of the determinant becomes NaN.
+@kernel(lambda real: (writes(real, 2), _CODES, _MATRIX, _MATRIX, _CODES, types.intp, types.float64))
+def downdate(
+    distances: Any, codes: Any, constants: Any, apart: Any, places: Any, p: int, least: float
+) -> None:
+    """In place. `apart[places[i]]` is D² from the mean of row i's class to every mean.
+
+    `apart` is empty if each class has its own covariance; then the change in the own class's log
+    determinant is added in. A row that leaves less than `least` of the determinant becomes NaN.
     """
     for i in range(len(codes)):
         c, row = codes[i], distances[i]
@@ -36,10 +39,11 @@ def downdate(distances: Any, codes: Any, constants: Any, apart: Any, p: int, lea
             for other in range(len(row)):
                 row[other] = math.nan
         elif len(apart):
+            place = places[i]
             for other in range(len(row)):
                 if row[other] < math.inf:
                     row[other] = scale * _to_other_class(
-                        row[other], own, apart[c, other], pull / left
+                        row[other], own, apart[place, other], pull / left
                     )
             row[c] = scale * stretch * own / left
         else:

@@ -12,10 +12,13 @@ from ..core.backend import Array, convert, dtype_for, indices, namespace, numeri
 from ..core.covariance import Divisor, per_cross_product
 from ..core.decision import log_priors
 from ..core.estimation import Recipe
-from ..core.form import Output, from_scores
+from ..core.form import Form, Output, from_scores
 from ..core.rules import Rule, distances_apart
 from ..core.scatter import Scatter, moved
+from ..core.scoring import evaluate
 from ..core.table import as_table
+
+_MOST_CLASSES_HELD = 1024  # the distances between this many means take 8 MB
 
 
 class Removal(NamedTuple):
@@ -74,8 +77,8 @@ def downdate(
 ) -> Array:
     """Each row's squared distances without it; NaN where that would be singular, or nearly.
 
-    `apart` is D² between the means, or None if each class has its own covariance. Then only the
-    own class changes, and the change in its log determinant is added in.
+    `apart` is D² from the mean of each row's class to every mean, or None if each class has its
+    own covariance. Then only the own class changes, and the change in its log determinant is added.
     """
     xp = namespace(distances)
     pull, stretch, scale = (constants[i, :, None] for i in range(3))
@@ -88,7 +91,7 @@ def downdate(
         to_own = to_own + xp.log(left) - p * xp.log(scale)
     else:
         finite = xp.where(xp.isinf(distances), 0.0, distances)
-        inner = (finite + own - xp.take(apart, codes, axis=0)) / 2
+        inner = (finite + own - apart) / 2
         to_others = scale * (finite + pull / left * inner**2) + (distances - finite)
     return xp.where(regular, xp.where(is_own, to_own, to_others), xp.nan)
 
@@ -98,21 +101,34 @@ class ClosedForm:
 
     def __init__(self, s: Scatter, rule: Rule, separate: bool, least: float, fused: bool) -> None:
         self.rule, self.separate, self.least, self.fused = rule, separate, least, fused
-        self.apart = None if separate else distances_apart(rule.centroids)
         self.p = convert(rule.dimensions, s.weights)
+        held = not separate and s.n_classes <= _MOST_CLASSES_HELD
+        self._all_apart = distances_apart(rule.centroids) if held else None
 
     def __call__(self, X: Any, codes: Array, going: Removal) -> Array:
         """d² + ln|S| for each row and class, without that row."""
-        table = as_table(X)
-        distances, constants = self.rule.mahalanobis(table), going.constants(self.separate)
+        distances, constants = self.rule.mahalanobis(as_table(X)), going.constants(self.separate)
         if self.fused:
             from discrim_kernels.cpu.leave_out import downdate as in_place
 
-            apart = np.empty((0, 0)) if self.apart is None else self.apart
-            in_place(distances.dtype)(distances, codes, constants, apart, int(self.p), self.least)
+            apart, places = (np.empty((0, 0)), codes) if self.separate else self._apart(codes)
+            arrays = distances, codes, constants, apart, places
+            in_place(distances.dtype)(*arrays, int(self.p), self.least)
         else:
-            distances = downdate(distances, codes, constants, self.apart, self.p, self.least)
+            apart = None if self.separate else namespace(codes).take(*self._apart(codes), axis=0)
+            distances = downdate(distances, codes, constants, apart, self.p, self.least)
         return distances + self.rule.model.log_determinants if self.separate else distances
+
+    def _apart(self, codes: Array) -> tuple[Array, Array]:
+        """D² from some means to all of them, and where each row's own mean is among the former."""
+        if self._all_apart is not None:
+            return self._all_apart, codes
+        centroids, xp = self.rule.centroids, namespace(codes)
+        origin, axes = xp.zeros_like(centroids[0, :]), indices(centroids.shape[1], codes)
+        identity = xp.astype(axes[:, None] == axes, centroids.dtype)[None, ...]
+        form = Form(origin, True, identity, xp.zeros_like(centroids[:, 0]), centroids)
+        own_means = xp.take(centroids, codes, axis=0)
+        return evaluate(form, own_means, Output.SCORES), indices(codes.shape[0], codes)
 
 
 @numerical

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..core.covariance import Intensities
 from ..core.decision import log_priors
 from ..core.estimation import Recipe
 from ..core.options import wants_kernels
-from ..core.parallel import in_order
+from ..core.parallel import blocks, in_order
 from ..core.progress import progress
 from ..core.reduction import scatter
 from ..core.rules import Rule
@@ -26,9 +27,12 @@ from ..data.sources import Source, Survey
 from .candidates import model_key
 from .closed_form import ClosedForm, least_share, removal
 from .regularized import Regularized
-from .tally import Judge, Tally, total
+from .tally import Decisions, Judge, Tally, subtotal, total
 
 _Rows = tuple[NDArray[Any], ...]  # numbers in the source, values, codes and weights
+_Part = Tally | Decisions
+
+_REFITTED_SCORES = 2**20  # how many are held at a time
 
 
 class _Block(NamedTuple):
@@ -80,36 +84,50 @@ class LeaveOneOut:
         judge = Judge(costs, with_loss, keep_rows, self.fused)
         starts = self.found.starts()
         doubtful: list[_Rows] = []
+        refitted: list[tuple[NDArray[Any], _Part]] = []
 
-        def tallies() -> Iterator[Tally]:
+        def parts() -> Iterator[_Part]:
             n = 0
-            for size, tally, held in source.map(functools.partial(self._of_chunk, judge), starts):
+            for size, part, held in source.map(functools.partial(self._of_chunk, judge), starts):
                 n += size
                 doubtful.extend(held)
-                yield tally
+                yield part
             if n != self.found.n:
                 raise DiscrimError(f"The chunks gave {self.found.n} rows, and then {n}.")
+            for rows, part in self._by_refits(source, judge, doubtful):
+                if keep_rows:
+                    refitted.append((rows, part))
+                yield part._replace(labels=None, posterior=None)
 
-        tally = total(tallies())
-        if not doubtful:
-            return tally
-        rows, X, codes, weights = map(np.concatenate, zip(*doubtful, strict=True))
-        rest = source.reduce(functools.partial(self._without, rows), operator.add, starts)
-        mended = self._decide(judge, *self._refit(rest, X, codes, weights), codes, weights)
+        tally = total(parts())
         if tally.labels is not None and tally.posterior is not None:
-            tally.labels[rows] = np.asarray(mended.labels)
-            tally.posterior[rows] = mended.posterior
-        confusion, loss = tally.confusion + mended.confusion, tally.loss + mended.loss
-        return tally._replace(confusion=confusion, loss=loss)
+            for rows, part in refitted:
+                tally.labels[rows] = np.asarray(part.labels)
+                tally.posterior[rows] = part.posterior
+        return tally
+
+    def _by_refits(
+        self, source: Source, judge: Judge, doubtful: list[_Rows]
+    ) -> Iterator[tuple[NDArray[Any], _Part]]:
+        """Refit without each high-leverage row. Gives the rows' numbers and tally, by blocks."""
+        if not doubtful:
+            return
+        rows, X, codes, weights = map(np.concatenate, zip(*doubtful, strict=True))
+        without = functools.partial(self._without, rows)
+        rest = source.reduce(without, operator.add, self.found.starts())
+        each = (self._refit(rest, X, codes, weights, i) for i in progress(range(len(X)), "refits"))
+        for cut in blocks(slice(0, len(X)), _REFITTED_SCORES // self.log_priors.size):
+            scores, merits = map(np.array, zip(*islice(each, len(rows[cut])), strict=True))
+            yield rows[cut], self._decide(judge, scores, merits, codes[cut], weights[cut])
 
     def _of_chunk(
         self, judge: Judge, chunk: Labelled, start: int
-    ) -> tuple[int, Tally, list[_Rows]]:
+    ) -> tuple[int, _Part, list[_Rows]]:
         """Its size, its tally, and the rows that need a refit and are not counted yet."""
         chunk = chunk.among(self.found.classes)
         doubtful: list[_Rows] = []
 
-        def work(piece: slice) -> tuple[Tally, list[_Rows]]:
+        def work(piece: slice) -> tuple[_Part, list[_Rows]]:
             block = self._read(chunk, start, piece)
             scores, merits = self._scores(block)
             xp, weights, held = namespace(scores), block.weights, []
@@ -118,29 +136,35 @@ class LeaveOneOut:
                 weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
             return self._decide(judge, scores, merits, block.codes, weights), held
 
-        def tallies(pieces: list[slice]) -> Iterator[Tally]:
+        def tallies(pieces: list[slice]) -> Iterator[_Part]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
             results = in_order(work, pieces) if self.closed else map(work, pieces)
             for tally, held in progress(results, "leave-one-out", len(pieces)):
                 doubtful.extend(held)
                 yield tally
 
-        return chunk.table.n, total(tallies(self._pieces(chunk.table))), doubtful
+        return chunk.table.n, subtotal(tallies(self._pieces(chunk.table))), doubtful
 
     def _decide(
         self, judge: Judge, scores: Array, merits: Array, codes: Array, weights: Array | None
-    ) -> Tally:
-        tally = judge(scores, codes, weights)
+    ) -> _Part:
+        part = judge.of_block(scores, codes, weights)
         if not self.nearest:
-            return tally
-        by_distance = judge(merits, codes, weights)
-        return tally._replace(confusion=by_distance.confusion, labels=by_distance.labels)
+            return part
+        by_distance = judge.of_block(merits, codes, weights)
+        return by_distance._replace(loss=part.loss, posterior=part.posterior)
 
     def _pieces(self, table: Table) -> list[slice]:
         k, p = self.found.scatter.anchors.shape
         if self.closed and self.fused:
             return table.spans(k * len(self.rules))
-        return table.blocks(width=(k + 1) * max(p, k, len(self.rules)))
+        widths = [
+            (k + 1) * p if isinstance(method, ClosedForm) else method.cells_per_row()
+            for method in self.methods.values()
+        ]
+        if len(self.rules) > 1:
+            widths.append((k + 1) * len(self.rules))
+        return table.blocks(width=max(widths))
 
     def _read(self, chunk: Labelled, start: int, rows: slice) -> _Block:
         X = chunk.table.span(rows, widest_float(chunk.table.like))
@@ -175,30 +199,26 @@ class LeaveOneOut:
         return distances + volumes, distances
 
     def _refit(
-        self, rest: Scatter, X: NDArray[Any], codes: NDArray[Any], weights: NDArray[Any]
+        self, rest: Scatter, X: NDArray[Any], codes: NDArray[Any], weights: NDArray[Any], i: int
     ) -> tuple[Array, Array]:
-        """Honest refits for rows that hold up the covariance: all other rows, merged afresh."""
-        s = self.on_host
-        scores, merits = (np.full((len(X), *self.log_priors.shape), np.nan) for _ in range(2))
-        for i in progress(range(len(X)), "refits"):
-            left = weights.copy()
-            left[i] = left[i] - 1 if self.found.one_copy else 0
-            fold = scatter(X, codes, s.n_classes, left, pooled=s.is_pooled) + rest
-            for j, (recipe, rule) in enumerate(zip(self.recipes, self.rules, strict=True)):
-                if recipe.shrinkage is not None:
-                    recipe = recipe._replace(shrinkage=Intensities(to_numpy(rule.model.shrinkage)))
-                try:
-                    with quietly():
-                        refitted = recipe._replace(priors=to_numpy(rule.priors), costs=None).rule(
-                            fold
-                        )
-                except DiscrimError as error:
-                    if error.status == Status.BAD_PARAMETER:
-                        raise
-                    continue
-                merits[i, j] = -refitted.mahalanobis(X[i : i + 1])[0]
-                volumes = refitted.model.log_determinants
-                scores[i, j] = log_priors(refitted.priors) + (merits[i, j] - volumes) / 2
+        """Row i's scores and minus its distances, by rules fitted to `rest` and the rest of X."""
+        s, left = self.on_host, weights.copy()
+        left[i] = left[i] - 1 if self.found.one_copy else 0
+        fold = scatter(X, codes, s.n_classes, left, pooled=s.is_pooled) + rest
+        scores, merits = np.full((2, *self.log_priors.shape), np.nan)
+        for j, (recipe, rule) in enumerate(zip(self.recipes, self.rules, strict=True)):
+            if recipe.shrinkage is not None:
+                recipe = recipe._replace(shrinkage=Intensities(to_numpy(rule.model.shrinkage)))
+            try:
+                with quietly():
+                    refitted = recipe._replace(priors=to_numpy(rule.priors), costs=None).rule(fold)
+            except DiscrimError as error:
+                if error.status == Status.BAD_PARAMETER:
+                    raise
+                continue
+            merits[j] = -refitted.mahalanobis(X[i : i + 1])[0]
+            volumes = refitted.model.log_determinants
+            scores[j] = log_priors(refitted.priors) + (merits[j] - volumes) / 2
         return scores, merits
 
     def _without(self, rows: NDArray[Any], chunk: Labelled, start: int) -> Scatter:

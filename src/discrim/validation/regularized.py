@@ -51,39 +51,73 @@ class Regularized:
         # A row that holds nearly all of a column's spread leaves it constant, and so dropped.
         held = going.loss[:, None] * (centred - self.centres[codes]) ** 2 / self.target
         usable &= held.max(axis=1) < 1 - self.least
-        for c in np.unique(codes[usable]):
-            if self.recipe.separate and s.rows[c] <= 2:  # its own covariance would vanish
-                continue
-            rows = np.flatnonzero(usable & (codes == c))
-            mine = Removal(*(values[rows] for values in going))
-            distances[rows], volumes[rows] = self._of_class(centred[rows], int(c), mine)
+        if self.recipe.separate:
+            usable &= s.rows[codes] > 2  # otherwise its own covariance would vanish
+        if len(rows := np.flatnonzero(usable)):
+            arguments = centred[rows], codes[rows], _of_rows(going, rows)
+            if self.recipe.separate:
+                distances[rows], volumes[rows] = self._quadratic(*arguments)
+            else:
+                distances[rows] = self._linear(*arguments)
         distances[:, ~s.present] += np.inf
         return distances, volumes
 
-    def _of_class(self, x: Floats, c: int, going: Removal) -> tuple[Floats, Floats]:
-        gaps = x[:, None, :] - self.centres
-        u = gaps[:, c].copy()
-        gaps[:, c] *= going.stretch[:, None]
+    def cells_per_row(self) -> int:
+        """The size of the largest array that a call holds for each row."""
+        k, p = self.s.n_classes, len(self.kept)
         if self.recipe.separate:
-            each = [self._solve(gaps[:, g : g + 1], u, g, c, going) for g in range(len(gaps[0]))]
-            distances = [np.vecdot(solved[:, 0], gaps[:, g]) for g, (solved, _) in enumerate(each)]
-            return np.column_stack(distances), np.column_stack([volume for _, volume in each])
-        solved, _ = self._solve(gaps, u, 0, c, going)
-        if self.recipe.n_functions is None:
-            return np.vecdot(gaps, solved), np.zeros((len(x), 1))
-        sizes = np.tile(self.s.weights, (len(x), 1))
-        sizes[:, c] /= going.stretch
-        return _on_functions(gaps @ solved.mT, sizes, self.recipe.n_functions), np.zeros(
-            (len(x), 1)
-        )
+            # A call loops over the classes, so with many classes it must still get many rows.
+            return max(2 * p, min(k, 256))
+        return (k + 1) * p
 
-    def _solve(self, v: Floats, u: Floats, g: int, c: int, going: Removal) -> tuple[Floats, Floats]:
-        """S⁻¹v for rows x vectors x columns, and ln|S|, where S is matrix g without each row."""
+    def _quadratic(self, x: Floats, codes: NDArray[Any], going: Removal) -> tuple[Floats, Floats]:
+        u = x - self.centres[codes]
+        distances, volumes = np.empty((2, len(self.centres), len(x)))
+        for g, centre in enumerate(self.centres):
+            if len(rows := np.flatnonzero(codes != g)):
+                gaps, others = x.take(rows, 0) - centre, _of_rows(going, rows)
+                solved, volumes[g, rows] = self._solve(
+                    gaps[:, None], u.take(rows, 0), g, False, others
+                )
+                distances[g, rows] = np.vecdot(solved[:, 0], gaps)
+            if len(rows := np.flatnonzero(codes == g)):
+                gaps, members = u[rows] * going.stretch[rows, None], _of_rows(going, rows)
+                solved, volumes[g, rows] = self._solve(gaps[:, None], u[rows], g, True, members)
+                distances[g, rows] = np.vecdot(solved[:, 0], gaps)
+        return distances.T, volumes.T
+
+    def _linear(self, x: Floats, codes: NDArray[Any], going: Removal) -> Floats:
+        (k, p), own, count = self.centres.shape, (np.arange(len(x)), codes), self.recipe.n_functions
+        gaps = x[:, None, :] - self.centres
+        u = gaps[own]
+        gaps[own] *= going.stretch[:, None]
+        if k > p:  # then the inverse takes fewer solutions than the gaps do
+            identities = np.broadcast_to(np.eye(p), (len(x), p, p))
+            inverses = self._solve(identities, u, 0, False, going)[0]
+            solved = gaps @ inverses
+        else:
+            solved = self._solve(gaps, u, 0, False, going)[0]
+        if count is None:
+            return np.asarray(np.einsum("ikj,ikj->ik", gaps, solved))
+        sizes = np.tile(self.s.weights, (len(x), 1))
+        sizes[own] /= going.stretch
+        shares = sizes / sizes.sum(axis=1, keepdims=True)
+        if k > p:
+            return _on_functions_by_columns(gaps, inverses, shares, count)
+        return _on_functions_by_classes(gaps @ solved.mT, shares, count)
+
+    def _solve(
+        self, v: Floats, u: Floats, g: int, members: bool, going: Removal
+    ) -> tuple[Floats, Floats]:
+        """S⁻¹v for rows x vectors x columns, and ln|S|, where S is matrix g without each row.
+
+        `members` says whether the rows belong to class g.
+        """
         gamma, p = self.gammas[g], u.shape[1]
         # In units of the pooled cross-products, S is a mix of own * W_g and pooling * W.
-        own_factor = going.own_after if g == c else self.own_factors[g]
+        own_factor = going.own_after if members else self.own_factors[g]
         own = (1 - self.pooling) * own_factor / going.pooled_after * self.s.present[g]
-        pull = going.loss * (self.pooling + own * (g == c))
+        pull = going.loss * (self.pooling + own if members else self.pooling)
         shrinking = (
             self._target_loss(u, g, own, pull, going.loss) if gamma else np.zeros((len(u), 1))
         )
@@ -164,13 +198,27 @@ class Regularized:
         return np.asarray(share * np.vecdot(u, u))[:, None]
 
 
+def _of_rows(going: Removal, rows: NDArray[Any]) -> Removal:
+    return Removal(*(values[rows] for values in going))
+
+
 def _pieces(rows: NDArray[Any], p: int) -> list[NDArray[Any]]:
     return [rows[cut] for cut in blocks(slice(0, len(rows)), _FACTORED_CELLS // p**2) if len(rows)]
 
 
-def _on_functions(gram: Floats, sizes: Floats, count: int) -> Floats:
+def _on_functions_by_columns(gaps: Floats, inverses: Floats, shares: Floats, count: int) -> Floats:
+    """Squared distances on the first canonical functions, from each x - m_k and S⁻¹."""
+    failed = np.isnan(inverses).any(axis=(1, 2), keepdims=True)
+    whitened = gaps @ np.linalg.cholesky(np.where(failed, np.eye(gaps.shape[2]), inverses))
+    contrasts = np.sqrt(shares)[..., None] * (whitened - shares[:, None, :] @ whitened)
+    roots, axes = np.linalg.eigh(contrasts.mT @ contrasts)
+    real = roots[:, None, -count:] > 1e-12 * roots[:, None, -1:]
+    scores = whitened @ np.where(failed, np.nan, axes[:, :, -count:] * real)
+    return np.asarray(np.einsum("ikj,ikj->ik", scores, scores))
+
+
+def _on_functions_by_classes(gram: Floats, shares: Floats, count: int) -> Floats:
     """Squared distances on the first canonical functions, from the inner products of x - m_k."""
-    shares = sizes / sizes.sum(axis=1, keepdims=True)
     contrasts = np.sqrt(shares)[..., None] * (shares[:, None, :] - np.eye(shares.shape[1]))
     across = contrasts @ gram  # √share (m_k - m) against each x - m_l
     roots, axes = np.linalg.eigh(np.nan_to_num(across @ contrasts.mT))

@@ -1,5 +1,6 @@
 """Scores to decisions, and decisions to the counts that every measure is made of."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 
 from ..core.backend import Array, convert, numerical, to_numpy
 from ..core.form import Output, from_scores
+
+_MOST_CLASSES_IN_A_TABLE = 256  # beyond this, a block's table is larger than its scores
 
 
 class Tally(NamedTuple):
@@ -19,16 +22,57 @@ class Tally(NamedTuple):
     posterior: NDArray[Any] | None = None
 
 
-def total(tallies: Iterable[Tally]) -> Tally:
-    """Add up the counts as they come, and join the per-row results."""
-    confusion: Any = 0
+class Decisions(NamedTuple):
+    """A tally that lists each row's decision, because a table of many classes is much larger."""
+
+    n_classes: int
+    codes: NDArray[Any]
+    assigned: NDArray[np.intp]  # rows x rules; -1 for no answer
+    weights: NDArray[Any]
+    loss: NDArray[np.float64]
+    labels: NDArray[np.intp] | None = None
+    posterior: NDArray[Any] | None = None
+
+    def add_to(self, confusion: NDArray[np.float64] | None) -> NDArray[np.float64]:
+        """Count the decisions in these tables, in place; or else in new ones."""
+        rules, k = self.assigned.shape[1], self.n_classes
+        if confusion is None:
+            confusion = np.zeros((rules, k, k + 1))
+        cells = np.arange(rules), self.codes[:, None], self.assigned
+        np.add.at(confusion, cells, self.weights[:, None])
+        return confusion
+
+
+def total(parts: Iterable[Tally | Decisions]) -> Tally:
+    """Add up the counts as they come, in one table, and join the per-row results."""
+    confusion: Any = None
     loss: Any = 0
     labels, posteriors = [], []
-    for tally in tallies:
-        confusion, loss = confusion + tally.confusion, loss + tally.loss
-        labels += [] if tally.labels is None else [tally.labels]
-        posteriors += [] if tally.posterior is None else [tally.posterior]
+    for part in parts:
+        if isinstance(part, Decisions):
+            confusion = part.add_to(confusion)
+        elif confusion is None:
+            confusion = part.confusion.astype(np.float64)
+        else:
+            confusion += part.confusion
+        loss = loss + part.loss
+        if part.labels is not None:
+            labels.append(part.labels)
+        if part.posterior is not None:
+            posteriors.append(part.posterior)
     return Tally(confusion, loss, join(labels), join(posteriors))
+
+
+def subtotal(parts: Iterable[Tally | Decisions]) -> Tally | Decisions:
+    """The sum of one chunk's blocks, to be added to others'. Lists of decisions stay lists."""
+    parts = iter(parts)
+    first = next(parts)
+    if isinstance(first, Tally):
+        return total(itertools.chain([first], parts))
+    _, codes, assigned, weights, losses, labels, posteriors = zip(first, *parts, strict=True)
+    rows = join(codes), join(assigned), join(weights)
+    loss = np.sum(losses, axis=0)
+    return Decisions(first.n_classes, *rows, loss, join(labels), join(posteriors))
 
 
 def join(parts: Sequence[Any]) -> Any:
@@ -74,28 +118,54 @@ class Judge(NamedTuple):
 
     def __call__(self, scores: Array, codes: Array, weights: Array | None) -> Tally:
         """Tally rows x rules x classes scores, which may be overwritten."""
+        _, rules, k = scores.shape
+        tables = np.zeros((rules, k, k + 1))
+        assigned, loss, posterior = self._decide(scores, codes, weights, tables)
+        if not self.keep_rows:
+            return Tally(tables, loss)
+        return Tally(tables, loss, assigned[:, 0], posterior)
+
+    def of_block(self, scores: Array, codes: Array, weights: Array | None) -> Tally | Decisions:
+        """The same for one block of many, in the smaller form. `total` adds up both forms."""
+        n, _, k = scores.shape
+        if k <= _MOST_CLASSES_IN_A_TABLE:
+            return self(scores, codes, weights)
+        assigned, loss, posterior = self._decide(scores, codes, weights, np.empty((0, 0, 0)))
+        decisions = Decisions(k, codes, assigned, np.ones(n) if weights is None else weights, loss)
+        if not self.keep_rows:
+            return decisions
+        return decisions._replace(labels=assigned[:, 0], posterior=posterior)
+
+    def _decide(
+        self, scores: Array, codes: Array, weights: Array | None, tables: NDArray[np.float64]
+    ) -> tuple[Array, Array, Array]:
+        """Each rule's labels and loss, and the first rule's posteriors. Fills any `tables`."""
         fused = self.use_kernel and isinstance(scores, np.ndarray)
-        tally = (self._with_kernel if fused else self._portably)(scores, codes, weights)
-        return tally if self.keep_rows else Tally(tally.confusion, tally.loss)
+        return (self._with_kernel if fused else self._portably)(scores, codes, weights, tables)
 
     @numerical
-    def _portably(self, scores: Array, codes: Array, weights: Array | None) -> Tally:
-        _, count, k = scores.shape
-        tables, losses = np.zeros((count, k, k + 1)), np.zeros(count)
+    def _portably(
+        self, scores: Array, codes: Array, weights: Array | None, tables: NDArray[np.float64]
+    ) -> tuple[Array, Array, Array]:
+        n, count, k = scores.shape
+        labels, losses = np.empty((n, count), np.intp), np.zeros(count)
         for rule in reversed(range(count)):
             costs = None if self.costs is None else convert(self.costs[rule], scores)
-            labels = to_numpy(from_scores(scores[:, rule, :], Output.LABEL, costs))
+            labels[:, rule] = to_numpy(from_scores(scores[:, rule, :], Output.LABEL, costs))
             logs = to_numpy(from_scores(scores[:, rule, :], Output.LOG_POSTERIOR))
-            tables[rule] = cross_table(codes, labels, weights, k)
             losses[rule] = log_loss_sum(logs, codes, weights)
-        return Tally(tables, losses, labels.astype(np.intp), np.exp(logs))
+            if len(tables):
+                tables[rule] = cross_table(codes, labels[:, rule], weights, k)
+        return labels, losses, np.exp(logs)
 
-    def _with_kernel(self, scores: Array, codes: Array, weights: Array | None) -> Tally:
+    def _with_kernel(
+        self, scores: Array, codes: Array, weights: Array | None, tables: NDArray[np.float64]
+    ) -> tuple[Array, Array, Array]:
         from discrim_kernels.cpu.judge import judge
 
-        n, count, k = scores.shape
+        n, count, _ = scores.shape
         scores, labels = np.ascontiguousarray(scores), np.empty((n, count), np.intp)
-        tables, losses = np.zeros((count, k, k + 1)), np.zeros(count)
+        losses = np.zeros(count)
         judge(scores.dtype)(
             scores,
             np.ascontiguousarray(codes, np.intp),
@@ -104,4 +174,4 @@ class Judge(NamedTuple):
             self.with_loss or self.keep_rows,
             *(labels, tables, losses),
         )
-        return Tally(tables, losses, labels[:, 0], scores[:, 0])
+        return labels, losses, scores[:, 0]
