@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import tracemalloc
 from xml.etree import ElementTree
 
 import numpy as np
@@ -108,6 +109,31 @@ def test_territories_are_those_of_the_rule():
     shown = ((places >= 0) & (places <= 1)).all(axis=1)
     columns, rows = (places[shown] * 599).round().astype(int).T
     assert np.mean(image.get_array()[rows, columns] == study.model.predict(X[shown])) > 0.98
+
+
+def test_borders_lie_between_territories_and_surround_each():
+    ax = simulated(300, 2, 5, rule="quadratic")[0].plot("territories", Figure().add_subplot())
+    codes, (left, right, bottom, top) = ax.images[0].get_array(), ax.images[0].get_extent()
+    points = ax.lines[0].get_xydata()
+    places = (points[~np.isnan(points[:, 0])] - [left, bottom]) / [right - left, top - bottom]
+    found = {tuple(place) for place in (places * 599 * 2).round()}  # in half pixels
+    across = {(2 * j + 1, 2 * i) for i, j in np.argwhere(codes[:, 1:] != codes[:, :-1])}
+    up = {(2 * j, 2 * i + 1) for i, j in np.argwhere(codes[1:] != codes[:-1])}
+    assert found == across | up
+
+
+def test_territories_of_many_groups_take_little_memory():
+    rng, y = np.random.default_rng(0), np.arange(600) % 100
+    X = rng.normal(size=(600, 2)) + rng.normal(size=(100, 2))[y] * 9
+    study = analyze(dict(enumerate(X.T)) | {"g": y}, "g")
+    study.plot("territories", Figure().add_subplot())  # loads the kernels
+    tracemalloc.start()
+    try:
+        study.plot("territories", Figure().add_subplot())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 50e6  # the grid is 6 MB; a copy for each group would be 600 MB
 
 
 def test_large_study_states_its_sample_and_stays_small():

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.ndimage import find_objects
 from scipy.special import chdtri
 
 from ..core.covariance import class_covariances
@@ -78,6 +80,22 @@ def plane(a: Analysis, ax: Axes) -> str:
     )
 
 
+def _borders(grid: Any, codes: Any) -> Any:
+    """The outlines of all the territories, as one line with a NaN between its pieces.
+
+    Each is traced in the box that holds it, as the whole grid for each would take gigabytes.
+    """
+    pieces = [np.empty((0, 2))]
+    for code, box in enumerate(find_objects(codes + 1)):
+        if box is None:
+            continue
+        box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
+        x, y = np.moveaxis(grid[box], -1, 0)
+        for outline in contour_generator(x, y, codes[box] == code).lines(0.5):
+            pieces += [np.asarray(outline), np.full((1, 2), np.nan)]
+    return np.concatenate(pieces)
+
+
 def territories(a: Analysis, ax: Axes) -> str:
     width = min(len(a.function_names), 2)
     recipe = Recipe(a.quadratic, a.rule.priors, a.rule.costs, a.shrinkage if a.quadratic else None)
@@ -92,8 +110,7 @@ def territories(a: Analysis, ax: Axes) -> str:
         codes, colours, vmin=-0.5, vmax=len(a.groups) - 0.5, alpha=0.3, origin="lower",
         extent=(low[0], high[0], low[1], high[1]), aspect="auto", interpolation="nearest",
     )  # fmt: skip
-    for code in np.unique(codes):
-        ax.contour(grid[..., 0], grid[..., 1], codes == code, [0.5], colors="white", linewidths=1.2)
+    ax.plot(*_borders(grid, codes).T, color="white", lw=1.2, scalex=False, scaley=False)
     _name_centroids(ax, a, centroids)
     legend(ax, a.groups)
     ax.set_xlabel(_axis_name(a, 0))
