@@ -15,6 +15,7 @@ import pytest
 
 import discrim
 from discrim import LDA, QDA
+from discrim_kernels.cpu.jit import kernel, writes
 from textbook import close, distances, estimates, posterior, random_table
 
 both_models = pytest.mark.parametrize("Model", [LDA, QDA])
@@ -125,6 +126,35 @@ def test_nowhere_to_write_a_cache():
         NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
         NUMBA_CACHE_DIR=os.path.join(__file__, "cache"),
     )
+
+
+DAMAGES = {
+    "truncated": lambda data: data[: len(data) // 2],
+    "empty": lambda data: b"",
+    "garbage": lambda data: np.random.default_rng(0).bytes(len(data)),
+    "zeros within": lambda data: data[:200] + bytes(len(data[200:900])) + data[900:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_damaged_cache_is_compiled_and_saved_again(suffix, damage, tmp_path, monkeypatch):
+    def double(values):
+        values[0] *= 2
+
+    def loaded_from_cache():
+        double.__qualname__ = "double"  # as in a new process
+        compiled = kernel(lambda real: (writes(real, 1),))(double)(np.float64)
+        values = np.array([21.0])
+        compiled(values)
+        assert values[0] == 42
+        return bool(compiled.stats.cache_hits)
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert [loaded_from_cache(), loaded_from_cache()] == [False, True]
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(DAMAGES[damage](file.read_bytes()))
+    assert [loaded_from_cache(), loaded_from_cache()] == [False, True]
 
 
 @pytest.mark.skipif(

@@ -1,5 +1,6 @@
 """How kernels are compiled and cached. Nothing compiles until it is needed."""
 
+import contextlib
 import functools
 import zlib
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from .cache import CheckedCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,11 +48,12 @@ def kernel(signature: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], Calla
 
         @functools.cache
         def compile_for(dtype: DTypeLike) -> Any:
-            types = signature(numba.from_dtype(np.dtype(dtype)))
-            try:
-                return numba.njit(types, cache=True, **_OPTIONS)(function)
-            except (RuntimeError, OSError):  # nowhere to write the cache
-                return numba.njit(types, **_OPTIONS)(function)
+            compiled = numba.njit(**_OPTIONS)(function)
+            with contextlib.suppress(RuntimeError, OSError):  # nowhere to write the cache
+                compiled._cache = CheckedCache(function)  # numba has no option for its class
+            compiled.compile(signature(numba.from_dtype(np.dtype(dtype))))
+            compiled.disable_compile()
+            return compiled
 
         return compile_for
 
