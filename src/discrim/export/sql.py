@@ -1,18 +1,27 @@
 """A rule as one SQL query, in the part of the language that databases share."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from ..core.form import Form
-from ..core.status import DiscrimError
+from ..core.status import DiscrimError, listing
 from ..data.loading import as_names
+from ..estimators.pipelines import fitted_steps
 from .formula import Formula
+from .sql_inputs import centred
+from .sql_steps import Step, calculation
+from .sql_text import confusable, identifier, select
 
 _WIDEST = 1600  # PostgreSQL's limit on the columns of a row; SQLite's is 2,000
 _MOST_TERMS = 500_000
+_LONG_QUERY = 5_000  # characters. PostgreSQL compiles a shorter query in about a second
+
+# PostgreSQL compiles a query to machine code if it expects much work, and a query cannot turn that
+# off. Compiling long expressions takes minutes, where running them takes seconds. It expects 1 row
+# in 200 to pass each of these tests, and so little work. With RANDOM() it also does not read the
+# table in parallel, which would change the order of the rows.
+_AGAINST_COMPILING = """
+/* True for every row. It keeps PostgreSQL from compiling the long expressions below. */
+WHERE RANDOM() * 0 = 0 AND RANDOM() * 0 + 1 = 1 AND RANDOM() * 0 + 2 = 2"""
 
 
 def to_sql(
@@ -20,169 +29,118 @@ def to_sql(
     table: str | Sequence[str] = "customers",
     ids: str | Sequence[str] = (),
     *,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[str] | Mapping[Any, str] | None = None,
+    results: Mapping[str, str] | None = None,
     materialized: bool = True,
 ) -> str:
     """A SELECT that gives the `ids`, `predicted` and `p_<class>` for each row of a table.
 
-    It runs in DuckDB, PostgreSQL and SQLite. A row with a NULL gets NULL results.
+    It runs in DuckDB, PostgreSQL and SQLite. A row gets NULL results if it has a NULL, a NaN, an
+    infinity or a value so large that a score could overflow. Names that a database would take for
+    the same one, such as `d` and `D`, are refused: rename them with `columns` and `results`.
 
     Parameters
     ----------
     table
-        Its name, or `(schema, name)`. All names are quoted, so their case matters.
+        Its name, or `(schema, name)`. All names are quoted, so in PostgreSQL their case matters.
     columns
-        The table's names for the model's columns. By default the model's own, or else x0, x1, ...
+        The table's names for the model's columns: all of them in order, or a mapping of those that
+        differ, such as `{"D": "D_1"}`. By default the model's own, or else x0, x1, ...
+    results
+        Other names for some results, such as `{"predicted": "segment", "p_A": "p_upper_a"}`.
     materialized
         Keeps the database from expanding each step into the next, which can take very long. Turn
         it off for one that does not know `AS MATERIALIZED`.
     """
-    formula, ids = Formula.of(model), as_names(ids)
-    parts, k = formula.parts, len(formula.labels)
-    names = parts.names or [f"x{j}" for j in parts.places]
-    if columns is not None:
-        if len(columns) != parts.width:
-            raise DiscrimError(f"columns needs {parts.width} names; got {len(columns)}.")
-        names = [columns[j] for j in parts.places]
-    if (
-        max(len(names), 2 * k + 2) + len(ids) > _WIDEST
-        or max(formula.scores.matrices.size, k * k) > _MOST_TERMS
-    ):
-        raise DiscrimError(
-            f"The query would be too large: the limits are {_WIDEST:,} columns at a step, and "
-            f"{_MOST_TERMS:,} coefficients. Export to ONNX instead."
-        )
-    source = ".".join(map(_name, [table] if isinstance(table, str) else table))
+    formula, ids = Formula.of(model), [str(name) for name in as_names(ids)]
+    path = [table] if isinstance(table, str) else list(table)
+    variables = _variables(formula, _table_names(model, formula, columns), ids)
+    headings = _headings(formula, ids, results or {})
+    _refuse_too_many_terms(formula)
+
     carried = [f"id{i}" for i in range(len(ids))]
-    inputs = {alias: f"t.{_name(name)}" for alias, name in zip(carried, ids, strict=True)}
-    steps = {"centred": inputs | _centred(names, formula.scores.origin)}
-    for step, outputs in _steps(formula).items():
-        steps[step] = {alias: alias for alias in carried} | outputs
-    results = dict(zip(map(_name, ids), carried, strict=True)) | _results(formula)
-    if len(results) < len(ids) + 1 + k:
-        raise DiscrimError("An id has the name of one of the results.")
-    # The steps' names are long so that they do not hide the user's table.
-    sources = [f"{source} AS t", *(f"discrim_{step}" for step in steps)]
-    keyword = "AS MATERIALIZED" if materialized else "AS"
-    clauses = [
-        f"discrim_{step} {keyword if i else 'AS'} (\n{_select(outputs, sources[i])}\n)"
-        for i, (step, outputs) in enumerate(steps.items())
-    ]
-    return "WITH " + ",\n".join(clauses) + "\n" + _select(results, sources[-1])
+    inputs = {alias: f"t.{identifier(name)}" for alias, name in zip(carried, ids, strict=True)}
+    later, label, posteriors = calculation(formula)
+    steps = {"centred": inputs | centred(formula, variables)}
+    steps |= {name: {alias: alias for alias in carried} | step for name, step in later.items()}
+    final = dict(zip(map(identifier, headings), [*carried, label, *posteriors], strict=True))
+    if max(map(len, [*steps.values(), final])) > _WIDEST:
+        raise _too_large()
+
+    source = f"{'.'.join(map(identifier, path))} AS t"
+    if _length([*steps.values(), final]) > _LONG_QUERY:
+        source += _AGAINST_COMPILING
+    prefix, keyword = _step_prefix(path[-1]), "AS MATERIALIZED" if materialized else "AS"
+    clauses = []
+    for name, step in steps.items():
+        clauses.append(f"{prefix}{name} {keyword} (\n{select(step, source)}\n)")
+        source = prefix + name
+    return "WITH " + ",\n".join(clauses) + "\n" + select(final, source)
 
 
-def _select(outputs: dict[str, str], source: str) -> str:
-    items = (value if value == alias else f"{value} AS {alias}" for alias, value in outputs.items())
-    return "SELECT\n  " + ",\n  ".join(items) + f"\nFROM {source}"
+def _table_names(model: Any, formula: Formula, columns: Any) -> list[str]:
+    """The table's name for each of the model's columns, selected or not."""
+    width = formula.parts.width
+    own = fitted_steps(model)[0]._columns or [f"x{j}" for j in range(width)]
+    if columns is None or isinstance(columns, Mapping):
+        return _renamed(own, columns or {}, "columns")
+    if len(columns) != width:
+        raise DiscrimError(f"columns needs {width} names; got {len(columns)}.")
+    return list(map(str, columns))
 
 
-def _centred(names: Sequence[Any], origin: Any) -> dict[str, str]:
-    """SQLite would read a misspelt bare name as text, and any text as 0. Neither gets through."""
-    cells = [f"t.{_name(name)}" for name in names]
-    casts = [f"CAST({cell} AS DOUBLE PRECISION)" for cell in cells]
-    return {
-        f"x{j}": f"CASE WHEN {x} = {cell} OR ABS({x}) > 9e15 THEN {x} - {_number(centre)} END"
-        for j, (cell, x, centre) in enumerate(zip(cells, casts, origin, strict=True))
-    }
+def _variables(formula: Formula, names: list[str], ids: list[str]) -> list[str]:
+    """The names that the rule reads. A database must not take one for any other known column."""
+    variables = [names[j] for j in formula.parts.places]
+    read = [*variables, *(name for name in ids if name not in variables)]
+    if clash := confusable(read, (name for name in names if name not in read)):
+        raise DiscrimError(
+            f"{clash} Rename one of these columns in the table or in a view. Then give the new "
+            'name as columns={"OLD": "NEW"}, or with the command as --columns OLD=NEW.'
+        )
+    return variables
 
 
-def _steps(formula: Formula) -> dict[str, dict[str, str]]:
-    scores, p = _scores(formula.scores, "s"), len(formula.scores.origin)
-    nearness = {} if formula.nearness is None else _scores(formula.nearness, "m")
-    kept = {alias: alias for alias in nearness}
-    # 0 times a NULL, a NaN or an infinity is not 0, so this marks every incomplete row.
-    whole = f"{_sum([f'x{j}' for j in range(p)])} * 0e0"
-    best = f"CASE WHEN whole = 0e0 THEN {_best(list(scores), list(scores))} END"
-    odds = {
-        f"e{alias[1:]}": f"CASE WHEN {alias} - best < -7e2 THEN 0e0 ELSE EXP({alias} - best) END"
-        for alias in scores
-    }
-    steps = {
-        "scores": scores | nearness | {"whole": whole},
-        "best": {alias: alias for alias in scores} | kept | {"best": best},
-        "odds": odds | kept,
-    }
-    if (costs := formula.scores.costs) is not None:
-        risks = {
-            f"m{c}": _sum([f"{_number(-column[int(e[1:])])} * {e}" for e in odds])
-            for c, column in enumerate(costs.T)
-        }
-        steps["risks"] = {alias: alias for alias in odds} | risks
-    return steps
+def _headings(formula: Formula, ids: list[str], results: Mapping[str, str]) -> list[str]:
+    """The names of the query's own columns."""
+    if clash := confusable(ids):
+        raise DiscrimError(f"{clash} Rename one of these ids in the table or in a view.")
+    own = ["predicted", *(f"p_{label}" for label in formula.labels)]
+    headings = [*ids, *_renamed(own, results, "results")]
+    if clash := confusable(headings):
+        raise DiscrimError(
+            f"{clash} Give a result another name, as "
+            'results={"OLD": "NEW"}, or with the command as --results OLD=NEW.'
+        )
+    return headings
 
 
-def _results(formula: Formula) -> dict[str, str]:
-    live = np.flatnonzero(np.isfinite(formula.scores.bias))
-    total, prefix, choices = _sum([f"e{c}" for c in live]), "e", live
-    if formula.nearness is not None:
-        prefix, choices = "m", np.flatnonzero(np.isfinite(formula.nearness.bias))
-    elif formula.scores.costs is not None:
-        prefix, choices = "m", np.arange(len(formula.labels))
-    label = _best([f"{prefix}{c}" for c in choices], [_literal(formula.labels[c]) for c in choices])
-    results = {_name("predicted"): f"CASE WHEN {total} > 0e0 THEN {label} END"}
-    for c, name in enumerate(formula.labels):
-        results[_name(f"p_{name}")] = f"{f'e{c}' if c in live else '0e0'} / {total}"
-    return results
+def _renamed(names: Sequence[Any], changes: Mapping[Any, str], parameter: str) -> list[str]:
+    names, changes = list(map(str, names)), {str(old): str(new) for old, new in changes.items()}
+    if unknown := [old for old in changes if old not in names]:
+        raise DiscrimError(
+            f"{parameter} renames {unknown[0]!r}, which is not one of {listing(map(repr, names))}."
+        )
+    return [changes.get(name, name) for name in names]
 
 
-def _scores(form: Form, prefix: str) -> dict[str, str]:
-    """One expression for each class whose score is not minus infinity."""
-
-    def combination(coefficients: Any, constant: float) -> str:
-        terms = [f"{_number(a)} * x{j}" for j, a in enumerate(coefficients) if a]
-        return _sum([*terms, _number(constant)])
-
-    def score(c: int) -> str:
-        if form.points is None:
-            return combination(form.matrices[0, :, c], form.bias[c])
-        axes = zip(form.matrices[c % len(form.matrices)].T, form.points[c], strict=True)
-        squares = _sum([f"POWER({combination(axis, -centre)}, 2)" for axis, centre in axes])
-        return f"{_number(form.scale)} * {squares} + {_number(form.bias[c])}"
-
-    return {f"{prefix}{c}": score(int(c)) for c in np.flatnonzero(np.isfinite(form.bias))}
+def _refuse_too_many_terms(formula: Formula) -> None:
+    costs = formula.scores.costs
+    if max(formula.scores.matrices.size, 0 if costs is None else costs.size) > _MOST_TERMS:
+        raise _too_large()
 
 
-def _best(merits: list[str], outcomes: list[str]) -> str:
-    """The outcome of the first greatest merit."""
-    cases = ""
-    for i, merit in enumerate(merits[:-1]):
-        beats = _joined([f"{merit} >= {other}" for other in merits[i + 1 :]], "AND")
-        cases += f" WHEN {beats} THEN {outcomes[i]}"
-    return f"CASE{cases} ELSE {outcomes[-1]} END" if cases else outcomes[0]
+def _too_large() -> DiscrimError:
+    return DiscrimError(
+        f"The query would be too large: the limits are {_WIDEST:,} columns at a step, and "
+        f"{_MOST_TERMS:,} coefficients. Export to ONNX instead."
+    )
 
 
-def _sum(terms: list[str]) -> str:
-    return _joined(terms, "+")
+def _length(steps: list[Step]) -> int:
+    return sum(len(expression) for step in steps for expression in step.values())
 
 
-def _joined(terms: list[str], operator: str) -> str:
-    """In nested groups, as databases limit how deep an expression may be."""
-    if len(terms) > 16:
-        size = -(-len(terms) // 8)
-        terms = [_joined(terms[i : i + size], operator) for i in range(0, len(terms), size)]
-    return f"({f' {operator} '.join(terms)})"
-
-
-def _number(value: float) -> str:
-    """With an exponent, which makes it a float and not a decimal."""
-    text = repr(float(value))
-    text = text if "e" in text else text + "e0"
-    return f"({text})" if text.startswith("-") else text
-
-
-def _quoted(text: str, mark: str) -> str:
-    if "\0" in text:
-        raise DiscrimError(f"SQL cannot hold the null character in {text!r}.")
-    return mark + text.replace(mark, mark * 2) + mark
-
-
-def _name(name: Any) -> str:
-    return _quoted(str(name), '"')
-
-
-def _literal(label: Any) -> str:
-    if isinstance(label, bool):
-        return str(label).upper()
-    if isinstance(label, int | float) and math.isfinite(label):
-        return repr(label)
-    return _quoted(str(label), "'")
+def _step_prefix(table: str) -> str:
+    """A start for the steps' names, so that none of them hides the user's table."""
+    return "step_" if str(table).lower().startswith("discrim_") else "discrim_"

@@ -1,0 +1,130 @@
+"""The arithmetic of a query, from the centred cells x0, x1, ... to the label and posteriors.
+
+A step maps aliases to expressions of the step before it. For class c, `s{c}` is its score, `e{c}`
+its odds against the likeliest class, and `m{c}` its merit where costs or distances decide.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.form import Form
+from .formula import Formula
+from .sql_inputs import NEGLIGIBLE, largest_coefficients
+from .sql_text import joined, literal, number
+
+Step = dict[str, str]
+
+_GROUP = 16  # how many values one expression compares: its length grows with their square
+
+
+class Calculation(NamedTuple):
+    steps: dict[str, Step]
+    label: str  # this and the posteriors are expressions of the last step
+    posteriors: list[str]
+
+
+def calculation(formula: Formula) -> Calculation:
+    least = largest_coefficients(formula) * NEGLIGIBLE
+    scores = _scores(formula.scores, "s", least)
+    merits = {} if formula.nearness is None else _scores(formula.nearness, "m", least)
+    # A score need not use every column, but this sum is NULL if any cell is.
+    complete = joined([f"x{j}" for j in range(len(least))])
+    steps = {"scores": scores | merits | {"complete": complete}}
+    steps |= _to_greatest("best", scores, [*scores, *merits], "complete")
+    odds = {f"e{alias[1:]}": _odds(alias) for alias in scores}
+    if merits:
+        steps["odds"] = odds | _kept([*merits, "best"])
+    elif formula.scores.costs is not None:
+        steps["odds"] = odds | _kept(["best"])
+        merits = _savings(formula.scores.costs, odds)
+        steps["merits"] = _kept([*odds, "best"]) | merits
+    else:
+        steps["odds"] = odds | {"label": _label(formula, scores, "best")}
+
+    label, total = "label", joined(list(odds))
+    if merits:
+        steps |= _to_greatest("top", merits, [*odds, *merits], "best")
+        label = _label(formula, merits, "top")
+    if len(odds) > _GROUP:  # otherwise each posterior would repeat a long sum
+        steps["total"] = _kept(odds) | {"label": label, "total": total}
+        label, total = "label", "total"
+    numerators = [f"e{c}" if f"e{c}" in odds else "0e0" for c in range(len(formula.labels))]
+    return Calculation(steps, label, [f"{numerator} / {total}" for numerator in numerators])
+
+
+def _kept(aliases: Iterable[str]) -> Step:
+    return {alias: alias for alias in aliases}
+
+
+def _scores(form: Form, prefix: str, least: NDArray[np.float64]) -> Step:
+    """One expression for each class whose score is not minus infinity.
+
+    Coefficients up to `least` are left out: they change no result, and could underflow.
+    """
+
+    def combination(coefficients: Any, constant: float) -> str:
+        used = np.flatnonzero(np.abs(coefficients) > least)
+        terms = [f"{number(coefficients[j])} * x{j}" for j in used]
+        return joined([*terms, number(constant if abs(constant) > NEGLIGIBLE else 0)])
+
+    def score(c: int) -> str:
+        if form.points is None:
+            return combination(form.matrices[0, :, c], form.bias[c])
+        axes = zip(form.matrices[c % len(form.matrices)].T, form.points[c], strict=True)
+        squares = joined([f"POWER({combination(axis, -centre)}, 2)" for axis, centre in axes])
+        return f"{number(form.scale)} * {squares} + {number(form.bias[c])}"
+
+    return {f"{prefix}{c}": score(int(c)) for c in np.flatnonzero(np.isfinite(form.bias))}
+
+
+def _odds(score: str) -> str:
+    """PostgreSQL raises an error where EXP underflows."""
+    return f"CASE WHEN {score} - best < -7e2 THEN 0e0 ELSE EXP({score} - best) END"
+
+
+def _savings(costs: NDArray[np.float64], odds: Step) -> Step:
+    """Minus the expected cost of each decision, up to a factor."""
+    sizes = np.abs(costs[costs != 0])
+    # The least odds are 1e-304. Their products with these costs neither underflow nor overflow.
+    if len(sizes) and (sizes.min() < 1e-15 or sizes.max() > 1e300):
+        costs = np.ldexp(costs, 990 - np.frexp(sizes.max())[1])
+        costs = np.where(np.abs(costs) < 1e-15, 0, costs)
+    return {
+        f"m{c}": joined([f"{number(-column[int(alias[1:])])} * {alias}" for alias in odds])
+        for c, column in enumerate(costs.T)
+    }
+
+
+def _to_greatest(
+    result: str, values: Iterable[str], kept: list[str], needed: str
+) -> dict[str, Step]:
+    """Steps that give the greatest value, or NULL where `needed` is.
+
+    They find that of each group, then of each group of those. No function for it is common to
+    the databases: SQLite has MAX, and the others have GREATEST.
+    """
+    rivals, steps = list(values), dict[str, Step]()
+    while len(rivals) > _GROUP:
+        level = f"{result}{len(steps) + 1}"
+        starts = range(0, len(rivals), _GROUP)
+        winners = {f"{level}_{i}": _greatest(rivals[i : i + _GROUP]) for i in starts}
+        steps[level], rivals = _kept([*kept, needed]) | winners, list(winners)
+    greatest = f"CASE WHEN {needed} IS NOT NULL THEN {_greatest(rivals)} END"
+    return steps | {result: _kept(kept) | {result: greatest}}
+
+
+def _greatest(values: list[str]) -> str:
+    cases = ""
+    for i, value in enumerate(values[:-1]):
+        wins = joined([f"{value} >= {other}" for other in values[i + 1 :]], "AND")
+        cases += f" WHEN {wins} THEN {value}"
+    return f"CASE{cases} ELSE {values[-1]} END" if cases else values[0]
+
+
+def _label(formula: Formula, merits: Iterable[str], greatest: str) -> str:
+    """That of the first class with the greatest merit; NULL if that is."""
+    cases = (f"WHEN {alias} THEN {literal(formula.labels[int(alias[1:])])}" for alias in merits)
+    return f"CASE {greatest} {' '.join(cases)} END"
