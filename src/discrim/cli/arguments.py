@@ -3,9 +3,10 @@
 import argparse
 import csv
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .. import __version__
+from ..core.printable import printable
 
 _FILE = "CSV, TSV, Parquet (or a folder of it), Excel, SPSS, SAS or Stata"
 
@@ -41,6 +42,12 @@ def shrinkage(text: str) -> float | str:
 def order(text: str) -> tuple[str, list[str]]:
     column, categories = text.split("=", 1)
     return column.strip(), names(categories)
+
+
+def renames(text: str) -> list[tuple[str, str]]:
+    """OLD=NEW pairs. An old name may hold "=", as that of a result for the class "<=50K" does."""
+    pairs = (item.rsplit("=", 1) for item in names(text))
+    return [(old.strip(), new.strip()) for old, new in pairs]
 
 
 def delimiter(text: str) -> str:
@@ -151,6 +158,9 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--table", default="customers", help="that the query reads (default: customers)")
     add("--schema", help="of that table")
     _carried(add)
+    renaming: Any = {"type": renames, "action": "extend", "default": [], "metavar": "OLD=NEW"}
+    add("--columns", help="the table's names for columns that the model calls OLD", **renaming)
+    add("--results", help="other names for results, such as predicted=segment", **renaming)
     add("--dtype", choices=["float32", "float64"], help="of the ONNX graph (default: as fitted)")
 
 
@@ -206,8 +216,13 @@ _NEEDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote an argument
+
+
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "discrim", description="Discriminant analysis.", epilog="See discrim COMMAND --help."
     )
     parser.add_argument("--version", action="version", version=f"discrim {__version__}")

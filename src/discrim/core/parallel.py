@@ -65,7 +65,10 @@ def in_turn(work: Callable[[Item], Any]) -> Iterator[Callable[[Item], None]]:
         if len(pending) > 4:
             pending.popleft().result()
 
-    with ThreadPoolExecutor(1, "discrim") as pool:
+    pool = ThreadPoolExecutor(1, "discrim")
+    try:
         yield hand_over
         for future in pending:
             future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)  # after a failure, the items that wait are dropped

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from .printable import printable
+
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 1.0
@@ -17,6 +19,7 @@ def progress(
         return items
     from tqdm import tqdm
 
+    title = printable(title).replace("\n", " ")  # it may be a file's name
     if size is None:
         return tqdm(items, title, total, leave=False, delay=_PATIENCE_SECONDS)
 

@@ -2,26 +2,41 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from ..core.status import DiscrimError
+from .descriptors import appending, descriptor_of, is_open
+from .drafts import new_draft, remove_draft
 
 PathLike = str | os.PathLike[str]
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A draft beside the file, which takes its place only if the block ends well."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device cannot be replaced
-        with open(path, "wb") as stream:
+    """A draft beside the file, which takes its place only if the block ends well.
+
+    A pipe, a device or an open descriptor such as /dev/stdout is not replaced, but appended to.
+    """
+    try:
+        with appending(path) if _is_stream(path) else _drafting(path) as stream:
             yield stream
-        return
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = os.fspath(path)
+        raise
+
+
+def _is_stream(path: PathLike) -> bool:
+    return descriptor_of(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
+
+
+@contextmanager
+def _drafting(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".discrim-{uuid.uuid4().hex}")
+    draft = new_draft(target.parent)
     try:
         with open(draft, "xb") as stream:
             if target.exists():
@@ -31,11 +46,11 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
+        if error.filename == str(draft):
             error.filename = os.fspath(path)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        remove_draft(draft)
 
 
 def write_text(text: str, path: PathLike | None) -> str:
@@ -47,15 +62,31 @@ def write_text(text: str, path: PathLike | None) -> str:
 
 
 def refuse_overwriting(inputs: Iterable[PathLike], outputs: Iterable[PathLike | None]) -> None:
-    """No output may be an input, lie in an input folder, or be another output."""
-    taken = [(Path(os.path.realpath(path)), "the input") for path in inputs]
+    """No output may be an input, lie in an input folder, or take another output's place."""
+    sources, earlier = list(inputs), list[PathLike]()
     for output in filter(None, outputs):
-        target = Path(os.path.realpath(output))
-        for path, role in taken:
-            if target.is_relative_to(path) or (
-                target.exists() and path.exists() and target.samefile(path)
-            ):
-                raise DiscrimError(f"Writing {output} would overwrite {role}: choose another name.")
-        if not target.parent.is_dir():
-            raise DiscrimError(f"Cannot write {output}: there is no folder {target.parent}.")
-        taken.append((target, "another output"))
+        if any(_is_within(output, source) for source in sources):
+            raise DiscrimError(f"Writing {output} would overwrite the input: choose another name.")
+        # One stream takes several outputs, one after another.
+        rivals = [other for other in earlier if not (_is_stream(other) and _is_stream(output))]
+        if any(_is_within(output, other) for other in rivals):
+            raise DiscrimError(
+                f"Writing {output} would overwrite another output: choose another name."
+            )
+        _refuse_unreachable(output)
+        earlier.append(output)
+
+
+def _is_within(output: PathLike, other: PathLike) -> bool:
+    target, path = Path(os.path.realpath(output)), Path(os.path.realpath(other))
+    return target.is_relative_to(path) or (
+        target.exists() and path.exists() and target.samefile(path)
+    )
+
+
+def _refuse_unreachable(output: PathLike) -> None:
+    if (descriptor := descriptor_of(output)) is None:
+        if not (folder := Path(os.path.realpath(output)).parent).is_dir():
+            raise DiscrimError(f"Cannot write {output}: there is no folder {folder}.")
+    elif not is_open(descriptor):  # later, a file of our own could get that number
+        raise DiscrimError(f"Cannot write {output}: descriptor {descriptor} is not open.")

@@ -9,7 +9,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...core.backend import to_numpy
-from ...core.parallel import in_turn
 from ..atomic import PathLike, refuse_overwriting
 from ..labels import as_list
 from .numbers import is_text
@@ -43,7 +42,7 @@ def annotate(
 
     names, n, empty = [*variables, *ids], 0, 0
     schema = rows_for(Batch(reading, 0, 0, {name: reading.head(name)[:0] for name in names})).schema
-    with writing(output, schema, verbatim) as writer, in_turn(writer.write) as write:
+    with writing(output, schema, verbatim) as writer, writer.queue() as write:
         for prepared, rows, gaps in reading.map(work, variables, ids):
             write(prepared)
             n, empty = n + rows, empty + gaps

@@ -1,9 +1,10 @@
 """Tables into CSV, Parquet and Excel files, a batch at a time."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,11 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.extras import optional
+from ...core.parallel import in_turn
 from ...core.status import DiscrimError, warn
 from ..atomic import PathLike, replacing
+from ..drafts import new_draft, remove_draft
 from .numbers import is_text
 
 EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+_CELLS_AT_A_TIME = 2**16  # as Python objects; an interrupt waits while they are converted
 
 # A sign before digits alone is a number or a telephone's, and can call nothing.
 _FORMULA = r"^[=@\t\r]|^[-+](?s:.*)[^\d\s.,()/-]"
@@ -32,6 +36,10 @@ class Writer:
 
     def write(self, prepared: Any) -> None:
         raise NotImplementedError
+
+    def queue(self) -> AbstractContextManager[Callable[[Any], None]]:
+        """A context with a function like `write`, which may return before the writing is done."""
+        return in_turn(self.write)
 
     def close(self) -> None:
         """Finish the file."""
@@ -118,18 +126,32 @@ class _Parquet(Writer):
 class _Excel(Writer):
     def __init__(self, stream: BinaryIO, schema: pa.Schema) -> None:
         xlsxwriter = optional("xlsxwriter", "files")
-        self.folder, self.row = tempfile.TemporaryDirectory(), 0
-        self.book = xlsxwriter.Workbook(
-            stream, {"constant_memory": True, "tmpdir": self.folder.name}
-        )
-        self.sheet = self.book.add_worksheet("scores")
-        self.write([schema.names])
+        super().__init__(stream, schema)
+        self.folder, self.row = new_draft(Path(tempfile.gettempdir())), 0
+        try:
+            self.folder.mkdir(0o700)
+            # ZIP64 is used only if the sheet's XML passes 2 GiB.
+            settings = {"constant_memory": True, "tmpdir": self.folder, "use_zip64": True}
+            # A file of its own, as an interrupted archive writes its end when it is collected.
+            self.book = xlsxwriter.Workbook(self.folder / "book.xlsx", settings)
+            self.sheet = self.book.add_worksheet("scores")
+            self._write_rows([schema.names])
+        except BaseException:
+            self.abandon()
+            raise
 
-    def prepare(self, batch: pa.RecordBatch) -> Any:
-        return list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+    def queue(self) -> AbstractContextManager[Callable[[Any], None]]:
+        """Only the main thread can be interrupted, and another would not make Python faster."""
+        return nullcontext(self.write)
 
     def write(self, prepared: Any) -> None:
-        for cells in prepared:
+        size = max(_CELLS_AT_A_TIME // prepared.num_columns, 1)
+        for start in range(0, len(prepared), size):
+            columns = prepared.slice(start, size).columns
+            self._write_rows(zip(*(column.to_pylist() for column in columns), strict=True))
+
+    def _write_rows(self, rows: Iterable[Sequence[Any]]) -> None:
+        for cells in rows:
             if self.row > EXCEL_ROWS or len(cells) > _EXCEL_COLUMNS:
                 raise too_large_for_excel()
             for column, cell in enumerate(cells):
@@ -147,14 +169,16 @@ class _Excel(Writer):
             self.sheet.write_string(self.row, column, text)
 
     def close(self) -> None:
-        with self.folder:
-            try:
-                self.book.close()
-            except optional("xlsxwriter", "files").exceptions.FileCreateError as error:
-                raise error.args[0] from None
+        try:
+            self.book.close()
+        except optional("xlsxwriter", "files").exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        with open(self.book.filename, "rb") as book:
+            shutil.copyfileobj(book, self.stream)
+        remove_draft(self.folder)
 
     def abandon(self) -> None:
-        self.folder.cleanup()
+        remove_draft(self.folder)
 
 
 def too_large_for_excel() -> DiscrimError:
