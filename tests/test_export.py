@@ -150,14 +150,12 @@ def test_sqlite_reads_neither_text_nor_a_wrong_name_as_zero(boolean):
 @pytest.mark.parametrize("Model", [LDA, QDA])
 def test_a_row_out_of_range_has_no_result_and_spares_the_others(database, Model):
     X, y = random_table(0)
-    rows = pd.DataFrame(X, columns=NAMES).assign(constant=1.0)
-    with pytest.warns(discrim.DiscrimWarning, match="constant"):
-        model = Model().fit(rows, y)
-    rows.iloc[:4, 1] = 1e200, -1e200, 1.7e308, -np.inf
-    rows.iloc[4, 4], rows.iloc[5, 0] = np.inf, 1e8
+    rows = pd.DataFrame(X, columns=NAMES)
+    model = Model().fit(rows, y)
+    rows.iloc[:6, 1] = 1e200, -1e200, 1.7e308, -np.inf, np.inf, 1e8
     found = database(discrim.to_sql(model, TABLE), TABLE, rows)
     assert found[:5].isna().all(axis=None)
-    close(found.iloc[5:, 1:].to_numpy(float), posterior(X, y, rows.iloc[5:, :4], Model is QDA))
+    close(found.iloc[5:, 1:].to_numpy(float), posterior(X, y, rows[5:], Model is QDA))
 
 
 def test_graph_gives_no_label_beside_nan():
@@ -200,6 +198,14 @@ def test_boolean_column(database, model, kind):
     model.fit(rows, y)
     found = database(discrim.to_sql(model, TABLE), TABLE, rows.astype({"a": kind}))
     close(found.iloc[:, 1:], model.predict_proba(rows))
+
+
+def test_boolean_column_after_a_dropped_one(database):
+    rows, y = with_a_flag()
+    wider = rows.assign(constant=7.0)[["constant", *rows]].astype({"a": bool})
+    with pytest.warns(discrim.DiscrimWarning, match="constant"):
+        model = LDA().fit(wider, y)
+    close(database(discrim.to_sql(model, TABLE), TABLE, wider).iloc[:, 1:], posterior(rows, y))
 
 
 def test_other_values_in_a_column_that_was_boolean(database):
