@@ -75,10 +75,12 @@ def _columns(parser: argparse.ArgumentParser) -> Any:
 def _method(parser: argparse.ArgumentParser) -> None:
     add = _columns(parser)
     add("--group", required=True, metavar="COLUMN", help="rows without one are not fitted")
-    add("--weights", metavar="COLUMN", help="frequencies")
+    add("--weights", metavar="COLUMN", help="frequencies if whole, and else sampling weights")
     add("--categorical", type=names, default=(), metavar="A,B", help="to code as categories")
     add("--ordered", type=order, action="append", default=[], metavar="COLUMN=LOW,HIGH",
         help="a column's categories in order; may be repeated")  # fmt: skip
+    add("--nominal", choices=["indicators", "scores"],
+        help="for unordered categories (default: indicators, if they fit)")  # fmt: skip
 
     add = parser.add_argument_group("the rule").add_argument
     add("--rule", choices=["linear", "quadratic", "auto", "neighbors", "kernel"], default="linear",

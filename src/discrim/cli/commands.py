@@ -3,17 +3,22 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 import discrim
 
+from ..core.rules import Rule
 from ..core.status import DiscrimError as DiscrimError
 from ..core.status import DiscrimWarning as DiscrimWarning
+from ..core.table import padded
 from ..data.atomic import refuse_overwriting, replacing, write_text
 from ..data.file import File
 from ..data.loading import as_names
 from ..export import archive
-from ..export.plain import is_plain, rule_of
+from ..export.migration import read_steps
+from ..export.normal_state import is_plain, stored_fit
 
 
 def _file(options: Namespace) -> File:
@@ -30,7 +35,7 @@ def _given(options: Namespace, *names: str, **renamed: str) -> dict[str, Any]:
 def _settings(options: Namespace) -> dict[str, Any]:
     """The arguments of `analyze`."""
     settings = _given(
-        options, "priors", "costs", "weights", "rule", "shrinkage", "robust", "transform"
+        options, "priors", "costs", "weights", "rule", "shrinkage", "robust", "transform", "nominal"
     )
     settings |= {
         "ids": options.id,
@@ -80,14 +85,14 @@ def score(options: Namespace) -> None:
     output = None if options.output == "-" else options.output
     refuse_overwriting([options.file, options.model], [output])
     file, target = _file(options), output or sys.stdout.buffer
-    steps, _ = archive.read(options.model)
+    steps, step_names = read_steps(options.model)
     if is_plain(steps) and not (options.scores or options.typicality):
         rows, incomplete = _score_plainly(steps[0], file, target, options)
     else:
-        model, extras = (
-            discrim.load(options.model),
-            _given(options, "scores", "typicality", "verbatim"),
-        )
+        from ..export.model_file import model_of
+
+        model = model_of(steps, step_names, options.model)
+        extras = _given(options, "scores", "typicality", "verbatim")
         rows, incomplete = discrim.score_file(model, file, target, options.id, **extras)
     _tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
 
@@ -99,13 +104,15 @@ def _score_plainly(
     from ..data.files.annotating import annotate, classification
 
     with archive.blaming(options.model):
-        rule, names = rule_of(stored), stored.columns or []
+        rule, columns = cast(Rule, stored_fit(stored).rule), stored.columns or []
+    used = np.flatnonzero(rule.model.kept).tolist()
+    names, reading = [columns[j] for j in used], file.open(stored.conventions)
 
     def results(batch: Any) -> Any:
-        rows = batch.table(names, "allow")
+        rows = padded(batch.table(names, "allow"), used, columns)
         return classification(stored.state["classes"], rule.posterior(rows), rule.classify(rows))
 
-    return annotate(file.open(), names, as_names(options.id), results, target, options.verbatim)
+    return annotate(reading, names, as_names(options.id), results, target, options.verbatim)
 
 
 def export(options: Namespace) -> None:

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import discrim
 
+from ..core.estimation import Recipe
+from ..core.rules import Rule
 from ..core.scatter import Scatter
 from ..core.status import DiscrimError, listing
 from ..data.file import File
 from ..data.labels import as_list
 from ..data.sources import FileSource, Survey, mention_unused, survey
 from ..export import archive
-from ..export.plain import normal_state, rule_of
+from ..export.normal_state import NormalFit, normal_state
 
 
 def fit_and_save(file: File, group: str, settings: dict[str, Any], path: str) -> str:
@@ -36,10 +38,9 @@ def fit_and_save(file: File, group: str, settings: dict[str, Any], path: str) ->
     given = {name: settings.get(name) for name in ("priors", "costs", "shrinkage")}
     if search is not None:
         return _saved(_selecting(search, getattr(discrim, kind)(**given), source, found), path)
-    state = normal_state(found.scatter, found.classes, found.n_incomplete)
-    stored = archive.Stored(kind, variables, given, state)
-    rule = rule_of(stored)
-    archive.write(path, [stored])
+    fit = NormalFit.solving(Recipe.of(kind == "QDA", given), found.scatter, found.names)
+    state, rule = normal_state(fit, found.classes, found.n_incomplete), cast(Rule, fit.rule)
+    archive.write(path, [archive.Stored(kind, variables, given, state, source.conventions)])
     used = [name for name, kept in zip(variables, rule.model.kept, strict=True) if kept]
     facts = found.scatter, found.classes, rule.priors, found.n_incomplete
     return "\n".join(_description(kind, *facts, variables, used))
@@ -49,7 +50,8 @@ def _selecting(search: Any, model: Any, source: FileSource, found: Survey) -> An
     from sklearn.pipeline import make_pipeline
 
     search.set_params(priors=model.priors)
-    search._adopt(search._search(found.scatter, found.names, (source, found)), found.names)
+    result = search._search(found.scatter, found.names, (source, found))
+    search._adopt(result, found.names, source.conventions)
     if not len(chosen := np.sort(search.selected_)):
         raise DiscrimError("No variable met the limits of the stepwise search.")
     s, names = found.scatter.with_columns(chosen), found.names.of_columns(chosen).columns
@@ -60,11 +62,10 @@ def _saved(model: Any, path: str) -> str:
     from ..estimators.pipelines import Parts, fitted_steps
 
     discrim.save(model, path)
-    parts = Parts.of(model)
+    parts = Parts.of(model, used_only=True)
     final: Any = parts.classifier
-    s = final.scatter_ if hasattr(final, "scatter_") else final.rule_.estimate.sample.scatter
-    kept = getattr(final, "support_", [True] * len(parts.places))
-    used = [name for name, flag in zip(parts.names or (), kept, strict=True) if flag]
+    s = final._summary if hasattr(final, "_summary") else final.rule_.estimate.sample.scatter
+    used = parts.names or ()
     facts = s, final.classes_, final.priors_, final.n_incomplete_
     lines = list(_description(type(final).__name__, *facts, fitted_steps(model)[0]._columns, used))
     for step in parts.transformers:

@@ -306,3 +306,34 @@ def upper_gamma(shape: Array, x: Array) -> Array:
 
         return convert(gammaincc(to_numpy(shape), to_numpy(x)), x)
     return gammaincc(shape, x)
+
+
+def lower_beta(a: Array, b: Array, x: Array) -> Array:
+    """The regularized incomplete beta function."""
+    if is_jax(x):
+        from jax.scipy.special import betainc
+    elif compat.is_torch_array(x):
+        return _lower_beta_in_torch(a, b, x)
+    elif is_cupy(x):
+        from cupyx.scipy.special import betainc
+    else:
+        from scipy.special import betainc
+
+        return convert(betainc(to_numpy(a), to_numpy(b), to_numpy(x)), x)
+    return betainc(a, b, x)
+
+
+def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
+    """torch has none. This is the continued fraction of DLMF 8.17.22, cut at a fixed length."""
+    torch = sys.modules["torch"]
+    swap = x > (a + 1) / (a + b + 2)  # beyond this it converges for I(1 - x; b, a) instead
+    a, b, x = torch.where(swap, b, a), torch.where(swap, a, b), torch.where(swap, 1 - x, x)
+    fraction = torch.ones_like(x)
+    for m in range(64, -1, -1):
+        fraction = 1 - (a + m) * (a + b + m) / ((a + 2 * m) * (a + 2 * m + 1)) * x / fraction
+        fraction = (
+            1 + m * (b - m) / ((a + 2 * m - 1) * (a + 2 * m)) * x / fraction if m else fraction
+        )
+    logs = a * x.log() + b * (-x).log1p() + (a + b).lgamma() - (a + 1).lgamma() - b.lgamma()
+    result = logs.exp() / fraction
+    return torch.where(swap, 1 - result, result)

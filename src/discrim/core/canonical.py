@@ -103,28 +103,42 @@ def canonical_functions(
     """Once S is whitened away, the functions are the principal axes of the class means."""
     xp = namespace(s.weights)
     whitener, shares = model.whiteners[0, ...], s.shares
-    centre = shares @ model.centres
-    deviations = xp.where(s.present[:, None], model.centres - centre, 0.0)
+    _, deviations = _about_the_centre(model)
     squares, directions = principal_axes(_contrasts(deviations @ whitener, _root(shares)))
     sds = _root(model.variances[0, ...])
     real = ~(squares <= _rounding_of_means(s, whitener, sds, deviations) ** 2)  # NaN must show
     coefficients = xp.where(real, whitener @ directions, 0.0)
     coefficients = coefficients * _signs(coefficients * sds[:, None])
 
-    result = Canonical(
-        eigenvalues=xp.where(real, squares * _rows_per_df(s, divisor), 0.0),
+    eigenvalues = xp.where(real, squares * _rows_per_df(s, divisor), 0.0)
+    result = functions_with(model, eigenvalues, coefficients, status)
+    if not is_traced(real):
+        columns, classes = int(xp.count_nonzero(model.kept)), int(xp.count_nonzero(s.present))
+        _comment_on_rank(int(result.rank), min(columns, classes - 1))
+    return result
+
+
+@numerical
+def functions_with(
+    model: NormalModel, eigenvalues: Array, coefficients: Array, status: Array
+) -> Canonical:
+    """All that follows from the eigenvalues and the coefficients."""
+    centre, deviations = _about_the_centre(model)
+    return Canonical(
+        eigenvalues=eigenvalues,
         coefficients=coefficients,
-        standardized=coefficients * sds[:, None],
+        standardized=coefficients * _root(model.variances[0, ...])[:, None],
         centroids=deviations @ coefficients,
         origin=model.origin,
         centre=centre,
         float32_resolves=model.float32_resolves,
         status=status,
     )
-    if not is_traced(real):
-        columns, classes = int(xp.count_nonzero(model.kept)), int(xp.count_nonzero(s.present))
-        _comment_on_rank(int(result.rank), min(columns, classes - 1))
-    return result
+
+
+def _about_the_centre(model: NormalModel) -> tuple[Array, Array]:
+    centre = model.scatter.shares @ model.centres
+    return centre, namespace(centre).where(model.present[:, None], model.centres - centre, 0.0)
 
 
 def plainly_of_full_rank(s: Scatter, model: NormalModel) -> bool:
@@ -185,7 +199,7 @@ def _rounding_of_means(s: Scatter, whitener: Array, sds: Array, deviations: Arra
     It is never judged against the first function: one far class would hide the others.
     """
     xp = namespace(whitener)
-    eps = float(xp.finfo(whitener.dtype).eps)
+    eps = s.precision
     size, spread = xp.max(xp.abs(s.means), axis=0), xp.max(xp.abs(deviations), axis=0)
     # The rows' own rounding averages out in a mean; that of the arithmetic does not.
     stored = rounding_variance(s, sds[None, :] ** 2)[0, :] * divide(s.n_classes, xp.sum(s.rows))

@@ -1,6 +1,6 @@
 """Covariance estimates from a `Scatter`: divisors, pooling and shrinkage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from .backend import Array, convert, identity, namespace, total
@@ -29,6 +29,25 @@ class Intensities:
 def sample_size(weights: Array, rows: Array) -> Array:
     """Weights are frequencies, but scaling them down (as boosting does) loses no rows."""
     return namespace(weights).where(weights >= rows, weights, rows)
+
+
+def effective_scatter(s: Scatter) -> Scatter:
+    """The scatter as tests count it: with sampling weights, each class has its effective size.
+
+    Each class is scaled on its own, as surveys often weight one class far more than another.
+    """
+    xp, sizes, sampled = namespace(s.weights), s.sizes, s.fractional > 0
+    factors = divide(sizes, s.weights)
+    if s.is_pooled:  # E W = Σ_g (Σ w) (1 - 1 / n_g), where n_g is the effective size
+        expected = total(s.weights - divide(s.weights, sizes))
+        factors = divide(total(sizes - xp.sign(sizes)), expected)
+    return replace(
+        s,
+        weights=sizes,
+        rows=xp.where(sampled, sizes, s.rows),
+        products=s.products * xp.where(sampled, factors, 1.0)[:, None, None],
+        fractional=xp.zeros_like(s.fractional),
+    )
 
 
 def per_cross_product(weights: Array, rows: Array, means: Array, divisor: str) -> Array:

@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, cast
 
 from .backend import Array, namespace, numerical, settled
-from .canonical import canonical_functions
+from .canonical import Canonical, canonical_functions
 from .covariance import Divisor, Target
 from .decision import class_priors, cost_matrix, log_priors
 from .model import NormalModel, normal_model
@@ -96,22 +96,41 @@ class Recipe(NamedTuple):
         priors = class_priors(self.priors, s, names, checks)
         costs = cost_matrix(self.costs, s, names, checks)
         model = model or self.model(s, names, checks)
+        functions = None
+        if self.n_functions is not None:
+            check_function_count("n_functions", self.n_functions, s)
+            functions = canonical_functions(s, model, self.divisor, checks.status)
+        return self.assemble(model, functions, priors, costs, checks.status)
+
+    @numerical
+    def assemble(
+        self,
+        model: NormalModel,
+        functions: Canonical | None,
+        priors: Array,
+        costs: Array | None,
+        status: Array,
+    ) -> Rule:
+        """The rule from its parts. This is arithmetic alone: it cannot fail, and drops nothing."""
         if not self.separate:
-            return self._linear(s, model, priors, costs, checks.status)
+            return self._linear(model, functions, priors, costs, status)
         centroids = (model.centres[:, None, :] @ model.whiteners)[:, 0, :]
-        return QuadraticRule(model, model.whiteners, centroids, priors, costs, checks.status, True)
+        return QuadraticRule(model, model.whiteners, centroids, priors, costs, status, True)
 
     def model(self, s: Scatter, names: Names, checks: Checks) -> NormalModel:
         settings = self.pooling, self.shrinkage, self.target, self.divisor
         return normal_model(s, *settings, names, checks, separate=self.separate)
 
     def _linear(
-        self, s: Scatter, model: NormalModel, priors: Array, costs: Array | None, status: Array
+        self,
+        model: NormalModel,
+        functions: Canonical | None,
+        priors: Array,
+        costs: Array | None,
+        status: Array,
     ) -> LinearRule:
-        xp, axes = namespace(s.weights), model.whiteners[0, ...]
-        if self.n_functions is not None:
-            check_function_count("n_functions", self.n_functions, s)
-            functions = canonical_functions(s, model, self.divisor, status)
+        s, xp, axes = model.scatter, namespace(priors), model.whiteners[0, ...]
+        if functions is not None and self.n_functions is not None:
             axes = functions.coefficients[:, : self.n_functions]
         centre = s.shares @ model.centres
         deviations = xp.where(model.present[:, None], model.centres - centre, 0.0) @ axes

@@ -3,11 +3,12 @@
 This is where the rank policy is applied, and where each way of having no answer is put in words.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .backend import Array, convert, is_traced, namespace, record, settled, to_numpy
+from .backend import Array, convert, is_traced, namespace, numerical, record, settled, to_numpy
 from .covariance import (
     Divisor,
     Estimate,
@@ -28,7 +29,7 @@ from .rank import (
     screen_columns,
     whiten,
 )
-from .scatter import Scatter
+from .scatter import Scatter, moved
 from .status import REMEDY, Checks, Names, Status, check_choice, first, warn
 
 
@@ -53,6 +54,8 @@ class NormalModel:
     log_determinants, shrinkage : (g,)
     kept : (columns,)
         Which columns are in use.
+    scatter, pooling, by_df, to_diagonal
+        What the covariances were estimated from, and how. `pooling` is None for one matrix.
     """
 
     origin: Array
@@ -64,10 +67,18 @@ class NormalModel:
     log_determinants: Array
     shrinkage: Array
     kept: Array
+    scatter: Scatter
+    pooling: Array | None
+    by_df: bool
+    to_diagonal: bool
 
     @property
     def variances(self) -> Array:
         return namespace(self.covariances).linalg.diagonal(self.covariances)
+
+    def whitened(self, matrices: Array) -> Array:
+        """Matrices that were made from `scatter`, on axes along which the covariances are I."""
+        return self.whiteners.mT @ matrices @ self.whiteners
 
 
 def normal_model(
@@ -84,6 +95,8 @@ def normal_model(
     """Estimate and factor the covariances: one for each class if `separate`, else one."""
     xp = namespace(s.weights)
     check_choice("shrinkage_target", target, ("diagonal", "identity"))
+    if xp is np and is_unshrunk(shrinkage):
+        refuse_too_few_rows(lambda m: s.with_columns(range(m)), int(s.rows.sum()), s.n_columns)
     pooled = pooled_covariance(s, divisor)
     within = xp.linalg.diagonal(pooled.matrices)
     variances = None if shrinkage is None else target_variances(s, pooled)
@@ -102,44 +115,81 @@ def normal_model(
         covariances = xp.where(s.present[:, None, None], own, common)
     sds = xp.sqrt(xp.linalg.diagonal(common))[0, :]
     if xp is np and (factors := plainly_regular(s, covariances)):
-        return centred_model(s, sds, covariances, *factors, intensity, np.ones(len(sds), bool))
+        kept, (whiteners, log_determinants) = np.ones(len(sds), bool), factors
+    else:
+        require_range(s, within[0, :], names, checks)
+        kept = _usable_columns(s, common[0, ...], _noise(s, common, shared)[0, :], names, checks)
+        if separate:
+            noise = _noise(s, covariances, intensity)
+            _require_regular_classes(s, covariances, noise, kept, names, checks)
+        whiteners, log_determinants = whiten(covariances, kept)
+        if not is_traced(whiteners):
+            _comment_on_columns(s, covariances, whiteners, kept, names)
+        whiteners = checks.spoil(whiteners)
+    return NormalModel(
+        **centring(s, sds, kept),
+        covariances=covariances,
+        whiteners=whiteners,
+        log_determinants=log_determinants,
+        shrinkage=intensity,
+        kept=kept,
+        scatter=s,
+        pooling=pooling,
+        by_df=divisor == "df",
+        to_diagonal=target == "diagonal",
+    )
 
-    require_range(s, within[0, :], names, checks)
-    kept = _usable_columns(s, common[0, ...], _noise(s, common, shared)[0, :], names, checks)
-    if separate:
-        noise = _noise(s, covariances, intensity)
-        _require_regular_classes(s, covariances, noise, kept, names, checks)
-    whiteners, log_determinants = whiten(covariances, kept)
-    if not is_traced(whiteners):
-        _comment_on_columns(s, covariances, whiteners, kept, names)
-    whiteners = checks.spoil(whiteners)
-    return centred_model(s, sds, covariances, whiteners, log_determinants, intensity, kept)
 
-
-def centred_model(
-    s: Scatter,
-    sds: Array,
-    covariances: Array,
-    whiteners: Array,
-    log_determinants: Array,
-    shrinkage: Array,
-    kept: Array,
-) -> NormalModel:
+def centring(s: Scatter, sds: Array, kept: Array) -> dict[str, Any]:
+    """The fields of a model that say where its classes lie."""
     xp = namespace(sds)
     # An origin that float32 holds exactly lets the same rule centre float32 rows without error.
     origin = s.origin()
     resolved = (xp.abs(origin) * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)
     origin = xp.where(resolved, convert(xp.astype(origin, xp.float32), origin), origin)
-    return NormalModel(
-        origin=origin,
-        float32_resolves=settled(xp.all(resolved | ~kept)),
-        centres=s.means_from(origin),
-        present=s.present,
-        covariances=covariances,
-        whiteners=whiteners,
-        log_determinants=log_determinants,
-        shrinkage=shrinkage,
-        kept=kept,
+    return {
+        "origin": origin,
+        "float32_resolves": settled(xp.all(resolved | ~kept)),
+        "centres": s.means_from(origin),
+        "present": s.present,
+    }
+
+
+def is_unshrunk(shrinkage: Any) -> bool:
+    return shrinkage is None or (isinstance(shrinkage, int | float) and shrinkage == 0)
+
+
+@numerical
+def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: int) -> None:
+    """Refuse a table of far more columns than rows from its first columns, without O(p³) work.
+
+    The rank policy takes the columns in order, so what it finds in the first ones stands.
+    """
+    width = 2 * n + 100
+    while 2 * width <= p:
+        s = moved(scatter_of_first(width), np.empty(0))
+        if np.count_nonzero(s.present) < 2:
+            return
+        covariance = pooled_covariance(s).matrices
+        noise = rounding_variance(s, np.linalg.diagonal(covariance))
+        kept, separators = screen_columns(s, covariance[0], noise[0])
+        if kept.any():
+            _require_enough_rows(s, kept, separators, p, Checks(s.status))
+        width *= 2
+
+
+def _require_enough_rows(
+    s: Scatter, kept: Array, separators: Array, p: int, checks: Checks
+) -> None:
+    xp = namespace(kept)
+    rank, rows, classes = xp.count_nonzero(kept), xp.sum(s.rows), xp.count_nonzero(s.present)
+    checks.require(
+        ~xp.any(separators) | (xp.astype(rank + classes, rows.dtype) < rows),
+        Status.TOO_FEW_ROWS,
+        lambda: (
+            f"Too few rows: {int(rows)} rows in {int(classes)} classes support at most "
+            f"{int(rank)} columns, and there are {p}. {REMEDY}"
+        ),
     )
 
 
@@ -197,14 +247,7 @@ def _usable_columns(
             else "There is no spread at all: every column is constant."
         ),
     )
-    checks.require(
-        ~separable | (xp.astype(rank + classes, rows.dtype) < rows),
-        Status.TOO_FEW_ROWS,
-        lambda: (
-            f"Too few rows: {int(rows)} rows in {int(classes)} classes support at most "
-            f"{int(rank)} columns, and there are {s.n_columns}. {REMEDY}"
-        ),
-    )
+    _require_enough_rows(s, kept, separators, s.n_columns, checks)
     checks.require(
         ~separable,
         Status.SEPARATOR,

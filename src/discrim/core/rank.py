@@ -28,9 +28,11 @@ def rounding_variance(s: Scatter, variances: Array) -> Array:
         pooled = variances.shape[0] == 1
         return xp.sum(detach(s.shares)[:, None] * squares, axis=0) if pooled else squares
 
-    flat = of_means(max(_FLOAT64_EPS, 1e3 * _eps(variances) ** 2))  # two passes leave about ε²
+    flat = of_means(xp.clip(1e3 * s.precision**2, _FLOAT64_EPS))  # two passes leave about ε²
     stored = xp.minimum(of_means(s.resolution) + s.resolution**2 * variances, variances / 16)
-    return xp.where(variances > flat, stored, flat)
+    # Sums that were made in float32 keep its errors when they are moved to float64.
+    inherited = 16 * s.n_columns**0.5 * xp.clip(s.precision - _eps(variances), 0.0)
+    return xp.where(variances > flat, stored + inherited * variances, flat)
 
 
 def _eps(like: Array) -> float:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,10 @@ from .backend import (
 from .options import streaming_gpu, wants_cuda_kernels, wants_kernels
 from .parallel import blocks, even_ranges, in_order
 from .rank import survives_float32
-from .scatter import Scatter, merge
+from .scatter import Scatter, Sums, merge
 from .status import Checks, DiscrimError, Names, Status, first
 from .streaming import stream, using_gpu
-from .summation import Sums, centre_by_class, class_products, pooled_products
+from .summation import centre_by_class, class_products, pooled_products, summarize_weights
 from .table import Table, as_table
 
 LARGEST_SCATTER_BYTES = 2**32
@@ -94,9 +94,8 @@ def _checked(result: Scatter, table: Table, weights: Array | None, checks: Check
     checks.require(xp.all(xp.isfinite(result.products)), Status.NOT_FINITE, explain)
     if xp is np:
         return result
-    sums = result.weights, result.rows, result.anchors, result.offsets, result.products
-    total, rows, anchors, offsets, products = map(checks.spoil, sums)
-    return Scatter(total, rows, anchors, offsets, products, result.resolution, checks.status)
+    sums = {name: checks.spoil(getattr(result, name)) for name in Sums._fields}
+    return replace(result, **sums, status=checks.status)
 
 
 def per_row(name: str, values: Any, table: Table) -> Array:
@@ -166,7 +165,7 @@ def check_weights(weights: Array, checks: Checks) -> None:
 
 
 def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:
-    """The first five fields of a `Scatter`, in the widest float, without waiting for a device."""
+    """In the widest float, and without waiting for a device."""
     xp, wide = namespace(X), widest_float(X)
     codes = xp.astype(codes, dtype_for(X, "signed integer"), copy=False)
     weights = None if weights is None else xp.astype(weights, wide, copy=False)
@@ -176,14 +175,12 @@ def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bo
     *sums, centred = found or centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
     totals, rows, anchors, offsets = sums
     if pooled:
-        return totals, rows, anchors, offsets, pooled_products(centred, weights)
-    return totals, rows, anchors, offsets, class_products(centred, codes, weights, k)
-
-
-def _as_scatter(sums: Sequence[Array], resolution: Sequence[float]) -> Scatter:
-    totals, rows, anchors, offsets, products = sums
-    status = convert(0, totals, namespace(totals).int32)
-    return Scatter(totals, rows, anchors, offsets, products, convert(resolution, totals), status)
+        products = pooled_products(centred, weights)
+    else:
+        products = class_products(centred, codes, weights, k)
+    return Sums(
+        totals, rows, anchors, offsets, products, *summarize_weights(codes, weights, totals)
+    )
 
 
 def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
@@ -203,7 +200,7 @@ def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled:
         reduce = fused(_reduce_in_jax, like, static=(3, 4, 5))
         return reduce(*block(slice(0, table.n)), k, pooled, resolution)
     pieces = table.blocks(width=k if pooled else max(k, 2 * table.p, 64))
-    parts = (_as_scatter(_sum_block(*block(rows), k, pooled), resolution) for rows in pieces)
+    parts = (_sum_block(*block(rows), k, pooled).scatter(resolution) for rows in pieces)
     return functools.reduce(operator.add, parts)
 
 
@@ -213,7 +210,7 @@ def _reduce_in_jax(
     from .jax_support import block_rows, fold_rows
 
     def summarize(*block: Array) -> Scatter:
-        return _as_scatter(_sum_block(block[0], block[1], block[2], k, pooled), resolution)
+        return _sum_block(block[0], block[1], block[2], k, pooled).scatter(resolution)
 
     block = block_rows(max(X.shape[1], k))
     return fold_rows(summarize, (X, codes, weights), block)
@@ -226,7 +223,7 @@ def _reduce_through_gpu(
     with using_gpu(gpu):
         work = functools.partial(_sum_block, k=k, pooled=pooled)
         parts = (sums for _, sums in stream(table, [codes, weights], 4 * k, work))
-        copies = (_as_scatter([field.copy() for field in sums], resolution) for sums in parts)
+        copies = (Sums(*(field.copy() for field in sums)).scatter(resolution) for sums in parts)
         return functools.reduce(operator.add, copies)
 
 
@@ -249,7 +246,11 @@ def _reduce_with_kernel(
                 last=piece is pieces[-1],
             ):
                 _check_codes_and_weights(codes, weights, k, checks)
-        return _as_scatter([np.asarray(field, np.float64) for field in sums.result()], resolution)
+        totals, counts, anchors, offsets, products = (np.asarray(x, float) for x in sums.result())
+        of_weights = summarize_weights(
+            codes[rows], None if weights is None else weights[rows], totals
+        )
+        return Sums(totals, counts, anchors, offsets, products, *of_weights).scatter(resolution)
 
     # The ranges depend on the shape alone, so the bits do not depend on the threads.
     most = min(

@@ -1,5 +1,6 @@
 """Classification rules. Building one does all the decomposing; scoring is products and sums."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,14 +16,16 @@ from .backend import (
     record,
 )
 from .boundary import Boundary, boundary
-from .chi2 import chi2_tail
 from .decision import log_priors
 from .few_rows import score_few
 from .form import Form, Output
 from .model import NormalModel
 from .options import is_small
 from .scoring import Then, evaluate
+from .status import check_choice
 from .table import Table, as_table
+from .tails import chi2_tail
+from .typicality import ScaledF, distance_distribution
 
 
 @record
@@ -102,10 +105,34 @@ class Rule:
         """
         return evaluate(self._distances(-1.0), X, Output.LABEL, then)
 
-    def typicality(self, X: Any) -> Array:
-        """The chance that a member of each class lies farther from its mean than the row does."""
-        df = self.dimensions
-        return evaluate(self._distances(1.0), X, Output.SCORES, lambda d2: chi2_tail(d2, df))
+    def typicality(self, X: Any, distribution: str = "F") -> Array:
+        """The chance that a new member of each class lies farther from its mean than the row does.
+
+        "F" allows for the error in the estimates, and goes by all the columns in use. "chi2" takes
+        the estimates as true, as SPSS does, and goes by the distances of `mahalanobis`.
+        """
+        check_choice("distribution", distribution, ("F", "chi2"))
+        if distribution == "chi2":
+            df = self.dimensions
+            return self._of_distances(X, lambda distances: chi2_tail(distances, df))
+        on_host = type(self.axes) is np.ndarray  # elsewhere, a cache could keep a tracer of jit
+        found = self._distribution if on_host else distance_distribution(self.model)
+        return self._on_all_columns()._of_distances(X, found.tail)
+
+    @cached_property
+    def _distribution(self) -> ScaledF:
+        return distance_distribution(self.model)
+
+    def _of_distances(self, X: Any, then: Callable[[Array], Array]) -> Array:
+        return evaluate(self._distances(1.0), X, Output.SCORES, then)
+
+    @numerical
+    def _on_all_columns(self) -> "Rule":
+        """For distances alone. A rule on the first canonical functions measures along those."""
+        if self.axes.shape == self.model.whiteners.shape:
+            return self
+        axes = self.model.whiteners
+        return replace(self, axes=axes, centroids=self.model.centres @ axes[0, ...])
 
     @property
     def dimensions(self) -> Array:

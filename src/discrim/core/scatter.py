@@ -1,8 +1,8 @@
 """Everything that the method needs to know about the rows, in a form that merges exactly."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,12 @@ class Scatter:
         The machine epsilon of the input, which the rank policy allows for.
     status
         A `Status` code; under `jit` it says why the fields are NaN.
+    effective_rows : (classes,)
+        Kish's effective sample size, (Σ w)² / Σ w².
+    fractional : ()
+        1 if any weight is not whole, and else 0. Tests then take the weights as sampling weights.
+    precision : ()
+        The machine epsilon of the arithmetic that made the sums, wherever they are moved later.
     """
 
     weights: Array
@@ -54,6 +60,9 @@ class Scatter:
     products: Array
     resolution: Array
     status: Array
+    effective_rows: Array
+    fractional: Array
+    precision: Array
 
     @property
     def n_classes(self) -> int:
@@ -75,6 +84,11 @@ class Scatter:
     @property
     def shares(self) -> Array:
         return divide(self.weights, total(self.weights))
+
+    @property
+    def sizes(self) -> Array:
+        """How many cases each class counts for in tests."""
+        return namespace(self.weights).where(self.fractional > 0, self.effective_rows, self.weights)
 
     @property
     def means(self) -> Array:
@@ -130,7 +144,9 @@ class Scatter:
         def spread(field: Array) -> Array:
             return xp.take(xp.concat([field, xp.zeros_like(field[:1, ...])]), order, axis=0)
 
-        fields = ["weights", "rows", "anchors", "offsets"] + ["products"] * (not self.is_pooled)
+        fields = ["weights", "rows", "effective_rows", "anchors", "offsets"]
+        if not self.is_pooled:
+            fields.append("products")
         return replace(self, **{name: spread(getattr(self, name)) for name in fields})
 
     def with_columns(self, columns: Iterable[int]) -> "Scatter":
@@ -179,7 +195,7 @@ class Scatter:
                 "means must be classes x columns, and covariance columns x columns (once, or for "
                 f"each class); got shapes {tuple(means.shape)} and {tuple(covariance.shape)}."
             )
-        sizes = convert([_POPULATION_SIZE] * k if counts is None else counts, means)
+        sizes = convert([_POPULATION_SIZE] * k if counts is None else counts, means) * 1  # a copy
         if sizes.shape != (k,):
             raise DiscrimError(f"counts needs one value for each of {k} classes.")
         df = sizes - 1 if covariance.ndim == 3 else xp.sum(sizes - 1, keepdims=True)
@@ -187,9 +203,31 @@ class Scatter:
         checks.require(xp.all(sizes >= 1), Status.BAD_WEIGHT, lambda: "counts must be 1 or more.")
         _check_parameters(means, xp.reshape(covariance, (-1, p, p)), rounding(like), checks)
         products = checks.spoil(covariance * df[:, None, None])
-        resolution = convert([rounding(like)] * p, means)
         anchors = xp.zeros_like(means) + means  # a copy: the caller may change theirs
-        return cls(sizes, sizes, anchors, means * 0, products, resolution, checks.status)
+        sums = Sums(sizes, sizes, anchors, means * 0, products, sizes, convert(0, means))
+        return replace(sums.scatter([rounding(like)] * p), status=checks.status)
+
+
+class Sums(NamedTuple):
+    """The fields of a `Scatter` that are added up over the rows."""
+
+    weights: Array
+    rows: Array
+    anchors: Array
+    offsets: Array
+    products: Array
+    effective_rows: Array
+    fractional: Array
+
+    def scatter(self, resolution: Sequence[float]) -> Scatter:
+        like = self.weights
+        xp = namespace(like)
+        return Scatter(
+            **self._asdict(),
+            resolution=convert(resolution, like),
+            status=convert(0, like, xp.int32),
+            precision=convert(float(xp.finfo(like.dtype).eps), like),
+        )
 
 
 def _check_parameters(means: Array, covariances: Array, eps: float, checks: Checks) -> None:
@@ -213,6 +251,11 @@ def divide(top: Array, bottom: Array) -> Array:
     return top / namespace(bottom).where(bottom > 0, bottom, 1.0)
 
 
+def effective_size(squared_shares: Array) -> Array:
+    """(Σ w)² / Σ w², from Σ (w / Σ w)². It is 0 for no rows."""
+    return detach(divide(namespace(squared_shares).sign(squared_shares), squared_shares))
+
+
 @numerical
 def merge(parts: Iterable[Scatter]) -> Scatter:
     """The scatter of all the parts' rows: their cross-products, plus those of their means.
@@ -222,20 +265,23 @@ def merge(parts: Iterable[Scatter]) -> Scatter:
     stream = iter(parts)
     whole = next(stream)
     xp = namespace(whole.weights)
-    summaries = [(whole.weights, whole.anchors, whole.offsets)]
+    summaries = [(whole.weights, whole.effective_rows, whole.anchors, whole.offsets)]
     for part in stream:
         whole, part = _aligned(whole, part)
-        summaries.append((part.weights, part.anchors, part.offsets))
+        summaries.append((part.weights, part.effective_rows, part.anchors, part.offsets))
         whole = replace(
             whole,
             rows=whole.rows + part.rows,
             products=whole.products + part.products,
             resolution=xp.maximum(whole.resolution, part.resolution),
             status=xp.where(whole.status == 0, part.status, whole.status),
+            fractional=xp.maximum(whole.fractional, part.fractional),
+            precision=xp.maximum(whole.precision, part.precision),
         )
     if len(summaries) == 1:
         return whole
-    weights, anchors, offsets = (xp.stack(field, axis=1) for field in zip(*summaries, strict=True))
+    stacked = (xp.stack(field, axis=1) for field in zip(*summaries, strict=True))
+    weights, effective, anchors, offsets = stacked
     sums = total(weights)
     shares = divide(weights, sums)[:, None, :]
     anchor = detach(shares @ (anchors + offsets))
@@ -247,6 +293,7 @@ def merge(parts: Iterable[Scatter]) -> Scatter:
     return replace(
         whole,
         weights=sums[:, 0],
+        effective_rows=effective_size(total(divide(shares[:, 0, :] ** 2, effective))[:, 0]),
         anchors=anchor[:, 0, :],
         offsets=offset[:, 0, :],
         products=products,
@@ -280,6 +327,9 @@ def moved(s: Scatter, like: Array) -> Scatter:
         products=convert(s.products, anchors),
         resolution=convert(s.resolution, anchors),
         status=convert(s.status, like, xp.int32),
+        effective_rows=convert(s.effective_rows, anchors),
+        fractional=convert(s.fractional, anchors),
+        precision=xp.clip(convert(s.precision, anchors), float(xp.finfo(dtype).eps)),
     )
 
 

@@ -54,7 +54,7 @@ def stream(
 
     def download(result: Array) -> Array:
         buffer = cupyx.empty_pinned(result.shape, result.dtype)
-        cupy.ascontiguousarray(result).get(out=buffer, blocking=False)
+        cupy.asarray(result, order="C").get(out=buffer, blocking=False)
         return buffer
 
     def finish() -> tuple[slice, list[Array]]:

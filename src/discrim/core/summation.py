@@ -1,14 +1,17 @@
 """What reducing computes: the portable code that defines the answer of every reducing kernel."""
 
+import numpy as np
+
 from .backend import Array, detach, indices, namespace, total
-from .scatter import divide
+from .parallel import blocks
+from .scatter import divide, effective_size
 
 _TILE_ROWS = 512
 
-Sums = tuple[Array, Array, Array, Array, Array]
 
-
-def centre_by_class(X: Array, codes: Array, weights: Array | None, k: int) -> Sums:
+def centre_by_class(
+    X: Array, codes: Array, weights: Array | None, k: int
+) -> tuple[Array, Array, Array, Array, Array]:
     """The classes' weights, row counts, anchors and offsets, and each row less its class's mean.
 
     This is the corrected two-pass formula: rough means, then the mean of what is left.
@@ -25,6 +28,40 @@ def centre_by_class(X: Array, codes: Array, weights: Array | None, k: int) -> Su
     offsets = shares @ rest
     centred = rest - xp.take(offsets, codes, axis=0)
     return totals[:, 0], total(counted)[:, 0], anchors, offsets, centred
+
+
+def summarize_weights(codes: Array, weights: Array | None, totals: Array) -> tuple[Array, Array]:
+    """Each class's effective number of rows, and 1 if any weight is not whole. `totals` are Σ w."""
+    xp = namespace(totals)
+    if weights is None:
+        return totals, xp.zeros_like(totals[0])
+    if xp is np:
+        return _summarize_on_host(codes, weights, totals)
+    shares = divide(weights, xp.take(totals, codes))
+    members = codes == indices(totals.shape[0], totals)[:, None]
+    squares = xp.sum(xp.where(members, shares * shares, 0.0), axis=1)
+    return effective_size(squares), xp.astype(xp.any(weights != xp.round(weights)), totals.dtype)
+
+
+def sizes_for_tests(codes: Array, weights: Array | None, k: int, sampled: bool = False) -> Array:
+    """`Scatter.sizes`, from codes and weights on the host.
+
+    With `sampled`, even whole weights count as sampling weights.
+    """
+    totals = np.bincount(codes, weights, k).astype(np.float64)
+    effective, fractional = summarize_weights(codes, weights, totals)
+    return effective if sampled or fractional else totals
+
+
+def _summarize_on_host(codes: Array, weights: Array, totals: Array) -> tuple[Array, Array]:
+    """In blocks, so that nothing is held for every row."""
+    squares, fractional, unit = np.zeros(len(totals)), False, max(totals.max(), 1e-300)
+    for rows in blocks(slice(0, len(codes)), 2**14):
+        block = weights[rows]
+        fractional = fractional or (block.dtype.kind == "f" and (block != np.rint(block)).any())
+        scaled = np.divide(block, unit, dtype=np.float64)  # so that the squares stay in range
+        squares += np.bincount(codes[rows].astype(np.intp), scaled * scaled, len(totals))
+    return effective_size(divide(squares, (totals / unit) ** 2)), np.asarray(fractional, np.float64)
 
 
 def pooled_products(centred: Array, weights: Array | None) -> Array:

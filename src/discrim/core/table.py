@@ -193,6 +193,26 @@ class _Subset(Table):
         return super().blocks(rows, max(width, self._whole.p))
 
 
+class _Padded(Table):
+    def __init__(self, narrow: Table, places: Sequence[int], names: Sequence[Any]) -> None:
+        super().__init__(stand_in((narrow.n, len(names)), narrow.dtype), names, narrow.missing)
+        self._narrow, self._places = narrow, list(places)
+        self.first_row, self.place = narrow.first_row, narrow.place
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        return False
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        block = np.zeros((rows.stop - rows.start, self.p), dtype)
+        block[:, self._places] = self._narrow.read(rows, dtype)
+        return block
+
+
+def padded(table: Table, places: Sequence[int], names: Sequence[Any]) -> Table:
+    """A host table's columns at these places among `names`, with 0 in the columns between."""
+    return table if len(places) == len(names) else _Padded(table, places, names)
+
+
 def stand_in(shape: tuple[int, int], dtype: Any) -> Array:
     """An array that takes no memory, for a table that keeps its data elsewhere."""
     return np.broadcast_to(np.zeros((), dtype), shape)

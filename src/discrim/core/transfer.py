@@ -1,9 +1,11 @@
 """Scatters, rules and canonical functions from one array library or device to another."""
 
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
 
-from .backend import Array, convert, namespace, numerical, widest_float
+import numpy as np
+
+from .backend import Array, convert, is_foreign, namespace, numerical, widest_float
 from .scatter import Scatter, moved
 
 T = TypeVar("T")
@@ -16,14 +18,14 @@ def move(fitted: T, like: Array) -> T:
     Scoring does this by itself on every call; moving once saves those copies. It also readies for
     `jit` an object that was made, or unpickled, before JAX was imported.
     """
-    if isinstance(fitted, Scatter):
-        return cast(T, moved(fitted, like))
     return cast(T, _move_field(fitted, like))
 
 
 def _move_field(value: Any, like: Array) -> Any:
     if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, Scatter):
+        return moved(value, like)
     if not hasattr(value, "dtype"):  # one of our records
         parts = ((field.name, getattr(value, field.name)) for field in fields(value))
         return replace(value, **{name: _move_field(x, like) for name, x in parts})
@@ -31,3 +33,15 @@ def _move_field(value: Any, like: Array) -> Any:
     if kind_is(value.dtype, "real floating"):
         return convert(value, like, widest_float(like))
     return convert(value, like, xp.bool if kind_is(value.dtype, "bool") else xp.int32)
+
+
+def copied(value: T) -> T:
+    """An array, a `Scatter` or canonical functions in memory of their own."""
+    if is_dataclass(value):
+        parts = {field.name: copied(getattr(value, field.name)) for field in fields(value)}
+        return cast(T, replace(cast(Any, value), **parts))
+    if isinstance(value, np.ndarray):
+        return cast(T, value.copy())
+    if is_foreign(value):
+        return cast(T, namespace(value).astype(value, cast(Any, value).dtype, copy=True))
+    return value

@@ -4,6 +4,7 @@ In units of the shrinkage target, S is zero outside the span of the rows. There 
 γ I, so only the n x n part inside the span needs factoring.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple, cast
@@ -11,7 +12,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .backend import Array, convert, namespace, numerical, record
-from .chi2 import chi2_tail
 from .covariance import (
     Estimate,
     Intensities,
@@ -24,14 +24,14 @@ from .covariance import (
 )
 from .estimation import Recipe
 from .form import Output, from_scores
-from .model import NormalModel, centred_model, require_classes, require_range
+from .model import NormalModel, centring, require_classes, require_range
 from .rank import whiten
 from .reduction import check_weights
 from .rules import LinearRule, QuadraticRule, Rule
-from .scatter import Scatter
+from .scatter import Scatter, Sums
 from .scoring import Then, evaluate
 from .status import Checks, DiscrimError, Names, check_choice, warn
-from .summation import centre_by_class
+from .summation import centre_by_class, summarize_weights
 from .table import Table, as_table
 
 
@@ -50,7 +50,8 @@ class WideModel(NormalModel):
     """It has no `covariances`, and its `whiteners` (g, columns, n) reach only the span.
 
     Outside, the squared distance to any mean is `outside[g]` times |z|² - |z @ basis|², where z is
-    `(x - origin - centre) * scales`.
+    `(x - origin - centre) * scales`. The `scatter` has its cross-products on the `basis`, and
+    `inner_whiteners` whiten those. A model that was saved without its rows has no basis.
     """
 
     diagonals: Array
@@ -58,10 +59,21 @@ class WideModel(NormalModel):
     scales: Array
     basis: Array
     outside: Array
+    inner_whiteners: Array
 
     @property
     def variances(self) -> Array:
         return self.diagonals
+
+    def whitened(self, matrices: Array) -> Array:
+        return self.inner_whiteners.mT @ matrices @ self.inner_whiteners
+
+    def require_rows(self) -> None:
+        if self.basis is None:
+            raise DiscrimError(
+                "This needs the rows that the model was fitted to, and it was saved without them. "
+                "Save it with keep_rows=True."
+            )
 
     @numerical
     def rest(self, table: Table) -> Array:
@@ -80,31 +92,53 @@ class WideModel(NormalModel):
 
 
 class _WideDistances:
+    """Distances on all the columns have a part outside the span. Those on functions have none."""
+
     model: Any
+    axes: Array
+    on_functions: bool
 
     def mahalanobis(self, X: Any) -> Array:
         table = as_table(X)
-        return Rule.mahalanobis(cast(Rule, self), table) + self.model.rest(table)
+        inside = Rule.mahalanobis(cast(Rule, self), table)
+        if self.on_functions:
+            return inside
+        self.model.require_rows()
+        return inside + self.model.rest(table)
 
-    def typicality(self, X: Any) -> Array:
-        return chi2_tail(self.mahalanobis(X), self.dimensions)
+    def typicality(self, X: Any, distribution: str = "F") -> Array:
+        if distribution == "F":
+            self.model.require_rows()
+        return Rule.typicality(cast(Rule, self), X, distribution)
 
-    def nearest(self, X: Any, then: Then = None) -> Array:
-        codes = from_scores(-self.mahalanobis(X), Output.LABEL)
-        return then(codes) if then else codes
+    def _of_distances(self, X: Any, then: Callable[[Array], Array]) -> Array:
+        return then(self.mahalanobis(X))
+
+    def _on_all_columns(self) -> Any:
+        return replace(cast(Any, Rule._on_all_columns(cast(Rule, self))), on_functions=False)
 
     @property
     def dimensions(self) -> Array:
-        return namespace(self.model.kept).count_nonzero(self.model.kept)
+        xp = namespace(self.axes)
+        used = xp.any(self.axes[0, ...] != 0, axis=0) if self.on_functions else self.model.kept
+        return xp.count_nonzero(used)
 
 
 @record
 class WideLinearRule(_WideDistances, LinearRule):
     """What lies outside the span is the same for every class, so the posteriors never need it."""
 
+    on_functions: bool
+
 
 @record
 class WideQuadraticRule(_WideDistances, QuadraticRule):
+    on_functions: bool
+
+    def nearest(self, X: Any, then: Then = None) -> Array:
+        codes = from_scores(-self.mahalanobis(X), Output.LABEL)
+        return then(codes) if then else codes
+
     def boundary(self, first: int = 0, second: int = 1) -> Any:
         raise DiscrimError("This rule holds no covariance matrices: use the estimator's boundary.")
 
@@ -123,43 +157,54 @@ class WideQuadraticRule(_WideDistances, QuadraticRule):
 
 
 class WideFit(NamedTuple):
-    rule: Rule
+    model: WideModel
     means: Scatter  # for its weights and means alone
+
+
+def wide_rule(rule: Rule, recipe: Recipe) -> Rule:
+    """The rule of a `WideModel`, with the distances that such a model needs."""
+    kind = WideQuadraticRule if recipe.separate else WideLinearRule
+    return kind(**vars(replace(rule, triangular=False)), on_functions=bool(recipe.n_functions))
 
 
 @numerical
 def wide_fit(
-    recipe: Recipe, table: Table, codes: Array, k: int, weights: Array | None, names: Names
+    recipe: Recipe,
+    table: Table,
+    codes: Array,
+    k: int,
+    weights: Array | None,
+    names: Names,
+    target: Array | None = None,
 ) -> WideFit | None:
-    """None if so many columns are constant that the table is not wide after all."""
+    """None if so many columns are constant that the table is not wide after all.
+
+    `target` holds the variances to shrink toward, with 0 for a dropped column, if they are known.
+    """
     check_choice("shrinkage_target", recipe.target, ("diagonal", "identity"))
     checks = Checks.starting_on(table.like)
     weights = np.ones(table.n) if weights is None else weights.astype(float)
     check_weights(weights, checks)
     table.refuse_bad_cell(weights > 0)
-    *sums, centred = centre_by_class(table.read(slice(0, table.n), np.float64), codes, weights, k)
+    rows = table.read(slice(0, table.n), np.float64)
+    totals, counts, anchors, offsets, centred = centre_by_class(rows, codes, weights, k)
     centred *= np.sqrt(weights)[:, None]
     squares = np.einsum("ij,ij->j", centred, centred)[None, None, :]
-    s = Scatter(*sums, squares, np.array(table.resolution()), checks.status)  # type: ignore[call-arg]
+    sums = Sums(
+        totals, counts, anchors, offsets, squares, *summarize_weights(codes, weights, totals)
+    )
+    s = sums.scatter(table.resolution())
     pooled = pooled_covariance(s, recipe.divisor)
     within = pooled.matrices[0]  # the variances alone
     require_classes(s, names, checks)
     require_range(s, within[0], names, checks)
-    target = target_variances(s, pooled, within)[0]
+    if target is None:
+        target = target_variances(s, pooled, within)[0]
     if (kept := target > 0).sum() <= table.n + k:
         return None
     if not kept.all():
         warn(f"Dropped {names.columns_where(~kept)}: constant.")
-    model = _model(recipe, s, centred, codes, target, checks)
-    rule = recipe.rule(s, names, model)
-    kind = (
-        WideQuadraticRule
-        if recipe.separate
-        else LinearRule
-        if recipe.n_functions
-        else WideLinearRule
-    )
-    return WideFit(kind(**vars(replace(rule, triangular=False))), s)
+    return WideFit(_model(recipe, s, centred, codes, target, checks), s)
 
 
 def _model(
@@ -179,6 +224,7 @@ def _model(
     groups = [rows[codes == c] for c in range(s.n_classes)] if recipe.separate else [rows]
     inside = replace(s, products=np.array([group.T @ group for group in groups]))
     estimate = pooled = pooled_covariance(inside, recipe.divisor)
+    pooling = None
     if recipe.separate:
         pooling = fraction("pooling", recipe.pooling, pooled.matrices, checks)
         own = pool(class_covariances(inside, recipe.divisor), pooled, pooling)
@@ -201,13 +247,22 @@ def _model(
     diagonals = (1 - gamma)[:, None] * spread + floors[:, None] * target  # exact where g = 1
     volumes = volumes + (p - m) * np.log(floors) + np.log(target[kept]).sum()
     lifted = (basis * scales[:, None]) @ whiteners
-    model = centred_model(s, np.sqrt(diagonals[0]), None, lifted, volumes, gamma, kept)
-    centre = s.shares @ model.centres
+    place = centring(s, np.sqrt(diagonals[0]), kept)
     return WideModel(
-        **vars(model),
+        **place,
+        covariances=None,
+        whiteners=lifted,
+        log_determinants=volumes,
+        shrinkage=gamma,
+        kept=kept,
+        scatter=inside,
+        pooling=pooling,
+        by_df=recipe.divisor == "df",
+        to_diagonal=recipe.target == "diagonal",
         diagonals=diagonals,
-        centre=centre,
+        centre=s.shares @ place["centres"],
         scales=scales,
         basis=basis,
         outside=1 / floors,
+        inner_whiteners=whiteners,
     )

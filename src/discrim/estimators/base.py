@@ -1,8 +1,9 @@
 """What LDA and QDA share: fitting, at once or in chunks, and scoring."""
 
 import copy
+import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -10,14 +11,17 @@ from sklearn.utils.metaestimators import available_if
 
 from ..core.backend import Array, convert, is_foreign, to_numpy
 from ..core.boundary import Boundary
+from ..core.canonical import Canonical
 from ..core.decision import code_of
 from ..core.estimation import Recipe
 from ..core.form import Output
+from ..core.model import is_unshrunk, refuse_too_few_rows
 from ..core.reduction import scatter
 from ..core.rules import Rule
 from ..core.scatter import Scatter
 from ..core.status import DiscrimError, Names, Status, check_choice, quietly
-from ..core.wide import is_wide, wide_fit
+from ..core.transfer import copied
+from ..core.wide import WideModel, is_wide, wide_fit, wide_rule
 from ..data.labelled import Labelled, check_same_columns, label, merge_by_label
 from ..data.labels import as_list, encode
 from ..data.sources import Survey, survey
@@ -37,6 +41,10 @@ _CURABLE = {
 }
 
 
+def _scatter_of_first(data: Labelled, count: int) -> Scatter:
+    return data._replace(table=data.table.subset(columns=np.arange(count))).scatter(pooled=True)
+
+
 class Discriminant(Classifier):
     """Base of `LDA` and `QDA`. A subclass adds its settings and attributes."""
 
@@ -53,11 +61,8 @@ class Discriminant(Classifier):
     def _recipe(self) -> Recipe:
         return Recipe.of(not self._pooled, vars(self))
 
-    def _settings(self) -> tuple[Any, ...]:
-        return *self._recipe(), getattr(self, "n_components", None)
-
-    def _more_from(self, s: Scatter, rule: Rule) -> dict[str, Any]:
-        """Fitted attributes beyond the rule."""
+    def _more_from(self, s: Scatter, rule: Rule, functions: Canonical | None) -> dict[str, Any]:
+        """Fitted attributes beyond the rule. `functions` are given if they are known already."""
         return {}
 
     def _by_distance_alone(self) -> bool:
@@ -72,18 +77,21 @@ class Discriminant(Classifier):
         X is an array or a frame; or a file, a Dask collection or chunks, which are streamed. For a
         file or a Dask frame, y and `sample_weight` may be the names of its columns.
         """
-        if is_streamed(X, y):
-            source = source_of(X, y, sample_weight, self._missing_policy())
-            if not self.robust:
-                return self._adopt_survey(survey(source, self._pooled))
-            data = source.gathered()
+        if not is_streamed(X, y):
+            return self._fit_rows(label(self._read(X), y, sample_weight))
+        source = source_of(X, y, sample_weight, self._missing_policy())
+        if self.robust:
+            self._fit_rows(source.gathered())
         else:
-            data = label(self._read(X), y, sample_weight)
-        return self._fit_rows(data)
+            self._adopt_survey(survey(source, self._pooled))
+        self._conventions = source.conventions
+        return self
 
     def _fit_rows(self, data: Labelled) -> Self:
         table, k = data.table, data.classes.shape[0]
         state: dict[str, Any] = {"n_incomplete_": data.n_incomplete}
+        if table.p > table.n and is_unshrunk(self.shrinkage):
+            refuse_too_few_rows(functools.partial(_scatter_of_first, data), table.n, table.p)
         if self.robust:
             return self._adopt(
                 robust_scatter(data, self._pooled), data.classes, table.names, **state
@@ -93,26 +101,35 @@ class Discriminant(Classifier):
             if found := wide_fit(self._recipe(), table, codes, k, weights, data.names):
                 rows = np.array(table.read(slice(0, table.n), table.dtype))
                 state["_wide_rows"] = rows, codes, weights
-                return self._adopt(
-                    found.means, data.classes, table.names, False, found.rule, **state
-                )
+                recipe = self._recipe()
+                rule = wide_rule(recipe.rule(found.means, data.names, found.model), recipe)
+                return self._adopt(found.means, data.classes, table.names, rule=rule, **state)
         return self._adopt(data.scatter(self._pooled), data.classes, table.names, **state)
+
+    def _is_wide(self) -> bool:
+        return isinstance(getattr(self._rule, "model", None), WideModel)
 
     @property
     def scatter_(self) -> Scatter:
-        if self._wide_rows is None:
-            return self._summary
-        rows, codes, weights = self._wide_rows
+        if not self._is_wide():
+            return copied(self._summary)
+        cast(WideModel, self.rule_.model).require_rows()
+        rows, codes, weights = cast(tuple[Array, Array, Array], self._wide_rows)
         return scatter(rows, codes, self._summary.n_classes, weights, pooled=self._pooled)
 
     def _dense_rule(self) -> Rule:
         """The rule with its covariance matrices, which a wide fit did not make."""
         rule = self.rule_
-        if self._wide_rows is None:
+        if not self._is_wide():
             return rule
         with quietly():
-            recipe = Recipe(*self._fitted_settings[:-1])
+            recipe = Recipe.of(not self._pooled, self._fitted_settings)
+            recipe = recipe._replace(priors=rule.priors, costs=rule.costs)
             return recipe.rule(self.scatter_, Names(self._columns, as_list(self.classes_)))
+
+    def _rule_with_axes(self) -> Rule:
+        """A rule whose axes hold all that sets the classes apart. A wide QDA's do not."""
+        return self.rule_ if self._pooled else self._dense_rule()
 
     def _adopt_survey(self, found: Survey) -> Self:
         return self._adopt(
@@ -132,8 +149,10 @@ class Discriminant(Classifier):
         started = hasattr(self, "_summary")
         if started and self._known:
             raise DiscrimError("A rule made from known parameters cannot learn from rows.")
+        conventions = self._conventions
         if is_streamed(X, y):
-            found = survey(source_of(X, y, sample_weight, self._missing_policy()), self._pooled)
+            source = source_of(X, y, sample_weight, self._missing_policy(), conventions)
+            found, conventions = survey(source, self._pooled), source.conventions or conventions
             labels, new = found.classes, found.scatter
             columns, incomplete = found.columns, found.n_incomplete
             if started and columns and self._columns:
@@ -146,7 +165,9 @@ class Discriminant(Classifier):
             labels, new = data.classes, data.scatter(self._pooled)
             columns, incomplete = table.names, data.n_incomplete
         declared = [] if classes is None else [to_numpy(encode(classes).classes)]
-        parts = [(self.classes_, self.scatter_)] if started else []
+        parts = []
+        if started:
+            parts.append((self.classes_, self.scatter_ if self._is_wide() else self._summary))
         every, s = merge_by_label([*parts, (labels, new)], declared)
         if declared and (strays := np.setdiff1d(to_numpy(labels), declared[0]).tolist()):
             raise DiscrimError(f"y holds labels that are not in classes: {strays}.")
@@ -156,6 +177,7 @@ class Discriminant(Classifier):
             (self._columns if started else None) or columns,
             wait=True,
             n_incomplete_=incomplete + (self.n_incomplete_ if started else 0),
+            _conventions=conventions,
         )
 
     @classmethod
@@ -194,13 +216,17 @@ class Discriminant(Classifier):
         return self.rule_.mahalanobis(self._read_as_fitted(X))
 
     @row_by_row
-    def typicality(self, X: Any) -> Array:
-        """The chance that a member of each class lies farther from its mean than the row does."""
-        return self.rule_.typicality(self._read_as_fitted(X))
+    def typicality(self, X: Any, distribution: str = "F") -> Array:
+        """The chance that a new member of each class lies farther from its mean than the row does.
+
+        "F" allows for the error in the estimates: it is exact for normal classes, and close to
+        that with shrinkage or pooling. "chi2" takes the estimates as true, as SPSS does.
+        """
+        return self.rule_.typicality(self._read_as_fitted(X), distribution)
 
     def boundary(self, first: Any, second: Any) -> Boundary:
         """The boundary between two classes, given by label, with its cut-off."""
-        rule, labels = self._dense_rule(), as_list(self.classes_)
+        rule, labels = self._rule_with_axes(), as_list(self.classes_)
         return rule.boundary(*(code_of(name, labels, "boundary") for name in (first, second)))
 
     def error_rates(self, unbiased: bool = False) -> Array:
@@ -208,7 +234,7 @@ class Discriminant(Classifier):
 
         A sample's D² overstates the true distance; `unbiased` corrects for that (LDA only).
         """
-        rule, nearest = self._dense_rule(), self.decision == "nearest"
+        rule, nearest = self._rule_with_axes(), self.decision == "nearest"
         return normal_error_rates(rule, self.scatter_ if unbiased else None, nearest=nearest)
 
     @property
@@ -228,7 +254,10 @@ class Discriminant(Classifier):
     @property
     def support_(self) -> Array:
         """Which columns are in use: all but the constant and the redundant."""
-        return self.rule_.model.kept
+        return copied(self.rule_.model.kept)
+
+    def _used_columns(self) -> list[int]:
+        return list(np.flatnonzero(to_numpy(self.rule_.model.kept)).tolist())
 
     def __sklearn_is_fitted__(self) -> bool:
         return isinstance(getattr(self, "_rule", None), Rule)
@@ -240,6 +269,7 @@ class Discriminant(Classifier):
         columns: Sequence[Any] | None,
         wait: bool = False,
         rule: Rule | None = None,
+        functions: Canonical | None = None,
         **state: Any,
     ) -> Self:
         """Solve first and store after, so that a failure changes nothing."""
@@ -247,13 +277,16 @@ class Discriminant(Classifier):
         solved: dict[str, Any]
         try:
             rule = rule or self._recipe().rule(s, Names(columns, as_list(classes)))
-            solved = {"_rule": rule} | self._more_from(s, rule)
+            solved = {"_rule": rule} | self._more_from(s, rule, functions)
         except DiscrimError as error:
             if not wait or error.status not in _CURABLE:
                 raise
             solved = {"_rule": error.with_traceback(None)}
+        return self._store(s, classes, columns, **state, **solved)
+
+    def _store(self, s: Scatter, classes: Array, columns: Any, **state: Any) -> Self:
         self._remember_columns(s.n_columns, columns)
-        self._fitted_settings = self._settings()
+        self._remember_settings()
         fitted = {"classes_": classes, "_summary": s, "_wide_rows": None, "_known": False}
-        self.__dict__.update(fitted | state | solved)
+        self.__dict__.update(fitted | state)
         return self

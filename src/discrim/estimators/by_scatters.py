@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..core.backend import to_numpy
-from ..core.covariance import sample_size
 from ..core.progress import progress
 from ..core.scatter import Scatter
 from ..core.status import Names
@@ -27,7 +26,7 @@ from ..validation.streamed_folds import (
 )
 from .base import Discriminant
 from .stepwise import Stepwise
-from .trial import Settings, Trial, held_recipe, size_tested, trial_of
+from .trial import Settings, Trial, held_recipe, sizes_tested, trial_of
 
 
 def scatters_suffice(pipelines: Sequence[Sequence[Any]]) -> bool:
@@ -52,6 +51,7 @@ def in_closed_form(
     noted = settings.keep_rows and not isinstance(source, InMemory)
     note = functools.partial(Census.of, True) if noted else None
     found = survey(source, all(model._pooled for model in models), note)
+    found = found._replace(one_copy=found.one_copy and not settings.whole_rows)
     recipes, s = [model._recipe() for model in models], found.scatter
     rules, errors = rules_for(recipes, s, found.names)
     if not rules:
@@ -63,10 +63,9 @@ def in_closed_form(
     sizes, rows = to_numpy(s.weights), to_numpy(s.rows)
     alone = (rows == 1) & ((sizes == 1) | (not found.one_copy))
     fold = Fold(np.arange(found.n if settings.keep_rows else 0), tally, alone, errors)
-    size = float(sample_size(sizes.sum(), rows.sum()))
     labels = source.data.labels() if isinstance(source, InMemory) else None
     labels = labels_by_row(found) if noted else labels
-    return Trial([[fold]], found.names, found.classes, s, size, labels, found)
+    return Trial([[fold]], found.names, found.classes, s, to_numpy(s.sizes), labels, found)
 
 
 def from_scatters(
@@ -91,10 +90,9 @@ def from_stream(pipelines: Sequence[Sequence[Any]], source: Source, settings: Se
     each = plans(found, settings.cv, settings.groups, settings.seed)
     results = [streamed_round(source, found, judge, plan) for plan in each]
     if not by_row:
-        size = float(sample_size(s.weights.sum(), s.rows.sum()))
-        return Trial(results, found.names, found.classes, s, size, None, found)
+        return Trial(results, found.names, found.classes, s, to_numpy(s.sizes), None, found)
     labels = labels_by_row(found)
-    size = size_tested(results, *labels)
+    size = sizes_tested(results, *labels, len(found.classes))
     return Trial(results, found.names, found.classes, s, size, labels, found)
 
 

@@ -1,5 +1,7 @@
 """What every classifier here does with its rule: label rows, and give their posteriors."""
 
+import copy
+import functools
 import operator
 from dataclasses import replace
 from typing import Any
@@ -7,7 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from ..core.backend import Array, is_traced, to_numpy
+from ..core.backend import Array, is_foreign, is_traced, to_numpy
+from ..core.table import padded
+from ..core.transfer import copied
 from ..data.file import as_file, is_file
 from ..data.labelled import Labelled
 from ..data.labels import decoder, labels_with_gaps, places_in, sorted_classes
@@ -15,12 +19,19 @@ from ..data.streams import source_of
 from .reader import TableReader, row_by_row
 
 
+def _holds_foreign(value: Any) -> bool:
+    """Arrays of other libraries may be traced or carry gradients, and then cannot be copied."""
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_foreign, value.values() if isinstance(value, dict) else value))
+    return is_foreign(value)
+
+
 class Classifier(ClassifierMixin, TableReader):
     priors: Any
     costs: Any
     classes_: Array
     n_incomplete_: int
-    _fitted_settings: tuple[Any, ...]
+    _fitted_settings: dict[str, Any]
 
     @property
     def rule_(self) -> Any:
@@ -28,7 +39,7 @@ class Classifier(ClassifierMixin, TableReader):
 
     @property
     def priors_(self) -> Array:
-        return self.rule_.priors
+        return copied(self.rule_.priors)
 
     def _choose(self, table: Any, decode: Any = None) -> Array:
         """Class codes, or what `decode` makes of them."""
@@ -37,9 +48,15 @@ class Classifier(ClassifierMixin, TableReader):
     def _posterior_and_codes(self, table: Any) -> tuple[Array, Array]:
         return self.rule_.posterior(table), self._choose(table)
 
-    def _settings(self) -> tuple[Any, ...]:
-        """Those that fitting reads. A model file is rebuilt from them, so they must not drift."""
-        raise NotImplementedError
+    def _remember_settings(self) -> None:
+        """As they are now, since the caller may change them, or change an array in place."""
+        self._fitted_settings = {
+            name: x
+            if x is None or type(x) in (str, bool) or _holds_foreign(x)
+            else copy.deepcopy(x)
+            for name, x in vars(self).items()
+            if name[0] != "_" != name[-1]
+        }
 
     @row_by_row
     def predict(self, X: Any) -> Array:
@@ -61,15 +78,18 @@ class Classifier(ClassifierMixin, TableReader):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The hit rate. With `missing="drop"`, incomplete rows are left out."""
         _ = self.rule_
+        used = None
         if is_file(X) and self._columns is not None:
-            X = replace(as_file(X), variables=self._columns)
-        source = source_of(X, y, sample_weight, self._missing_policy())
-        hits, size = source.reduce(self._hits, operator.add)
+            used = self._used_columns()
+            X = replace(as_file(X), variables=[self._columns[j] for j in used])
+        source = source_of(X, y, sample_weight, self._missing_policy(), self._conventions)
+        hits, size = source.reduce(functools.partial(self._hits, used), operator.add)
         return float(hits / size)
 
-    def _hits(self, data: Labelled, _: int) -> Array:
+    def _hits(self, used: list[int] | None, data: Labelled, _: int) -> Array:
+        table = data.table if used is None else padded(data.table, used, self._columns or ())
         every = sorted_classes([to_numpy(self.classes_), data.classes])
-        codes = to_numpy(self._choose(self._read_as_fitted(data.table)))
+        codes = to_numpy(self._choose(self._read_as_fitted(table)))
         hit = places_in(every, self.classes_)[codes] == data.among(every).codes
         weights = np.ones(len(hit), bool) if data.weights is None else data.weights
         return np.array([weights[hit].sum(), weights.sum()], float)

@@ -1,4 +1,4 @@
-"""What the transformers share: each column comes out in its place, changed on its own."""
+"""What the transformers share: each column is changed on its own, and keeps its order."""
 
 import copy
 from collections.abc import Sequence
@@ -51,12 +51,19 @@ class Columnwise(OneToOneFeatureMixin, TransformerMixin, TableReader):
         tags.target_tags.required = False
         return tags
 
-    def _narrowed(self, columns: Sequence[int]) -> Self:
-        """The same, already fitted, for a table of just these columns."""
+    def _inputs(self) -> NDArray[np.intp]:
+        """For each column that comes out, the one that it is made from."""
+        return np.arange(len(self._fitted))
+
+    def _narrowed(self, outputs: Sequence[int]) -> Self:
+        """The same, already fitted, to give just these columns from just those that they need."""
+        return self._of_columns(outputs)
+
+    def _of_columns(self, columns: Sequence[int]) -> Self:
         narrow = copy.copy(self)
         narrow._fitted = [self._fitted[j] for j in columns]
         names = None if self._columns is None else [self._columns[j] for j in columns]
-        narrow._remember_columns(len(columns), names)
+        narrow._remember_columns(len(columns), names, self._conventions)
         return narrow
 
 
@@ -73,8 +80,10 @@ class Monotone(Columnwise):
 
     @numerical
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        conventions = None
         if is_streamed(X, y):
-            data = source_of(X, y, sample_weight, self._missing_policy()).gathered()
+            source = source_of(X, y, sample_weight, self._missing_policy())
+            data, conventions = source.gathered(), source.conventions
             X, y, sample_weight = data.table, data.codes, data.weights
         table = self._read(X)
         groups, values = Groups.of(table, y, sample_weight), self._values(table)
@@ -89,7 +98,7 @@ class Monotone(Columnwise):
             return self._learn(j, values[j, groups.rows], groups, table) if j in chosen else None
 
         self._fitted = list((in_order if table.n > 2**14 else map)(learn, range(table.p)))
-        self._remember_columns(table.p, table.names)
+        self._remember_columns(table.p, table.names, conventions)
         return self
 
     @row_by_row

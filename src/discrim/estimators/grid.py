@@ -98,7 +98,9 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         scores = np.array(
             [
                 [
-                    score(Assessment.of(trial.classes, table, loss, size=trial.size, **standards))
+                    score(
+                        Assessment.of(trial.classes, table, loss, sizes=trial.tested, **standards)
+                    )
                     for table, loss in zip(fold.tally.confusion, fold.tally.loss, strict=True)
                 ]
                 for fold in folds

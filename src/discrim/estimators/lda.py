@@ -11,6 +11,7 @@ from ..core.estimation import check_function_count
 from ..core.lazy import Later
 from ..core.rules import LinearRule, Rule
 from ..core.scatter import Scatter
+from ..core.transfer import copied
 from .base import Discriminant
 from .reader import row_by_row
 
@@ -84,31 +85,36 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         self.robust = robust
         self.missing = missing
 
-    def _more_from(self, s: Scatter, rule: Rule) -> dict[str, Any]:
+    def _more_from(self, s: Scatter, rule: Rule, functions: Canonical | None) -> dict[str, Any]:
         if self.n_components is not None:
             check_function_count("n_components", self.n_components, s)
         columns = int(namespace(s.weights).count_nonzero(rule.model.kept))
-        functions = Later(canonical_functions, s, rule.model, self.divisor, rule.status)
-        if not plainly_of_full_rank(s, rule.model):
-            functions()  # now, for its warnings
+        later = Later(canonical_functions, s, rule.model, self.divisor, rule.status)
+        if functions is not None:
+            later = Later(copied, functions)
+        elif not plainly_of_full_rank(s, rule.model):
+            later()  # now, for its warnings
         return {
-            "_functions": functions,
+            "_functions": later,
             "_width": self.n_components or min(columns, s.n_classes - 1),
         }
 
     @row_by_row
     def transform(self, X: Any) -> Array:
         """Canonical scores, with grand mean 0 and pooled variance 1 on the fitted rows."""
-        return self.canonical_.transform(self._read_as_fitted(X), self._width)
+        return self._canonical().transform(self._read_as_fitted(X), self._width)
 
     def classification_functions(self) -> tuple[Array, Array]:
         """Fisher's functions as SPSS prints them: columns x classes coefficients, and constants."""
         return cast(LinearRule, self.rule_).classification_functions()
 
-    @property
-    def canonical_(self) -> Canonical:
+    def _canonical(self) -> Canonical:
         _ = self.rule_  # raises unless fitted
         return self._functions()
+
+    @property
+    def canonical_(self) -> Canonical:
+        return copied(self._canonical())
 
     @property
     def _n_features_out(self) -> int:
@@ -117,7 +123,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
 
     @property
     def covariance_(self) -> Array:
-        return self._dense_rule().model.covariances[0, ...]
+        return copied(self._dense_rule().model.covariances[0, ...])
 
     @property
     def shrinkage_(self) -> float:
@@ -125,7 +131,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
 
     @property
     def coef_(self) -> Array:
-        return cast(LinearRule, self.rule_).decision_coefficients()[0]
+        return copied(cast(LinearRule, self.rule_).decision_coefficients()[0])
 
     @property
     def intercept_(self) -> Array:

@@ -31,8 +31,9 @@ class Nonparametric(Classifier):
     def _setting(self) -> Any:
         raise NotImplementedError
 
-    def _settings(self) -> tuple[Any, ...]:
-        return self._setting(), self.priors, self.costs, self.metric, self.pooled
+    def _used_columns(self) -> list[int]:
+        axes = self.rule_.estimate.sample.metric.axes
+        return list(np.flatnonzero(axes.any(axis=(0, 2))).tolist())
 
     def _posterior_and_codes(self, table: Any) -> tuple[Array, Array]:
         scores, costs = self.rule_.apply(table, Output.SCORES), self.rule_.costs
@@ -45,22 +46,25 @@ class Nonparametric(Classifier):
     @numerical
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep the rows, and estimate the metric. Weights count as frequencies."""
-        data = source_of(X, y, sample_weight, self._missing_policy()).gathered()
-        return self._adopt(self._sample_of(data), data.classes, data.table.names, data.n_incomplete)
+        source = source_of(X, y, sample_weight, self._missing_policy())
+        data = source.gathered()
+        self._adopt(self._sample_of(data), data.classes, data.table.names, data.n_incomplete)
+        self._conventions = source.conventions
+        return self
 
     @numerical
     def _adopt(self, sample: Sample, classes: Array, columns: Any, n_incomplete: int) -> Self:
-        s, names, estimate = (
-            sample.scatter,
-            Names(columns, as_list(classes)),
-            self._estimate(sample),
-        )
-        estimate.check(self._setting())
+        s, names = sample.scatter, Names(columns, as_list(classes))
         priors = class_priors(self.priors, s, names, Checks(s.status))
         costs = cost_matrix(self.costs, s, names, Checks(s.status))
-        self._rule = DensityRule(estimate, self._setting(), priors, costs)
-        self._remember_columns(s.n_columns, columns)
-        self._fitted_settings = self._settings()
+        rule = DensityRule(self._estimate(sample), self._setting(), priors, costs)
+        return self._store(rule, classes, columns, n_incomplete)
+
+    def _store(self, rule: DensityRule, classes: Array, columns: Any, n_incomplete: int) -> Self:
+        rule.estimate.check(rule.setting)
+        self._rule = rule
+        self._remember_columns(rule.estimate.sample.scatter.n_columns, columns)
+        self._remember_settings()
         self.classes_, self.n_incomplete_ = classes, n_incomplete
         return self
 

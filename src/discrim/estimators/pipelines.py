@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.status import DiscrimError
+from ..data.file import Conventions
 from .classifier import Classifier
 from .columnwise import Columnwise
 from .grid import GridSearch
@@ -29,17 +30,22 @@ def fitted_steps(model: Any) -> list[Any]:
 
 
 class Parts(NamedTuple):
-    """The transformers, and then the rule. All take the same columns."""
+    """The transformers, and then the rule, with no step that selects."""
 
     transformers: list[Columnwise]
     classifier: Classifier
-    places: list[int]  # of those columns in the table that the whole model takes
+    places: list[int]  # of the columns that they take, in the table that the whole model takes
     names: Sequence[Any] | None
     width: int  # of that table
+    used: list[int]  # the rule's columns that the transformers give
+    conventions: Conventions | None
 
     @classmethod
-    def of(cls, model: Any, missing: str | None = None) -> "Parts":
-        """Copies of the model's steps, with their `missing` setting changed if one is given."""
+    def of(cls, model: Any, missing: str | None = None, *, used_only: bool = False) -> "Parts":
+        """Copies of the model's steps, with their `missing` setting changed if one is given.
+
+        `used_only` also leaves out the columns that the rule dropped as constant or redundant.
+        """
         *head, final = steps = [copy.copy(step) for step in fitted_steps(model)]
         if not isinstance(final, Classifier) or any(isinstance(s, Classifier) for s in head):
             raise DiscrimError(
@@ -50,14 +56,18 @@ class Parts(NamedTuple):
         for step in steps:
             check_is_fitted(step)
             step.missing = missing or step.missing
-        places, transformers = np.arange(final.n_features_in_), list[Columnwise]()
+        used = final._used_columns() if used_only else list(range(final.n_features_in_))
+        places, transformers = np.array(used), list[Columnwise]()
         for step in reversed(head):
             if isinstance(step, Stepwise):
                 places = np.sort(step.selected_)[places]
             else:
                 transformers.insert(0, step._narrowed(places.tolist()))
-        names = steps[0]._columns and [steps[0]._columns[j] for j in places]
-        return cls(transformers, final, places.tolist(), names, steps[0].n_features_in_)
+                places = np.unique(step._inputs()[places])
+        first = steps[0]
+        names = first._columns and [first._columns[j] for j in places]
+        columns = places.tolist(), names, first.n_features_in_
+        return cls(transformers, final, *columns, used, first._conventions)
 
     def joined(self) -> Any:
         steps = [*self.transformers, self.classifier]

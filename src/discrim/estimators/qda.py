@@ -4,6 +4,7 @@ from typing import Any
 
 from ..core.backend import Array
 from ..core.covariance import Divisor, Target
+from ..core.transfer import copied
 from .base import Discriminant
 
 
@@ -57,12 +58,12 @@ class QDA(Discriminant):
 
     @property
     def covariance_(self) -> Array:
-        return self._dense_rule().model.covariances
+        return copied(self._dense_rule().model.covariances)
 
     @property
     def shrinkage_(self) -> Array:
-        return self.rule_.model.shrinkage
+        return copied(self.rule_.model.shrinkage)
 
     @property
     def log_determinants_(self) -> Array:
-        return self.rule_.model.log_determinants
+        return copied(self.rule_.model.log_determinants)

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, TypeVar, cast
 
@@ -11,8 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.status import DiscrimError, Names, check_choice
-from ..core.table import Table
-from ..data.file import as_file, is_file
+from ..core.table import Table, padded
+from ..data.file import Conventions, as_file, is_file
 from ..data.frames import read_table
 from ..data.labelled import check_same_columns
 from ..data.streams import is_dask
@@ -24,13 +25,27 @@ def row_by_row(method: Method) -> Method:
     """Let a method that scores a table take a file too, or a Dask collection, which stays lazy."""
 
     @functools.wraps(method)
-    def run(self: "TableReader", X: Any) -> Any:
+    def run(self: "TableReader", X: Any, *more: Any, **named: Any) -> Any:
         if type(X) is np.ndarray or not (is_file(X) or is_dask(X)):
-            return method(self, X)
+            return method(self, X, *more, **named)
         check_is_fitted(self)
-        return (self._over_file if is_file(X) else self._over_partitions)(method.__name__, X)
+        score = _Scorer(self, method.__name__, more, named)
+        return (self._over_file if is_file(X) else self._over_partitions)(score, X)
 
     return cast(Method, run)
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """A method with its options, in a form that can be sent to a Dask worker."""
+
+    model: Any
+    method: str
+    more: tuple[Any, ...]
+    named: dict[str, Any]
+
+    def __call__(self, X: Any) -> Any:
+        return getattr(self.model, self.method)(X, *self.more, **self.named)
 
 
 def column_number(column: Any, names: Names, p: int, setting: str) -> int:
@@ -45,6 +60,7 @@ class TableReader(BaseEstimator):
     missing: str
     n_features_in_: int
     _columns: Sequence[Any] | None
+    _conventions: Conventions | None = None  # of the file that it was fitted to
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -78,8 +94,14 @@ class TableReader(BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
 
-    def _remember_columns(self, count: int, names: Sequence[Any] | None) -> None:
-        self.n_features_in_, self._columns = count, names
+    def _used_columns(self) -> list[int]:
+        """The columns that can change a result. A file need not have the others."""
+        return list(range(self.n_features_in_))
+
+    def _remember_columns(
+        self, count: int, names: Sequence[Any] | None, conventions: Conventions | None = None
+    ) -> None:
+        self.n_features_in_, self._columns, self._conventions = count, names, conventions
         self.__dict__.pop("feature_names_in_", None)
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
@@ -100,11 +122,15 @@ class TableReader(BaseEstimator):
             )
         return names
 
-    def _over_file(self, method: str, path: Any) -> Any:
-        reading = as_file(path).open()
-        names, score = self._columns_in(reading), getattr(self, method)
-        work = lambda batch: score(batch.table(names, self._missing_policy()))  # noqa: E731
-        results = list(reading.map(work, names))
+    def _over_file(self, score: _Scorer, path: Any) -> Any:
+        reading = as_file(path).open(self._conventions)
+        names, used = self._columns_in(reading), self._used_columns()
+        needed = [names[j] for j in used]
+
+        def work(batch: Any) -> Any:
+            return score(padded(batch.table(needed, self._missing_policy()), used, names))
+
+        results = list(reading.map(work, needed))
         return np.concatenate(results) if results else score(np.empty((0, len(names))))
 
     def _fitted_columns_of(self, X: Any) -> Any:
@@ -113,10 +139,10 @@ class TableReader(BaseEstimator):
         self._read_as_fitted(X._meta if hasattr(X, "columns") else np.empty((0, *X.shape[1:])))
         return X
 
-    def _over_partitions(self, method: str, X: Any) -> Any:
+    def _over_partitions(self, score: _Scorer, X: Any) -> Any:
         from ..data.partitions import map_lazily
 
-        X, score = self._fitted_columns_of(X), getattr(self, method)
+        X, method = self._fitted_columns_of(X), score.method
         dtype = self._read(X._meta if hasattr(X, "columns") else np.empty((0, 1), X.dtype)).dtype
         # An incomplete row shows the type that labels take where some are missing.
         gap = np.full((int(self.missing == "drop"), self.n_features_in_), np.nan, dtype)

@@ -46,7 +46,7 @@ def inner_steps(estimator: Any) -> list[Any]:
     return [*head, *(inner_steps(last.estimator) if hasattr(last, "param_grid") else [last])]
 
 
-def _rows_of(X: Any, rows: Rows) -> Any:
+def rows_of(X: Any, rows: Rows) -> Any:
     return X.subset(rows) if isinstance(X, Table | NamedColumns) else _safe_indexing(X, rows)
 
 
@@ -143,7 +143,9 @@ class Refitter(NamedTuple):
             if isinstance(step, Stepwise) and step.priors is None:
                 sizes = self._sizes()[~absent]
                 step.set_params(priors=sizes / sizes.sum())
-        X = _fit_transformers(transformers, _rows_of(self.X, train), y, weights)
+            if isinstance(step, Coder) and step.unseen == "mean":
+                step.set_params(unseen="allow")  # a small test set may be mostly rare categories
+        X = _fit_transformers(transformers, rows_of(self.X, train), y, weights)
         if isinstance(rule := inner_steps(final)[-1], Classifier):
             priors = recipe.priors[~absent]
             if single and (
@@ -173,7 +175,7 @@ class Refitter(NamedTuple):
     @numerical
     def _tally(self, estimator: Any, test: Rows, tested: Labelled) -> Tally:
         *transformers, final = steps_of(estimator)
-        X, (_, classes, codes, weights, _) = _rows_of(self.X, test), tested
+        X, (_, classes, codes, weights, _) = rows_of(self.X, test), tested
         for step in transformers:
             X = step.transform(X)
         predicted = encode(final.predict(X))

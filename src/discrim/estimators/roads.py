@@ -1,6 +1,7 @@
 """Several estimators through the same splits, by the quickest road that equals refitting."""
 
 from collections.abc import Iterator, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,32 +12,78 @@ from sklearn.model_selection import LeaveOneOut as LeaveOneOutSplitter
 from ..core.backend import is_foreign, to_numpy
 from ..core.covariance import Intensities
 from ..core.progress import progress
-from ..core.status import DiscrimError, listing, warn
+from ..core.status import DiscrimError, listing, quietly, warn
+from ..core.summation import sizes_for_tests
 from ..core.wide import is_wide
+from ..data.frames import read_table
 from ..data.labelled import Labelled
 from ..data.sources import are_whole
 from ..data.streams import is_streamed, source_of
+from ..validation.copies import Copies, find_copies
 from ..validation.folds import Fold
 from ..validation.splits import Round
 from .base import Discriminant
 from .by_scatters import from_scatters, from_stream, in_closed_form, scatters_suffice
+from .coder import Coder
 from .nonparametric import Nonparametric
-from .refits import Refitter, in_memory, labels_for, steps_of
+from .refits import Refitter, in_memory, inner_steps, labels_for, rows_of, steps_of
 from .shared_search import SharedSearch
-from .trial import Settings, Trial, class_sizes, held_recipe, rounds_for, trial_of
+from .trial import Settings, Trial, class_sizes, held_recipe, rounds_for, sizes_tested, trial_of
 
 
 def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings) -> Trial:
+    """Where the rule keeps its rows and we draw the splits, copies of a row stay together."""
+    copies, drawn = settings.copies, is_leave_one_out(settings.cv) or isinstance(settings.cv, Real)
+    keeps_rows = any(isinstance(inner_steps(each)[-1], Nonparametric) for each in estimators)
+    if copies is None and keeps_rows and drawn and settings.groups is None:
+        X, y, weights = in_memory(estimators[0], X, y, weights)
+        copies = _copies_in(estimators[0], X, y, weights)
+    if copies is None:
+        return _run(estimators, X, y, weights, settings)
+    return _run_on_cases(estimators, X, labels_for(estimators[0], X, y, weights), copies, settings)
+
+
+def is_leave_one_out(cv: Any) -> bool:
+    return isinstance(cv, LeaveOneOutSplitter) or (isinstance(cv, str) and cv == "loo")
+
+
+def _copies_in(estimator: Any, X: Any, y: Any, weights: Any) -> Copies | None:
+    data, first = labels_for(estimator, X, y, weights), inner_steps(estimator)[0]
+    if isinstance(first, Coder):
+        with quietly():
+            X = clone(first).fit_transform(X, y)
+    try:
+        table = read_table(X, "allow")
+    except (DiscrimError, TypeError):  # only a step of another library can read it
+        return None
+    return find_copies(data._replace(table=table))
+
+
+def _run_on_cases(
+    estimators: Sequence[Any], X: Any, data: Labelled, copies: Copies, settings: Settings
+) -> Trial:
+    """Each case is one row, with the weight of all its copies."""
+    codes, settings = data.codes[copies.firsts], settings._replace(whole_rows=True)
+    X, y = rows_of(X, copies.firsts), data.classes[codes]
+    trial = _run(estimators, X, y, copies.weights, settings)
+    labels = codes, copies.weights, len(data.classes)
+    if is_leave_one_out(settings.cv):  # it tests every row, and may not list them
+        tested = sizes_for_tests(*labels, sampled=True)
+    else:
+        tested = sizes_tested(trial.rounds, *labels, sampled=True)
+    return trial._replace(tested=tested, labels=data.labels(), whole=None, copies=copies)
+
+
+def _run(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings) -> Trial:
     pipelines = [steps_of(estimator) for estimator in estimators]
-    one_by_one = isinstance(settings.cv, LeaveOneOutSplitter) or (
-        isinstance(settings.cv, str) and settings.cv == "loo"
-    )
+    one_by_one = is_leave_one_out(settings.cv)
     if one_by_one and settings.groups is not None:
         raise DiscrimError("Leave-one-out ignores groups: use cv=LeaveOneGroupOut() instead.")
     ours = all(isinstance(s[-1], Discriminant) and not s[-1].robust for s in pipelines)
     ours = ours and not _quicker_by_refits(pipelines, X, y, one_by_one)
     alike = ours and len({(s[-1].missing, s[-1].decision) for s in pipelines}) == 1
-    merged = alike and scatters_suffice(pipelines) and not (one_by_one and weights is not None)
+    one_copy = one_by_one and weights is not None and not settings.whole_rows
+    merged = alike and scatters_suffice(pipelines) and not one_copy
     if one_by_one and alike and all(len(steps) == 1 for steps in pipelines):
         trial = in_closed_form([steps[0] for steps in pipelines], X, y, weights, settings)
     elif all(len(s) == 1 and isinstance(s[0], Nonparametric) for s in pipelines):
@@ -54,7 +101,7 @@ def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings:
         splits = rounds_for(X, data, settings, one_by_one)
         if one_by_one:
             estimators = [_with_intensity_held(each, X, y, weights) for each in estimators]
-        trial = _by_refits(estimators, X, data, settings.groups, splits, one_by_one)
+        trial = _by_refits(estimators, X, data, settings.groups, splits, one_copy)
     failed = [fold.errors[0] for fold in trial.folds if len(fold.errors) == len(estimators)]
     if len(failed) > (len(trial.folds) - 1 if one_by_one or settings.lenient else 0):
         raise DiscrimError(f"In a training fold: {failed[0]}", failed[0].status)
@@ -93,7 +140,7 @@ def _by_search(
     data.table.refuse_bad_cell(None if data.weights is None else data.weights > 0)
     n, sizes = data.table.n, class_sizes(data)
     recipes = [held_recipe(model, sizes, data.names) for model in models]
-    search = SharedSearch(models, recipes, data, settings.with_loss, settings.keep_rows)
+    search = SharedSearch(models, recipes, data, settings)
     if one_by_one:
         fold = search.leave_one_out()
         if len(fold.errors) == len(models):
@@ -112,13 +159,13 @@ def _by_refits(
     data: Labelled,
     groups: Any,
     splits: Iterator[Round],
-    one_by_one: bool,
+    one_copy: bool,
 ) -> Trial:
     n, weights, sizes = data.table.n, data.weights, class_sizes(data)
     refitter = Refitter(
         X, data, groups, estimators, [held_recipe(e, sizes, data.names) for e in estimators]
     )
-    one_copy = one_by_one and weights is not None and are_whole(weights)
+    one_copy = one_copy and weights is not None and are_whole(weights)
 
     def fold(round_: Round, test: NDArray[Any]) -> Fold:
         if one_copy:

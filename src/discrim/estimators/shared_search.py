@@ -17,6 +17,7 @@ from ..validation.folds import Fold
 from ..validation.splits import Rows
 from ..validation.tally import Tally, unanswered
 from .nonparametric import Nonparametric
+from .trial import Settings
 
 
 class SharedSearch:
@@ -25,12 +26,11 @@ class SharedSearch:
         models: Sequence[Nonparametric],
         recipes: Sequence[Recipe],
         data: Labelled,
-        with_loss: bool,
-        keep_rows: bool,
+        settings: Settings,
     ) -> None:
         """`recipes` hold each model's priors and costs at their full-sample values."""
         self.models, self.recipes, self.data = models, recipes, data
-        self.wanted = with_loss, keep_rows
+        self.wanted, self.whole_rows = (settings.with_loss, settings.keep_rows), settings.whole_rows
         self.families: dict[Any, list[int]] = {}
         for i, model in enumerate(models):
             self.families.setdefault((type(model), model.metric, model.pooled), []).append(i)
@@ -96,7 +96,9 @@ class SharedSearch:
         for i in members:
             model, recipe = self.models[i], self.recipes[i]
             try:
-                estimate = estimate or model._estimate(model._sample_of(fitted))
+                estimate = estimate or model._estimate(
+                    model._sample_of(fitted)._replace(whole_rows=self.whole_rows)
+                )
                 estimate.check(model._setting())
             except DiscrimError as error:
                 if error.status in (Status.BAD_PARAMETER, Status.NOT_FINITE):

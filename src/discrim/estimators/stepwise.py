@@ -1,6 +1,6 @@
 """Stepwise selection of variables, as a transformer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -14,9 +14,10 @@ from ..core.backend import Array
 from ..core.decision import class_priors
 from ..core.scatter import Scatter, moved
 from ..core.status import Checks, DiscrimError, Names, warn
-from ..data.file import as_file, is_file
+from ..data.file import Conventions, as_file, is_file
 from ..data.sources import Source, Survey, survey
 from ..data.streams import is_dask, source_of
+from ..selection.blocks import Block
 from ..selection.search import Plan, Search
 from ..selection.validated_error import ValidatedError
 from .reader import TableReader, column_number
@@ -39,13 +40,20 @@ class Stepwise(SelectorMixin, TableReader):
     p_enter, p_remove, f_enter, f_remove
         The limits. F limits, if given, are used instead of the p-values.
     max_features
-        Entry stops at this many, and backward elimination goes on until it is reached.
+        Entry stops at this many, and backward elimination goes on until it is reached. By default,
+        if the columns are more than half of n - k, entry stops at a third of it, with a warning.
     tolerance
         The least share of a variable's within-class variance that those in must leave unexplained.
     min_gain
         What a variable must add to Rao's V, or take off the leave-one-out error.
     forced
         Columns, by name or number, that go in first and stay.
+    blocks
+        A mapping from a name to columns that enter and leave together, such as the indicators of a
+        category (`Coder.blocks_`). With blocks, "wilks" compares variables by their p-values.
+    degrees
+        A mapping from a column to the degrees of freedom that it costs, where that is not 1. The
+        Lancaster-Fisher scores of m categories cost m - 1.
     priors, missing
         As in `LDA`. The priors matter to "loo_error" only.
 
@@ -73,6 +81,8 @@ class Stepwise(SelectorMixin, TableReader):
         tolerance: float = 0.001,
         min_gain: float = 0.0,
         forced: Sequence[Any] = (),
+        blocks: Mapping[Any, Sequence[Any]] | None = None,
+        degrees: Mapping[Any, int] | None = None,
         priors: Any = None,
         missing: str = "raise",
     ) -> None:
@@ -86,23 +96,25 @@ class Stepwise(SelectorMixin, TableReader):
         self.tolerance = tolerance
         self.min_gain = min_gain
         self.forced = forced
+        self.blocks = blocks
+        self.degrees = degrees
         self.priors = priors
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Search the columns of X, which may be anything that `LDA` takes, or a `Scatter`."""
         if isinstance(X, Scatter):
-            search, names = self._search(X, Names()), Names()
+            search, names, conventions = self._search(X, Names()), Names(), None
         else:
             source = source_of(X, y, sample_weight, self._missing_policy())
-            found = survey(source, pooled=True)
+            found, conventions = survey(source, pooled=True), source.conventions
             search, names = self._search(found.scatter, found.names, (source, found)), found.names
         if not search.selected:
             warn("No variable met the limits, so none is selected.")
-        return self._adopt(search, names)
+        return self._adopt(search, names, conventions)
 
-    def _adopt(self, search: Search, names: Names) -> Self:
-        self._remember_columns(len(search.tables[0].inside), names.columns)
+    def _adopt(self, search: Search, names: Names, conventions: Conventions | None = None) -> Self:
+        self._remember_columns(len(search.tables[0].inside), names.columns, conventions)
         self.selected_ = np.array(search.selected, np.intp)
         self.steps_, self.variables_ = search.steps, search.tables
         return self
@@ -111,7 +123,7 @@ class Stepwise(SelectorMixin, TableReader):
         """The selected columns. A file or a Dask collection stays one."""
         check_is_fitted(self)
         if is_file(X):
-            names = self._columns_in(as_file(X).open())
+            names = self._columns_in(as_file(X).open(self._conventions))
             return replace(as_file(X), variables=[names[j] for j in np.sort(self.selected_)])
         if is_dask(X):
             X, columns = self._fitted_columns_of(X), np.sort(self.selected_)
@@ -136,7 +148,11 @@ class Stepwise(SelectorMixin, TableReader):
         columns = list(
             dict.fromkeys(column_number(name, names, s.n_columns, "forced") for name in forced)
         )
-        plan = Plan(*(getattr(self, setting) for setting in Plan._fields[:-1]), columns)  # type: ignore[call-arg]
+        plan = Plan(
+            *(getattr(self, setting) for setting in Plan._fields[:-2]),
+            columns,
+            self._blocks(names, s.n_columns),
+        )  # type: ignore[call-arg]
         plan.check()
         s, error = moved(s, np.empty(0)), None
         checks = Checks(s.status)
@@ -144,7 +160,24 @@ class Stepwise(SelectorMixin, TableReader):
             if rows is None:
                 raise DiscrimError('criterion="loo_error" needs the rows, not only their scatter.')
             error = ValidatedError(*rows, class_priors(self.priors, s, names, checks))
-        return Search(s, plan, names, error).run()
+        search = Search(s, plan, names, error).run()
+        if search.saturated:
+            warn(search.why_it_stopped())
+        return search
+
+    def _blocks(self, names: Names, p: int) -> list[Block]:
+        blocks = [
+            Block(name, [column_number(column, names, p, "blocks") for column in columns])
+            for name, columns in (self.blocks or {}).items()
+            if len(columns)
+        ]
+        for column, degrees in (self.degrees or {}).items():
+            if not isinstance(degrees, Integral) or degrees < 1:
+                raise DiscrimError(f"degrees must be whole numbers, 1 or more; got {degrees!r}.")
+            number = column_number(column, names, p, "degrees")
+            name = number if names.columns is None else names.columns[number]
+            blocks.append(Block(name, [number], int(degrees)))
+        return blocks
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

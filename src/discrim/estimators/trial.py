@@ -13,11 +13,12 @@ from ..core.model import require_classes
 from ..core.reduction import scatter
 from ..core.scatter import Scatter
 from ..core.status import Checks, Names
+from ..core.summation import sizes_for_tests
 from ..core.table import Table
 from ..data.frames import NamedColumns
 from ..data.labelled import Labelled
 from ..data.sources import Survey
-from ..validation.assessment import size_of
+from ..validation.copies import Copies
 from ..validation.folds import Fold
 from ..validation.splits import Round, rounds
 from .base import Discriminant
@@ -32,9 +33,10 @@ class Trial(NamedTuple):
     names: Names
     classes: NDArray[Any]
     sizes: Scatter  # for the classes' weights alone
-    size: float
+    tested: NDArray[np.float64]  # each class's sample size for tests
     labels: tuple[NDArray[Any], NDArray[Any] | None] | None  # each row's code and weight, if kept
     whole: Survey | None  # of all the rows, where the folds came from scatters
+    copies: Copies | None = None  # if so, the folds' rows are these cases
 
     @property
     def folds(self) -> list[Fold]:
@@ -59,6 +61,8 @@ class Settings(NamedTuple):
     with_loss: bool = True
     keep_rows: bool = True
     lenient: bool = False  # a fold with no fit flags its rows, as in leave-one-out
+    copies: Copies | None = None  # to keep on one side of each split
+    whole_rows: bool = False  # leave-one-out takes all of a row's weight, even if that is whole
 
 
 def rounds_for(X: Any, data: Labelled, settings: Settings, one_by_one: bool) -> Iterator[Round]:
@@ -89,13 +93,16 @@ def class_sizes(data: Labelled) -> Scatter:
 def trial_of(
     results: list[list[Fold]], data: Labelled, sizes: Scatter, whole: Survey | None
 ) -> Trial:
-    size = size_tested(results, *data.labels())
+    size = sizes_tested(results, *data.labels(), len(data.classes))
     return Trial(results, data.names, data.classes, sizes, size, data.labels(), whole)
 
 
-def size_tested(results: list[list[Fold]], codes: NDArray[Any], weights: Any) -> float:
+def sizes_tested(
+    results: list[list[Fold]], codes: NDArray[Any], weights: Any, k: int, sampled: bool = False
+) -> Any:
     tested = np.zeros(len(codes), bool)
     for folds in results:
         for fold in folds:
             tested[fold.rows] = True
-    return size_of(None if weights is None else weights[tested], int(tested.sum()))
+    rows = slice(None) if tested.all() else tested
+    return sizes_for_tests(codes[rows], None if weights is None else weights[rows], k, sampled)

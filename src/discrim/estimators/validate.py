@@ -14,7 +14,7 @@ from ..validation.assessment import Assessment
 from ..validation.folds import Fold
 from ..validation.tally import join
 from .refits import in_memory
-from .roads import run_trial
+from .roads import is_leave_one_out, run_trial
 from .trial import Settings, Trial
 
 
@@ -33,12 +33,12 @@ def leave_one_out(
         `(X, y)` or `(X, y, weights)`, or a function that returns an iterator of them.
     sample_weight
         If all are whole they stand for repeated rows, and one copy is left out at a time.
-        Otherwise each row goes with all of its weight.
+        Otherwise each row goes with all of its weight. Under a neighbour or kernel rule, the copies
+        of a continuous row leave together, whether they are weights or repeated rows.
     keep_rows
         False keeps the summary alone, so that memory does not grow with the rows.
     """
-    settings = Settings("loo", keep_rows=keep_rows)
-    return _assess(estimator, run_trial([estimator], X, y, sample_weight, settings))
+    return validate(estimator, X, y, sample_weight, Settings("loo", keep_rows=keep_rows))
 
 
 def cross_validate(
@@ -60,19 +60,24 @@ def cross_validate(
     Parameters
     ----------
     cv
-        A number of stratified folds; a share to hold out, drawn with `random_state`; "loo"; or any
-        scikit-learn splitter, or list of (train, test) rows.
+        A number of stratified folds, or a share to hold out, both drawn with `random_state`; "loo";
+        or any scikit-learn splitter, or list of (train, test) rows.
     groups
         Rows of one group stay on one side of each split.
     keep_rows
         False keeps the summary alone.
     """
     settings = Settings(cv, groups, random_state, keep_rows=keep_rows)
-    return _assess(estimator, run_trial([estimator], X, y, sample_weight, settings))
+    return validate(estimator, X, y, sample_weight, settings)
+
+
+def validate(estimator: Any, X: Any, y: Any, weights: Any, settings: Settings) -> Assessment:
+    trial = run_trial([estimator], X, y, weights, settings)
+    return _assess(estimator, trial, is_leave_one_out(settings.cv) or len(trial.folds) > 1)
 
 
 @numerical
-def _assess(estimator: Any, trial: Trial) -> Assessment:
+def _assess(estimator: Any, trial: Trial, cross_validated: bool) -> Assessment:
     folds = trial.folds
     tables = np.array([fold.tally.confusion[0] for fold in folds])
     if unanswered := tables[:, :, -1].sum():
@@ -85,7 +90,8 @@ def _assess(estimator: Any, trial: Trial) -> Assessment:
         trial.classes,
         tables.sum(axis=0),
         sum(fold.tally.loss[0] for fold in folds),
-        size=trial.size,
+        sizes=trial.tested,
+        cross_validated=cross_validated,
         fold_accuracies=np.trace(tables, axis1=1, axis2=2) / tables.sum(axis=(1, 2)),
         **trial.standards(estimator),
         **fields,
@@ -95,6 +101,11 @@ def _assess(estimator: Any, trial: Trial) -> Assessment:
 def _per_row(trial: Trial) -> dict[str, Any]:
     """The folds' results in the table's order, round after round."""
     rows, labels, posterior = map(join, zip(*map(_in_row_order, trial.rounds), strict=True))
+    if trial.copies is not None:  # each row takes the results of its case
+        places = np.full(len(trial.copies.firsts), -1)
+        places[rows] = np.arange(len(rows))
+        rows = np.flatnonzero((places := places[trial.copies.cases]) >= 0)
+        labels, posterior = (None if x is None else x[places[rows]] for x in (labels, posterior))
     fields = {"rows": rows, "labels": labels, "posterior": posterior}
     if trial.labels is not None:
         codes, weights = trial.labels
@@ -169,7 +180,7 @@ def permutation_test(
     shuffled = _shuffler(y, None if groups is None else to_numpy(encode(groups).codes), rng)
 
     def accuracy(y: NDArray[Any]) -> float:
-        return _assess(estimator, run_trial([estimator], X, y, None, settings)).accuracy
+        return validate(estimator, X, y, None, settings).accuracy
 
     observed = accuracy(y)
     with quietly():

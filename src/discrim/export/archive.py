@@ -1,11 +1,12 @@
 """The model file as a container: a ZIP of one JSON document and some .npy arrays.
 
-This module and `plain` load no scikit-learn, whose import takes longer than most commands.
+LDA and QDA are read and written without scikit-learn, whose import takes longer than most commands.
 """
 
 import io
 import json
 import math
+import os
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,10 +19,14 @@ from numpy.typing import NDArray
 from .. import __version__
 from ..core.status import DiscrimError, quietly
 from ..data.atomic import PathLike, replacing
+from ..data.file import Conventions
 from .values import decoded, encoded
 
-FORMAT, VERSION = "discrim model", 1
+FORMAT, VERSION = "discrim model", 2
 _DOCUMENT = "model.json"
+_MOST_VALUES = 2**23  # in the document; names of columns are most of them
+
+State = dict[str, Any]
 
 
 class Stored(NamedTuple):
@@ -30,7 +35,8 @@ class Stored(NamedTuple):
     estimator: str
     columns: list[Any] | None
     settings: dict[str, Any]
-    state: dict[str, Any]
+    state: State
+    conventions: Conventions | None = None  # of the file that it was fitted to
 
 
 def write(path: PathLike, steps: Sequence[Stored], names: list[str] | None = None) -> None:
@@ -41,14 +47,18 @@ def write(path: PathLike, steps: Sequence[Stored], names: list[str] | None = Non
             "columns": encoded(step.columns, arrays),
             "settings": {key: encoded(x, arrays) for key, x in step.settings.items()},
             "state": {key: encoded(x, arrays) for key, x in step.state.items()},
+            "reading": step.conventions and encoded(step.conventions._asdict(), arrays),
         }
         for step in steps
     ]
     document = {"format": FORMAT, "version": VERSION, "written_by": f"discrim {__version__}"}
     document |= {"step_names": names, "steps": described}
+    text = json.dumps(document, allow_nan=False).encode()
+    if _count_values(text) > _MOST_VALUES:
+        raise DiscrimError(f"A model file holds at most {_MOST_VALUES:,} names and labels.")
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         # A ZipInfo has a fixed date, so one model always gives the same bytes.
-        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 npy.write_array(member, array, (1, 0), allow_pickle=False)
@@ -69,22 +79,39 @@ def require(holds: Any, what: str) -> None:
         raise ValueError(f"{what} do not fit together")
 
 
-def read(path: PathLike) -> tuple[list[Stored], list[str] | None]:
-    """The steps, and their names if they were those of a pipeline."""
+def read(path: PathLike) -> tuple[int, list[Stored], list[str] | None]:
+    """The format's version, the steps, and their names if they were those of a pipeline."""
     with open(path, "rb") as stream, blaming(path), zipfile.ZipFile(stream) as archive:
-        members = archive.infolist()
-        sizes = sum(m.file_size for m in members), sum(m.compress_size for m in members)
-        require(sizes[0] <= 200 * sizes[1], "its packed and unpacked sizes")
-        document = json.loads(archive.read(_DOCUMENT))
+        document = json.loads(_document(archive, os.fstat(stream.fileno()).st_size))
         version = document["version"]
         if document["format"] != FORMAT or type(version) is not int or version < 1:
             raise ValueError("its format is unknown")
         if version <= VERSION:
-            return _steps(archive, document["steps"]), document["step_names"]
+            return version, _steps(archive, document["steps"]), document["step_names"]
     raise DiscrimError(
         f"{path} is in model format {version}, and discrim {__version__} reads formats up to "
         f"{VERSION}. Upgrade discrim."
     )
+
+
+def _document(archive: zipfile.ZipFile, size: int) -> bytes:
+    """Its text, unless a small file would take much memory to unpack or to parse."""
+    members, document = archive.infolist(), archive.getinfo(_DOCUMENT)
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("it is compressed by an unknown method")
+    packed = min(document.compress_size, size)
+    require(sum(m.file_size for m in members) <= 200 * size, "its packed and unpacked sizes")
+    require(document.file_size <= 2**20 + 50 * packed, "its packed and unpacked sizes")
+    with archive.open(document) as member:
+        text = member.read(document.file_size)
+    if _count_values(text) > min(2**18 + packed, _MOST_VALUES):
+        raise ValueError("its description has too many values")
+    return text
+
+
+def _count_values(text: bytes) -> int:
+    """At least as many as the JSON holds."""
+    return sum(map(text.count, (b",", b"{", b"[")))
 
 
 def _steps(archive: zipfile.ZipFile, described: list[dict[str, Any]]) -> list[Stored]:
@@ -92,17 +119,35 @@ def _steps(archive: zipfile.ZipFile, described: list[dict[str, Any]]) -> list[St
 
     def array(number: int) -> NDArray[Any]:
         unread.remove(name := f"{number:d}.npy")  # so that a small file cannot ask for much memory
-        return _array_in(archive.read(name))
+        with archive.open(name) as member:  # and a member gives no more than its stated size
+            return _array_in(member.read(archive.getinfo(name).file_size))
 
     def each(values: dict[str, Any]) -> dict[str, Any]:
         return {key: decoded(value, array) for key, value in values.items()}
 
-    return [
-        Stored(
-            str(x["estimator"]), decoded(x["columns"], array), each(x["settings"]), each(x["state"])
+    def step(x: dict[str, Any]) -> Stored:
+        reading = decoded(x.get("reading"), array)
+        return Stored(
+            str(x["estimator"]),
+            decoded(x["columns"], array),
+            each(x["settings"]),
+            each(x["state"]),
+            None if reading is None else _conventions(**reading),
         )
-        for x in described
-    ]
+
+    return list(map(step, described))
+
+
+def _conventions(
+    na: Any, value_labels: Any, missing_ranges: Any, missing_texts: Any
+) -> Conventions:
+    """With every value of its right type, so that a damaged one fails here and not in scoring."""
+    return Conventions(
+        None if na is None else list(map(str, na)),
+        {name: {str(k): str(v) for k, v in x.items()} for name, x in value_labels.items()},
+        {name: [[float(a), float(b)] for a, b in x] for name, x in missing_ranges.items()},
+        {name: list(map(str, x)) for name, x in missing_texts.items()},
+    )
 
 
 def _array_in(content: bytes) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """A normal rule as plain arithmetic, for other systems to run."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ class Formula(NamedTuple):
 
     @classmethod
     def of(cls, model: Any, dtype: Any = np.float64) -> "Formula":
-        parts = Parts.of(model)
+        parts = Parts.of(model, used_only=True)
         final = parts.classifier
         if parts.transformers or not isinstance(final, Discriminant):
             step = [*parts.transformers, final][0]
@@ -29,7 +30,18 @@ class Formula(NamedTuple):
                 f"{type(step).__name__}. Score with discrim itself."
             )
         like = np.empty(0)
-        rule = move(final.rule_ if final._pooled else final._dense_rule(), like)
+        rule = move(final._rule_with_axes(), like)
         nearness = rule._distances(-1.0).on(like, dtype) if final.decision == "nearest" else None
         scores = rule._form(single=dtype == np.float32).on(like, dtype)
+        scores, nearness = (
+            _on_columns(scores, parts.used),
+            nearness and _on_columns(nearness, parts.used),
+        )
         return cls(parts, as_list(final.classes_), scores, nearness)
+
+
+def _on_columns(form: Form, columns: list[int]) -> Form:
+    if len(columns) == len(form.origin):
+        return form
+    origin, matrices = form.origin[columns], form.matrices[:, columns]
+    return replace(form, origin=origin, matrices=matrices, triangular=False)

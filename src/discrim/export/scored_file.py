@@ -1,18 +1,20 @@
 """Scoring one file into another."""
 
+import functools
+import threading
 from collections.abc import Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from ..core.status import DiscrimError
-from ..core.table import Table
+from ..core.table import Table, padded
 from ..data.atomic import PathLike
 from ..data.file import File, as_file
-from ..data.frames import NamedColumns
+from ..data.frames import NamedColumns, read_table
 from ..data.labels import as_list
 from ..data.loading import as_names
-from ..estimators.coder import Coder
+from ..estimators.coder import Coder, MostlyUnseen, is_most
 from ..estimators.pipelines import Parts, fitted_steps
 
 
@@ -33,8 +35,9 @@ def score_file(
 ) -> Scored:
     """Write `predicted` and each `p_<class>` for every row of `source`, in order.
 
-    Columns are matched by name. An incomplete row gets empty results. CSV and Parquet stream in
-    bounded memory, and the output takes the place of an older file only once it is whole.
+    Columns are matched by name, and read with the missing codes and value labels of the fitted
+    file. An incomplete row gets empty results. CSV and Parquet stream in bounded memory, and the
+    output takes the place of an older file only once it is whole.
 
     Parameters
     ----------
@@ -49,7 +52,8 @@ def score_file(
     """
     from ..data.files.annotating import annotate
 
-    parts, reading = Parts.of(model, missing="drop"), as_file(source).open()
+    parts = Parts.of(model, missing="drop", used_only=True)
+    reading = as_file(source).open(parts.conventions)
     kind = type(parts.classifier).__name__
     if scores and not hasattr(parts.classifier, "transform"):
         raise DiscrimError(f"Canonical scores need LDA, and this model is {kind}.")
@@ -58,28 +62,57 @@ def score_file(
     names = parts.names or [
         fitted_steps(model)[0]._columns_in(reading, as_names(ids))[j] for j in parts.places
     ]
-    job = _Job(parts, list(names), scores, typicality)
+    job = _Job(parts, reading, list(names), scores, typicality)
     return Scored(*annotate(reading, names, as_names(ids), job.results, output, verbatim))
 
 
-class _Job(NamedTuple):
-    parts: Parts
-    names: list[Any]
-    scores: bool
-    typicality: bool
+class _Job:
+    def __init__(
+        self, parts: Parts, reading: Any, names: list[Any], scores: bool, typicality: bool
+    ) -> None:
+        self.parts, self.reading, self.names = parts, reading, names
+        self.scores, self.typicality = scores, typicality
+        self._judging = threading.Lock()
 
     def _rows(self, batch: Any) -> Table:
-        first = [*self.parts.transformers, None][0]
-        if isinstance(first, Coder):
-            ways = zip(self.names, first._fitted, strict=True)
-            rows: Any = NamedColumns(
-                {n: batch.labels(n) if c else batch.numbers(n) for n, c in ways}
-            )
+        steps, final = self.parts.transformers, self.parts.classifier
+        if steps and isinstance(steps[0], Coder):
+            rows, steps = self._coded(steps[0], batch), steps[1:]
         else:
             rows = batch.table(self.names, "allow")
-        for step in self.parts.transformers:
+        for step in steps:
             rows = step.transform(rows)
-        return rows if isinstance(rows, Table) else self.parts.classifier._read(rows)
+        names = final._columns or range(final.n_features_in_)
+        table = padded(read_table(rows, "allow"), self.parts.used, names)
+        table.names = final._columns
+        return table
+
+    def _coded(self, coder: Coder, batch: Any) -> Any:
+        columns = NamedColumns(
+            {
+                name: batch.labels(name, known=found.categories) if found else batch.numbers(name)
+                for name, found in zip(self.names, coder._fitted, strict=True)
+            }
+        )
+        try:
+            return coder.transform(columns)
+        except MostlyUnseen:  # a sorted file may have them all in this batch
+            with self._judging:
+                if coder.unseen == "mean" and self._is_mostly_unseen(coder):
+                    raise
+                coder.unseen = "allow"
+            return coder.transform(columns)
+
+    def _is_mostly_unseen(self, coder: Coder) -> bool:
+        """Whether some column is so over the whole file."""
+        coded = [j for j, found in enumerate(coder._fitted) if found]
+
+        def count(batch: Any) -> Any:
+            each = (batch.labels(self.names[j], known=coder._fitted[j].categories) for j in coded)
+            return np.array(list(map(coder._count_unseen, coded, each)))
+
+        counts = functools.reduce(np.add, self.reading.map(count, self.names))
+        return any(is_most(*pair) for pair in counts)
 
     def results(self, batch: Any) -> list[tuple[str, Any]]:
         from ..data.files.annotating import classification

@@ -10,7 +10,7 @@ from ..core.covariance import class_covariances
 from ..core.rank import dependent_columns, restrict, rounding_variance, whiten
 from ..core.scatter import Scatter
 from ..core.status import NO_NAMES, DiscrimError, Names, Status, listing
-from .sample import Floats, sample_of
+from .sample import Floats, sample_for_tests
 
 
 class LogDeterminants(NamedTuple):
@@ -33,7 +33,7 @@ class BoxM(NamedTuple):
 @numerical
 def log_determinants(s: Scatter, *, names: Names = NO_NAMES) -> LogDeterminants:
     """ln|S_g| and ln|S| with their ranks, on the columns that the rank policy keeps."""
-    sample = sample_of(s, names)
+    sample = sample_for_tests(s, names)
     model, matrices = sample.model(), class_covariances(sample.s).matrices
     noise = rounding_variance(sample.s, np.linalg.diagonal(matrices)) * model.kept
     lost = dependent_columns(restrict(matrices, model.kept), noise).sum(axis=1)
@@ -45,7 +45,7 @@ def log_determinants(s: Scatter, *, names: Names = NO_NAMES) -> LogDeterminants:
 @numerical
 def box_m(s: Scatter, *, names: Names = NO_NAMES) -> BoxM:
     """Box's test of equal covariances. It also rejects, readily, when the data are not normal."""
-    found, sample = log_determinants(s, names=names), sample_of(s, names)
+    found, sample = log_determinants(s, names=names), sample_for_tests(s, names)
     present = sample.s.present
     if len(singular := np.flatnonzero(np.isnan(found.classes) & present)):
         classes = listing(names.of_class(int(code)) for code in singular)

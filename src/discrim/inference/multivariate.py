@@ -9,7 +9,7 @@ from ..core.backend import numerical
 from ..core.rules import distances_apart
 from ..core.scatter import Scatter
 from ..core.status import NO_NAMES, Names
-from .sample import Floats, sample_of
+from .sample import Floats, sample_for_tests
 from .wilks import raos_f
 
 
@@ -60,7 +60,7 @@ def _test(value: float, ratio: float, df1: float, df2: float) -> Test:
 @numerical
 def manova(s: Scatter, *, names: Names = NO_NAMES) -> Manova:
     """The four multivariate tests of equal means, with the F approximations that R uses."""
-    sample = sample_of(s, names)
+    sample = sample_for_tests(s, names)
     functions, p = sample.functions()
     q, df = sample.between_df, sample.df
     fewer, more = min(p, q), max(p, q)
@@ -77,7 +77,7 @@ def manova(s: Scatter, *, names: Names = NO_NAMES) -> Manova:
 @numerical
 def dimension_tests(s: Scatter, *, names: Names = NO_NAMES) -> DimensionTests:
     """Wilks' lambda as the canonical functions are set aside one by one."""
-    sample = sample_of(s, names)
+    sample = sample_for_tests(s, names)
     functions, p = sample.functions()
     q, df = sample.between_df, sample.df
     log_wilks = -np.cumsum(np.log1p(functions.eigenvalues[: min(p, q)])[::-1])[::-1]
@@ -90,7 +90,7 @@ def dimension_tests(s: Scatter, *, names: Names = NO_NAMES) -> DimensionTests:
 @numerical
 def pairwise_tests(s: Scatter, *, names: Names = NO_NAMES) -> PairwiseTests:
     """Mahalanobis D² between every two class means, with its F test. p is not adjusted."""
-    sample = sample_of(s, names)
+    sample = sample_for_tests(s, names)
     model, n = sample.model(), sample.sizes
     centroids, p = model.centres @ model.whiteners[0], int(model.kept.sum())
     centroids[~model.present] = np.nan

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
 from ..core.backend import numerical
-from ..core.covariance import sample_size
 from ..core.options import wants_kernels
 from ..core.parallel import in_order
 from ..core.scatter import Scatter
+from ..core.summation import sizes_for_tests
 from ..data.labelled import Labelled
 from .sample import Floats
 
@@ -40,7 +40,7 @@ def shape(data: Labelled, s: Scatter) -> Shape:
 
     sums = functools.reduce(np.add, in_order(block, data.table.blocks()))
     third, fourth = np.where(flat, np.nan, sums / s.weights[:, None])
-    n = sample_size(s.weights, s.rows)[:, None]
+    n = s.sizes[:, None]
     over_two, over_three = np.where(n > 2, n - 2, np.nan), np.where(n > 3, n - 3, np.nan)
     skewness_error = np.sqrt(6 * n * (n - 1) / (over_two * (n + 1) * (n + 3)))
     return Shape(
@@ -90,7 +90,7 @@ def mardia(X: Floats, weights: Floats) -> Mardia:
     centred /= np.sqrt(shares @ centred**2)
     variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
     real = variances > 1e-12 * variances.max(initial=0)
-    n, p = float(sample_size(weights.sum(), np.float64(len(X)))), int(real.sum())
+    n, p = float(sizes_for_tests(np.zeros(len(X), int), weights, 1)[0]), int(real.sum())
     if not 0 < p < len(X) - 1:
         return Mardia(*[np.nan] * 7)
     Z = centred @ (axes[:, real] / np.sqrt(variances[real]))

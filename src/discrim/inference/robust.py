@@ -137,4 +137,4 @@ def _standing_for(whole: Scatter, core: Scatter, corrections: Floats) -> Scatter
     unit = np.ones_like(whole.products)
     factors = [estimate(replace(s, products=unit)).matrices for s in (core, whole)]
     products = core.products * divide(*factors) * corrections[:, None, None]
-    return replace(core, weights=whole.weights, rows=whole.rows, products=products)
+    return replace(whole, anchors=core.anchors, offsets=core.offsets, products=products)

@@ -1,4 +1,4 @@
-"""A scatter as the tests see it: on the host, in float64, with its degrees of freedom."""
+"""A scatter as statistics see it: on the host, in float64, with its degrees of freedom."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.canonical import Canonical, canonical_functions
-from ..core.covariance import pooled_covariance
+from ..core.covariance import effective_scatter, pooled_covariance
 from ..core.estimation import Recipe
 from ..core.model import NormalModel, require_classes
 from ..core.scatter import Scatter, moved
@@ -40,6 +40,11 @@ class Sample(NamedTuple):
         """The canonical functions, and how many columns are behind them."""
         model = self.model()
         return canonical_functions(self.s, model, "df", self.s.status), int(model.kept.sum())
+
+
+def sample_for_tests(s: Scatter, names: Names) -> Sample:
+    """For tests of significance, in which sampling weights count for their effective size."""
+    return sample_of(effective_scatter(moved(s, np.empty(0))), names)
 
 
 def sample_of(s: Scatter, names: Names) -> Sample:

@@ -1,6 +1,6 @@
 """One variable at a time: descriptive statistics and one-way analysis of variance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -10,7 +10,8 @@ from ..core.covariance import Estimate, class_covariances, target_variances
 from ..core.rank import rounding_variance
 from ..core.scatter import Scatter
 from ..core.status import NO_NAMES
-from .sample import Floats, Sample, sample_of
+from .sample import Floats, Sample, sample_for_tests, sample_of
+from .wilks import raos_f
 
 
 class Description(NamedTuple):
@@ -87,7 +88,7 @@ def describe(s: Scatter) -> Description:
 @numerical
 def anova(s: Scatter) -> Anova:
     """Do the class means differ, column by column? With Wilks' lambda and the correlation ratio."""
-    sample = _cleaned(sample_of(s, NO_NAMES))
+    sample = _cleaned(sample_for_tests(s, NO_NAMES))
     df1, df2 = sample.between_df, sample.df
     between, within = sample.between.diagonal(), sample.within.diagonal() * df2
     total = between + within
@@ -97,3 +98,18 @@ def anova(s: Scatter) -> Anova:
         *(F, df1, df2, fdtrc(df1, df2, F)),
         *(within / total, np.sqrt(between / total), between / total),
     )
+
+
+@numerical
+def categories_anova(counts: Floats) -> Anova:
+    """The test of a category's indicators, from its categories x classes table of counts.
+
+    Their canonical correlations with the classes are the singular values of the table.
+    """
+    (m, k), shares = counts.shape, counts / counts.sum()
+    chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+    correlations = np.linalg.svd((shares - chance) / np.sqrt(chance), compute_uv=False)
+    log_wilks = np.log1p(-np.minimum(correlations**2, 1)).sum()
+    test, wilks = raos_f(log_wilks, m - 1, k - 1, counts.sum() - k), np.exp(log_wilks)
+    undefined: Any = [np.nan] * 5  # the sums of squares and the mean squares
+    return Anova(*undefined, *test, wilks, np.sqrt(1 - wilks), 1 - wilks)  # type: ignore[call-arg]

@@ -20,5 +20,5 @@ def raos_f(log_wilks: float, columns: int, between_df: float, within_df: float) 
         return FTest(math.nan, 0, math.nan, math.nan)
     t = math.sqrt((a * a * b * b - 4) / (a * a + b * b - 5)) if a * a + b * b > 5 else 1
     df1, df2 = a * b, (within_df - (a - b + 1) / 2) * t - a * b / 2 + 1
-    F = math.expm1(-log_wilks / t) * df2 / df1
+    F = math.expm1(-log_wilks / t) * df2 / df1 if df2 > 0 else math.nan
     return FTest(F, df1, df2, float(fdtrc(df1, df2, F)))

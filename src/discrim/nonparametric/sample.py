@@ -46,6 +46,7 @@ class Sample(NamedTuple):
     weights: Floats  # as frequencies: they sum to the number of rows at least
     scatter: Scatter
     metric: Metric
+    whole_rows: bool = False  # whether leave-one-out takes all of a whole weight
 
     @classmethod
     def of(cls, data: Labelled, metric: str, separate: bool) -> "Sample":
@@ -76,7 +77,8 @@ class Sample(NamedTuple):
         On 100 rows of noise, a held metric gives hit rates of 0.8 with 80 columns, or with 20 if
         each class has its own. At these limits that is gone.
         """
-        sizes, p = self.sizes, self.metric.axes.shape[2]
+        sizes = np.bincount(self.codes, self.weights / self.going(), self.scatter.n_classes)
+        p = self.metric.axes.shape[2]
         if metric == "euclidean" or (sizes > 0).sum() < 2 or np.sort(sizes)[-2] <= 1:
             return np.zeros(len(self.codes), bool)
         if len(self.metric.axes) > 1:
@@ -85,7 +87,8 @@ class Sample(NamedTuple):
 
     def going(self) -> Floats:
         """The weight that leave-one-out takes from each row: one copy, or else all of it."""
-        return np.ones(len(self.weights)) if are_whole(self.weights) else self.weights
+        one_copy = are_whole(self.weights) and not self.whole_rows
+        return np.ones(len(self.weights)) if one_copy else self.weights
 
 
 def _metric(s: Scatter, kind: str, separate: bool, names: Names) -> Metric:

@@ -1,6 +1,7 @@
-"""One number for each category, from its table of counts by group."""
+"""Numbers for the categories of a column, from its table of counts by group."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from .ranks import Floats, mid_ranks
 
 
 class Coding(NamedTuple):
-    """How a column is coded. Categories go by their text, so that 1, 1.0 and "1" are one."""
+    """One number for each category. Categories go by their text, so that 1, 1.0 and "1" are one."""
 
     kind: str  # "binary", "ordinal" or "nominal"
     categories: list[str]
@@ -21,6 +22,44 @@ class Coding(NamedTuple):
             f"{name!r} = {x:.4g}" for name, x in zip(self.categories, self.values, strict=True)
         )
         return f"{self.kind}: {listing(pairs, 20)}"
+
+    def names(self, column: Any) -> list[Any]:
+        return [column]
+
+    def numbers(self) -> Floats:
+        """A row for each category, and then one for those that are unseen."""
+        return np.append(self.values, self.mean)[:, None]
+
+    def keeping(self, outputs: Sequence[int]) -> "Coding":
+        return self
+
+
+class Indicators(NamedTuple):
+    """A column of 0 and 1 for each category but the first, which is the reference."""
+
+    categories: list[str]
+    shares: Floats  # of the fitted rows; what an unseen category gets
+    indicated: list[int]  # the categories that have a column
+
+    @property
+    def kind(self) -> str:
+        return "indicators"
+
+    def __str__(self) -> str:
+        names = listing((repr(self.categories[i]) for i in self.indicated), 20)
+        return f"indicators of {names}, against {self.categories[0]!r}"
+
+    def names(self, column: Any) -> list[Any]:
+        return [f"{column}={self.categories[i]}" for i in self.indicated]
+
+    def numbers(self) -> Floats:
+        """A row for each category, and then one for those that are unseen."""
+        places = np.arange(len(self.shares) + 1)[:, None]
+        seen = np.append(self.shares > 0, False)[:, None]
+        return np.where(seen, places == self.indicated, self.shares[self.indicated])
+
+    def keeping(self, outputs: Sequence[int]) -> "Indicators":
+        return self._replace(indicated=[self.indicated[i] for i in outputs])
 
 
 def coding(categories: list[str], counts: Floats, ordered: bool) -> Coding:
@@ -36,6 +75,10 @@ def coding(categories: list[str], counts: Floats, ordered: bool) -> Coding:
     else:
         kind, values = "nominal", lancaster_fisher(counts[:, counts.any(axis=0)])
     return Coding(kind, categories, values, float(np.average(values, weights=sizes)))
+
+
+def indicators(categories: list[str], sizes: Floats) -> Indicators:
+    return Indicators(categories, sizes / sizes.sum(), list(range(1, len(categories))))
 
 
 def lancaster_fisher(counts: Floats) -> Floats:

@@ -14,18 +14,18 @@ class Criterion(NamedTuple):
 
 
 def signs(state: Swept) -> Floats:
-    return np.where(state.inside, -1.0, 1.0)
+    return np.where(state.chosen, -1.0, 1.0)
 
 
 def _wilks(state: Swept) -> Floats:
-    return np.asarray(np.exp(state.log_wilks) * state.w / state.t)
+    return np.asarray(np.exp(state.log_wilks) * state.wilks_factors())
 
 
 def _pairs(state: Swept) -> Iterator[tuple[Floats, Floats]]:
     """For each class, against the later ones: n_k n_l / (n_k + n_l), and D² after each toggle."""
     apart, scores, n = state.distances_apart(), state.mean_scores(), state.sizes
     for c in range(state.k - 1):
-        gaps = signs(state) * (scores[c + 1 :] - scores[c]) ** 2
+        gaps = signs(state) * state.over_blocks((scores[c + 1 :] - scores[c]) ** 2)
         yield (n[c] * n / (n[c] + n))[c + 1 :, None], apart[c, c + 1 :, None] + gaps
 
 
@@ -38,7 +38,7 @@ def _mahalanobis(state: Swept) -> Floats:
 
 
 def _smallest_f(state: Swept) -> Floats:
-    q = state.inside.sum() + signs(state)
+    q = state.spent + signs(state) * state.degrees
     smallest = np.min([(size * D2).min(axis=0) for size, D2 in _pairs(state)], axis=0)
     return np.asarray((state.df - q + 1) / (q * state.df) * smallest)
 
@@ -48,7 +48,8 @@ def raos_v(state: Swept) -> float:
 
 
 def _rao(state: Swept) -> Floats:
-    return np.asarray(raos_v(state) + signs(state) * (state.sizes @ state.mean_scores() ** 2))
+    gains = state.over_blocks(state.sizes @ state.mean_scores() ** 2)
+    return np.asarray(raos_v(state) + signs(state) * gains)
 
 
 CRITERIA = {

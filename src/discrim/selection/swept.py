@@ -5,6 +5,7 @@ diagonal of the inverse. The class means ride along in W's border, where sweepin
 their residuals (or coefficients) and their inner products.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,10 @@ def sweep(matrix: Floats, pivot: int, sign: float) -> None:
 
 
 class Swept:
-    """Both matrices are over the degrees of freedom, in units of the pooled deviations."""
+    """Both matrices are over the degrees of freedom, in units of the pooled deviations.
+
+    Here each variable is one column. `SweptBlocks` lets it be several.
+    """
 
     def __init__(self, s: Scatter, with_means: bool) -> None:
         pooled = pooled_covariance(s)
@@ -46,6 +50,7 @@ class Swept:
         border = means if with_means else means[:0]
         self.within = np.block([[within, border.T], [border, np.zeros((len(border),) * 2)]])
         self.inside = np.zeros(self.p, bool)
+        self.alone = np.ones(self.p, bool)  # the columns that are in no block
         self.log_wilks = 0.0
         self._sweep: Any = sweep
         if wants_kernels(self.p**3 // 64):
@@ -61,6 +66,33 @@ class Swept:
     def t(self) -> Floats:
         return np.asarray(self.total.diagonal())
 
+    @property
+    def chosen(self) -> NDArray[np.bool]:
+        """The columns of the variables that are in."""
+        return self.inside.copy()
+
+    @property
+    def degrees(self) -> Floats:
+        """The degrees of freedom that each variable costs."""
+        return np.ones(self.p)
+
+    @property
+    def spent(self) -> int:
+        """The degrees of freedom of the variables that are in."""
+        return int(np.count_nonzero(self.inside))
+
+    def members(self, column: int) -> list[int]:
+        """The columns that move with this one."""
+        return [column]
+
+    def over_blocks(self, values: Floats) -> Floats:
+        """For each column, the sum over those that move with it."""
+        return values
+
+    def by_single_moves(self, after_toggling: Callable[["Swept"], Floats]) -> Floats:
+        """A criterion for each variable, from one that can toggle only single columns."""
+        return after_toggling(self)
+
     def toggle(self, column: int) -> None:
         """Put a variable in, or take it out."""
         self.log_wilks += float(np.log(self.w[column] / self.t[column]))
@@ -68,11 +100,15 @@ class Swept:
             self._sweep(matrix, column, -1.0 if self.inside[column] else 1.0)
         self.inside[column] ^= True
 
-    def partial_f(self) -> tuple[Floats, Floats]:
-        """Each variable's F-to-enter or F-to-remove, and its denominator degrees of freedom."""
-        df = self.df - self.inside.sum() + self.inside
+    def wilks_factors(self) -> Floats:
+        """What toggling each variable would multiply Wilks' lambda by."""
+        return self.w / self.t
+
+    def partial_f(self) -> tuple[Floats, Floats, Floats]:
+        """Each variable's F-to-enter or F-to-remove, and its two degrees of freedom."""
+        df = self.df - self.spent + self.inside
         ratio = np.where(self.inside, self.w / self.t, self.t / self.w)
-        return df / (self.k - 1) * np.maximum(ratio - 1, 0), df
+        return df / (self.k - 1) * np.maximum(ratio - 1, 0), np.full(self.p, self.k - 1.0), df
 
     def tolerance(self) -> Floats:
         """The share of each variable's within-class variance that the others in do not explain."""

@@ -34,6 +34,9 @@ class ValidatedError:
         return float(1 - self.priors.max())
 
     def __call__(self, state: Swept) -> Floats:
+        return state.by_single_moves(self._for_each_column)
+
+    def _for_each_column(self, state: Swept) -> Floats:
         work = functools.partial(_error_in, self.found, self.priors, state)
         return self.source.reduce(work, operator.add)
 

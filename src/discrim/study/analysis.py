@@ -18,6 +18,7 @@ from ..core.model import NormalModel
 from ..core.rules import Rule
 from ..core.scatter import Scatter
 from ..core.status import Checks, DiscrimError, Names, Status
+from ..core.summation import sizes_for_tests
 from ..core.table import Table
 from ..data.labelled import Labelled
 from ..data.labels import by_code
@@ -28,7 +29,8 @@ from ..estimators.lda import LDA
 from ..estimators.nonparametric import Nonparametric
 from ..estimators.qda import QDA
 from ..estimators.stepwise import Stepwise
-from ..estimators.validate import cross_validate
+from ..estimators.trial import Settings
+from ..estimators.validate import validate
 from ..inference.covariances import BoxM, box_m
 from ..inference.loadings import Structure, structure
 from ..inference.multivariate import DimensionTests, dimension_tests
@@ -36,7 +38,8 @@ from ..inference.normality import Mardia, Shape, mardia, shape
 from ..inference.robust import robust_scatter
 from ..inference.sample import Floats
 from ..inference.univariate import Anova, Description, anova, describe
-from ..validation.assessment import Assessment, size_of
+from ..validation.assessment import Assessment
+from ..validation.copies import Copies, find_copies
 from ..validation.ranking import Gains
 from ..validation.tally import cross_table
 from .cases import Cases, Plotted, sample_to_plot
@@ -76,6 +79,18 @@ class Analysis:
         s, names = self.everything, self.cases.names
         class_priors(self.priors, s, names, Checks(s.status))
         cost_matrix(self.costs, s, names, Checks(s.status))
+
+    @once
+    def copies(self) -> Copies | None:
+        return find_copies(self.cases.fitted._replace(table=self.cases.uncoded))
+
+    @once
+    def sizes(self) -> Floats:
+        """How many independent cases each group counts for."""
+        if self.copies is None:
+            return np.asarray(self.everything.sizes)
+        codes, k = self.cases.fitted.codes[self.copies.firsts], len(self.groups)
+        return np.asarray(sizes_for_tests(codes, self.copies.weights, k, sampled=True))
 
     @once
     def plotted(self) -> Plotted:
@@ -188,6 +203,8 @@ class Analysis:
     def quadratic(self) -> bool:
         if self.wanted_rule != "auto":
             return self.wanted_rule == "quadratic"
+        if any(x.is_sparse and not x.is_scored for x in self.cases.nominal.values()):
+            return False
         try:
             return self.box.p_F < self.alpha
         except DiscrimError:  # then there is no quadratic rule either
@@ -199,8 +216,7 @@ class Analysis:
 
     @property
     def scored_by_groups(self) -> bool:
-        codings = (getattr(step, "codings_", {}).values() for step in self.cases.preparation)
-        return any(coding.kind == "nominal" for each in codings for coding in each)
+        return any(nominal.is_scored for nominal in self.cases.nominal.values())
 
     @property
     def rule_name(self) -> str:
@@ -245,6 +261,8 @@ class Analysis:
         steps = list(self.cases.preparation)
         if self.stepwise is not None:
             steps.append(clone(self.stepwise)._adopt(self.search, self.cases.names))
+        for step in *steps, self.model:
+            step._conventions = self.cases.conventions
         return make_pipeline(*steps, self.model) if steps else self.model
 
     @property
@@ -265,9 +283,8 @@ class Analysis:
         fitted, rule = self.cases.fitted, self.rule
         labels = self.casewise.predicted[self.cases.used]
         counts = cross_table(fitted.codes, labels, fitted.weights, len(self.groups))
-        size = size_of(fitted.weights, len(labels))
         return Assessment.of(
-            fitted.classes, counts, np.nan, priors=rule.priors, costs=rule.costs, size=size
+            fitted.classes, counts, np.nan, priors=rule.priors, costs=rule.costs, sizes=self.s.sizes
         )
 
     @once
@@ -277,7 +294,8 @@ class Analysis:
     @property
     def by_folds(self) -> bool:
         """Whether ten folds stand in for leave-one-out."""
-        n, searched = self.cases.fitted.table.n, self.stepwise is not None
+        n = self.cases.fitted.table.n if self.copies is None else len(self.copies.firsts)
+        searched = self.stepwise is not None
         refitted = bool(self.cases.preparation) or (searched and self.nonparametric)
         return self.robust or (searched and n > MOST_SEARCHES) or (refitted and n > MOST_REFITS)
 
@@ -285,14 +303,19 @@ class Analysis:
     def validation(self) -> Assessment:
         return self._validate(10 if self.by_folds else "loo", keep_rows=len(self.groups) == 2)
 
+    def hit_rate(self, result: Assessment) -> float:
+        """Among new cases, whose groups have the priors' shares."""
+        return result.accuracy if self.priors is None else 1 - result.error_rate
+
     @property
     def validation_name(self) -> str:
         return "10-fold cross-validation" if self.by_folds else "leave-one-out"
 
     @property
     def target(self) -> Any:
-        """Of two groups, the one to find: the rarer, or else the second."""
-        return self.groups[int(self.everything.weights[1] <= self.everything.weights[0])]
+        """Of two groups, the one to find: the rarer by the priors, or else in the sample."""
+        first, second = zip(self.rule.priors, self.everything.weights, strict=True)
+        return self.groups[int(second <= first)]
 
     @once
     def gains(self) -> Gains:
@@ -303,26 +326,11 @@ class Analysis:
         steps, X = [clone(step) for step in self.cases.preparation], copy.copy(self.cases.raw)
         if self.stepwise is not None:
             search = clone(self.stepwise)
-            steps.append(search.set_params(forced=self.search.plan.forced, priors=rule.priors))
+            steps.append(search.set_params(priors=rule.priors))
         if steps and isinstance(X, Table):
             X.names = None  # columns now go by number
         estimator = clone(self.model).set_params(priors=rule.priors, costs=rule.costs)
         estimator = make_pipeline(*steps, estimator) if steps else estimator
-        result = cross_validate(
-            estimator,
-            X,
-            fitted.codes,
-            cv,
-            fitted.weights,
-            random_state=self.seed,
-            keep_rows=keep_rows,
-        )
+        settings = Settings(cv, seed=self.seed, keep_rows=keep_rows, copies=self.copies)
+        result = validate(estimator, X, fitted.codes, fitted.weights, settings)
         return replace(result, classes=fitted.classes)
-
-    @property
-    def supported(self) -> str:
-        """Which hit rate the group sizes support, by the rule of Salvador Figueras (2000)."""
-        smallest, p = np.maximum(self.s.weights, self.s.rows).min(), self.cases.table.p
-        if smallest > 5 * p and not (self.stepwise or self.cases.preparation or self.nonparametric):
-            return "resubstitution"
-        return "holdout" if smallest > 3 * p else self.validation_name

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,13 +10,15 @@ from sklearn.base import clone
 
 from ..clustering.tree import Tree
 from ..core.backend import numerical
-from ..core.status import DiscrimError, Status, check_choice, quietly, warn
+from ..core.status import DiscrimError, Names, Status, check_choice, quietly, warn
 from ..estimators.columnwise import Monotone
 from ..estimators.nonparametric import KernelDA, NeighborsDA, Nonparametric
+from ..estimators.reader import column_number
 from ..estimators.stepwise import Stepwise
 from ..estimators.transformers import BoxCox, Ranks
 from .analysis import Analysis
-from .cases import Columns, read_cases
+from .cases import Cases, Columns, read_cases
+from .preparation import Wanted
 from .study import Study
 
 
@@ -31,6 +34,7 @@ def analyze(
     ids: Any = None,
     categorical: Any = (),
     ordered: Mapping[Any, Any] | None = None,
+    nominal: str | None = None,
     transform: str | Monotone | None = None,
     rule: str | Nonparametric = "linear",
     shrinkage: float | str | None = None,
@@ -49,13 +53,17 @@ def analyze(
     data
         A pandas, Polars or Arrow frame, a dict of columns, or a file.
     group, weights, ids
-        The names of the columns that hold the group, the frequencies and the cases' labels. `group`
-        may be a `Tree` of these cases instead; the study then leaves out the significance tests.
+        The names of the columns that hold the group, the weights and the cases' labels. Whole
+        weights are frequencies, and others are sampling weights. `group` may be a `Tree` of these
+        cases instead; the study then leaves out the significance tests.
     variables
-        The columns to use. By default, every other numeric one. A column of text that is named here
-        is coded as `Coder` does it.
+        The columns to use. By default, every other numeric one that does not number the rows. A
+        column of text that is named here is coded.
     categorical, ordered
         More columns to use and to code, as in `Coder`.
+    nominal
+        "indicators" or Lancaster-Fisher "scores", for three or more categories with no order. By
+        default they are indicators, unless the rule would have no fit on those.
     transform
         "box_cox" or "ranks" for every numeric variable; or your own `BoxCox` or `Ranks`.
         Validation learns the coding and the transformation afresh in every training set.
@@ -72,7 +80,7 @@ def analyze(
     alpha
         The level of the tests.
     random_state
-        Seeds the holdout sample, and the sample of cases in plots.
+        Seeds the folds, the holdout sample, and the sample of cases in plots.
     """
     analysis = analysis_of(**locals())
     try:
@@ -109,14 +117,41 @@ def analysis_of(*arguments: Any, **settings: Any) -> Analysis:
         check_choice("transform", transformer, tuple(_TRANSFORMS))
         transformer = _TRANSFORMS[transformer]()
     names = given.group, given.variables, given.weights, given.ids, given.categorical
-    cases = read_cases(
-        given.data, Columns(*names, given.ordered or {}, transformer, given.n_clusters)
+    if given.nominal is not None:
+        check_choice("nominal", given.nominal, ("indicators", "scores"))
+    wanted = Wanted(
+        given.ordered or {}, given.nominal, transformer, rule == "quadratic", given.robust
     )
+    cases = read_cases(given.data, Columns(*names, wanted, given.n_clusters))
+    search = search and _on_columns(search, cases)
     method = given.priors, given.costs, rule, given.shrinkage, given.robust, search
     group = given.group if tree is None else "cluster"
     analysis = Analysis(cases, group, *method, given.alpha, given.random_state, tree)
     analysis.check_settings()
     return analysis
+
+
+def _on_columns(search: Stepwise, cases: Cases) -> Stepwise:
+    """The search with columns by their numbers after coding, and nominal variables as blocks."""
+
+    def column(variable: Any, setting: str) -> int:
+        names, count = Names(cases.variables), len(cases.variables)
+        return cases.first_columns[column_number(variable, names, count, setting)]
+
+    forced = [search.forced] if isinstance(search.forced, str | Integral) else search.forced
+    blocks = {
+        name: [column(variable, "blocks") for variable in variables]
+        for name, variables in (search.blocks or {}).items()
+    }
+    degrees = {column(name, "degrees"): count for name, count in (search.degrees or {}).items()}
+    for name, nominal in cases.nominal.items():
+        if nominal.is_scored:
+            degrees[nominal.columns[0]] = len(nominal.counts) - 1
+        else:
+            blocks[name] = nominal.columns
+    search.forced = [column(variable, "forced") for variable in forced]
+    search.blocks, search.degrees = blocks or None, degrees or None
+    return search
 
 
 def _rule(given: SimpleNamespace) -> str | Nonparametric:

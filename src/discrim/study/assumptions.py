@@ -5,6 +5,7 @@ import numpy as np
 from ..estimators.coder import Coder
 from ..estimators.transformers import BoxCox
 from ..inference.sample import Floats
+from ..preprocessing.categories import Coding, Indicators
 from .analysis import MARDIA_ROWS, Analysis
 from .result import Result, table
 
@@ -76,15 +77,21 @@ def coding(a: Analysis) -> Result | None:
     rows = [
         (name, category, found.kind, value)
         for name, found in coder.codings_.items()
-        for category, value in zip(found.categories, found.values, strict=True)
+        for category, value in zip(found.categories, _values(found), strict=True)
     ]
     names, categories, kinds, values = map(list, zip(*rows, strict=True))
-    note = (
-        "Binary variables are 0 and 1, ordinal ones mid-ranks, and nominal ones Lancaster-Fisher "
-        "scores. Validation codes them afresh in every training set."
-    )
+    note = "Binary variables are 0 and 1, and ordinal ones mid-ranks."
+    if "indicators" in kinds:
+        note += " A category of value 1 has an indicator, and that of value 0 is their reference."
+    if "nominal" in kinds:
+        note += " Nominal variables have Lancaster-Fisher scores."
+    note += " Validation codes the categories afresh in every training set."
     figures = {"kind": (kinds, "text"), "value": (values, "number")}
     return table({"variable": names, "category": categories}, figures, note)
+
+
+def _values(found: Coding | Indicators) -> Floats:
+    return np.asarray(found.numbers()[:-1].sum(axis=1))
 
 
 def powers(a: Analysis) -> Result | None:

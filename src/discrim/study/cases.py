@@ -1,32 +1,30 @@
 """The rows of a study: which are fitted, which only classified, and which left out."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
 from ..clustering.tree import Tree
 from ..core.backend import to_numpy
 from ..core.reduction import check_weights
 from ..core.status import Checks, DiscrimError, Names, listing, warn
 from ..core.table import Table
-from ..data.frames import NamedColumns
+from ..data.file import Conventions
 from ..data.labelled import Labelled
 from ..data.labels import Encoded, as_list, categories_of, encode
-from ..data.loading import Loaded, as_names, load
+from ..data.loading import as_names, load
 from ..data.sources import mention_unused
-from ..estimators.coder import Coder
-from ..estimators.reader import column_number
+from .preparation import Nominal, Prepared, Wanted, prepare
 
 MOST_GROUPS = 500  # several tables are groups x groups
 _PLOTTED, _PLOTTED_OF_A_GROUP = 5000, 100
 
 
 class Cases(NamedTuple):
-    table: Table  # every row, on every variable
+    table: Table  # every row, on every column
     codes: NDArray[Any]  # -1 for a row with no group
     complete: NDArray[np.bool]
     used: NDArray[np.bool]
@@ -38,6 +36,11 @@ class Cases(NamedTuple):
     categorical: list[Any]
     preparation: list[Any]  # the fitted steps that made the table: a coder, a transformation
     raw: Any  # the rows used, before those steps
+    uncoded: Table  # the same as numbers, with each category by its place
+    variables: list[Any]  # as they were named; a nominal one may have several columns
+    first_columns: list[int]  # for each variable
+    nominal: dict[Any, Nominal]
+    conventions: Conventions | None
 
 
 class Columns(NamedTuple):
@@ -48,8 +51,7 @@ class Columns(NamedTuple):
     weights: Any
     ids: Any
     categorical: Any
-    ordered: Mapping[Any, Any]
-    transformer: Any
+    preparation: Wanted
     n_clusters: int | None
 
 
@@ -58,12 +60,12 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
     tree = group if isinstance(group, Tree) else None
     if tree is not None:
         group, variables = None, tree.columns if variables is None else variables
-    categorical = [*as_names(wanted.categorical), *wanted.ordered]
+    categorical = [*as_names(wanted.categorical), *wanted.preparation.ordered]
     loaded = load(data, variables, categorical, group, weights, ids)
     columns, variables = loaded.columns, loaded.variables
     categories = {name: categories_of(columns[name]) for name in loaded.categorical}
-    gaps = {name: np.where(each.codes < 0, np.nan, 0) for name, each in categories.items()}
-    table = columns.replacing(gaps).table(variables)
+    places = {name: np.where(x.codes < 0, np.nan, x.codes) for name, x in categories.items()}
+    table = columns.replacing(places).table(variables)
     complete = table.complete_rows()
     labels = (
         encode(columns[group])
@@ -89,23 +91,40 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
     classes = labels.classes[present]
     if not present.all():
         lost = listing(map(repr, as_list(labels.classes[~present])))
-        warn(f"Left out, for want of a complete row: group {lost}.")
+        warn(f"Left out, as it has no complete row: group {lost}.")
         codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
-    raw, preparation = _used_rows(table, used), list[Any]()
-    if categories or wanted.transformer is not None:
+    uncoded = _used_rows(table, used)
+    prepared = Prepared(table, uncoded, [], {}, list(range(table.p)))
+    if categories or wanted.preparation.transformer is not None:
+        table.refuse_bad_cell(complete)
         counts = used * (1.0 if frequencies is None else np.nan_to_num(frequencies))
-        table, raw, preparation = _prepared(table, categories, loaded, wanted, codes, counts)
-        complete = table.complete_rows()
+        prepared = prepare(table, categories, loaded, wanted.preparation, codes, counts)
+        table, complete = prepared.table, prepared.table.complete_rows()
     fitted = Labelled(
         _used_rows(table, used),
         classes,
         codes[used],
         None if frequencies is None else frequencies[used],
     )
-    row_ids = np.arange(table.n) if ids is None else np.asarray(columns[ids])
-    rows = table, codes, complete, used, row_ids, frequencies, fitted
-    names = Names(list(variables), as_list(classes))
-    return Cases(*rows, names, loaded.passed_over, loaded.categorical, preparation, raw)
+    return Cases(
+        table=table,
+        codes=codes,
+        complete=complete,
+        used=used,
+        ids=np.arange(table.n) if ids is None else np.asarray(columns[ids]),
+        weights=frequencies,
+        fitted=fitted,
+        names=Names(list(table.names or ()), as_list(classes)),
+        passed_over=loaded.passed_over,
+        categorical=loaded.categorical,
+        preparation=prepared.steps,
+        raw=prepared.raw,
+        uncoded=uncoded,
+        variables=list(variables),
+        first_columns=prepared.first_columns,
+        nominal=prepared.nominal,
+        conventions=loaded.conventions,
+    )
 
 
 def _used_rows(table: Table, used: NDArray[np.bool]) -> Table:
@@ -125,45 +144,6 @@ def _clusters(tree: Tree, count: int | None, complete: NDArray[np.bool], table: 
     tree.require_same_order(table, rows)
     codes[rows] = tree.cut(count)
     return Encoded(np.arange(codes.max() + 1), codes)
-
-
-def _prepared(
-    table: Table,
-    categories: dict[Any, Encoded],
-    loaded: Loaded,
-    wanted: Columns,
-    codes: NDArray[Any],
-    counts: NDArray[np.float64],
-) -> tuple[Table, Any, list[Any]]:
-    """The table after coding and transformation, the rows used before them, and those steps."""
-    names, steps, y = loaded.variables, [], np.maximum(codes, 0)
-    raw: Any = _used_rows(table, counts > 0)
-    if categories:
-        numbers = zip(names, table.read(slice(0, table.n), np.float64).T, strict=True)
-        whole = NamedColumns(dict(numbers) | categories)
-        orders = {name: order for name in categories if (order := loaded.columns.order_of(name))}
-        steps.append(Coder(list(categories), orders | dict(wanted.ordered), missing="drop"))
-        table = Table(steps[0].fit(whole, y, counts).transform(whole), names, "allow")
-        raw = whole.subset(np.flatnonzero(counts))
-    if wanted.transformer is not None:
-        step = clone(wanted.transformer).set_params(missing="drop")
-        chosen = (
-            _measurements(table, counts, categories)
-            if step.columns is None
-            else as_names(step.columns)
-        )
-        step.columns = [column_number(c, Names(names), len(names), "columns") for c in chosen]
-        table = Table(np.asarray(step.fit(table, y, counts).transform(table)), names, "allow")
-        steps.append(step)
-    return table, raw, [step.set_params(missing="raise") for step in steps]
-
-
-def _measurements(table: Table, counts: NDArray[Any], categories: Any) -> list[Any]:
-    """The columns worth transforming: no rising function changes one that has two values."""
-    columns = zip(
-        table.names or (), table.gather(np.flatnonzero(counts), np.float64).T, strict=True
-    )
-    return [n for n, x in columns if n not in categories and ((x > x.min()) & (x < x.max())).any()]
 
 
 class Plotted(NamedTuple):

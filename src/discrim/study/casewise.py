@@ -8,13 +8,13 @@ from scipy.special import chdtri
 
 from ..core.backend import numerical
 from ..core.canonical import Canonical
-from ..core.chi2 import chi2_tail
 from ..core.form import Output
 from ..core.options import wants_kernels
 from ..core.parallel import in_order
 from ..core.rules import Rule
 from ..core.status import DiscrimError
 from ..core.table import Table
+from ..core.tails import chi2_tail
 from ..inference.sample import Floats
 from ..validation.tally import Judge
 from .cases import Cases

@@ -59,16 +59,18 @@ def hit_rates(a: Analysis) -> Result:
             continue
     figures: dict[str, tuple[Any, str]] = {
         "tested": ([result.counts.sum() for result in rows.values()], "count"),
-        "hit rate": ([result.accuracy for result in rows.values()], "share"),
+        "hit rate": (list(map(a.hit_rate, rows.values())), "share"),
         "error, weighted by priors": ([result.error_rate for result in rows.values()], "share"),
     }
     if a.costs is not None:
         figures["expected cost"] = [result.expected_cost for result in rows.values()], "number"
-    figures["supported"] = [name == a.supported for name in rows], "flag"
+    figures["supported"] = [name == a.validation_name for name in rows], "flag"
     note = (
-        f"These group sizes support {a.supported}. Resubstitution is optimistic unless the "
-        "smallest group has over five cases for each variable, and a holdout needs over three."
+        f"The estimate to quote is that of {a.validation_name}. Resubstitution is optimistic, and "
+        "a holdout varies with the sample that is drawn."
     )
+    if a.priors is not None:
+        note += " Hit rates are weighted by the priors; the confusion tables count rows."
     note += " The selection is repeated in every training set." * (a.stepwise is not None)
     note += " The choice of rule is not repeated." * (a.wanted_rule == "auto")
     return table({"method": list(rows)}, figures, note)
@@ -92,23 +94,31 @@ def confusion(field: str, a: Analysis) -> Result:
 def chance(a: Analysis) -> Result:
     result = a.validation
     values = np.column_stack([result.chance(), np.array(result.chance("maximum"))[:, -1]])
-    styles = {"hits": "count", "expected": "number", "Z": "fixed", "p": "p", "improvement": "share"}
+    hits, expected, z, p, improvement = values
     figures = {
-        name: (row, style) for (name, style), row in zip(styles.items(), values, strict=True)
+        "hits": (hits, "count"),
+        "expected": (expected, "number"),
+        "Z": (z, "fixed"),
+        "improvement": (improvement, "share"),
+        "p": (p, "p"),
     }
     index = {
         "chance": ["proportional"] * (len(a.groups) + 1) + ["maximum"],
         "group": [*a.groups, "all groups", "all groups"],
     }
     note = (
-        f"By {a.validation_name}. Improvement is Huberty's I: the share of chance errors avoided."
+        f"By {a.validation_name}. Improvement is Huberty's I: the share of chance errors avoided. "
+        "A rule that favours the largest group gets a large proportional Z with no skill. So p "
+        "tests the hits against those of a random rule that assigns as many cases to each group."
     )
     return table(index, figures, note)
 
 
 def press_q(a: Analysis) -> Result:
     found = a.validation.press_q()
-    return table({}, {"Q": (found.statistic, "fixed"), "df": (1, "count"), "p": (found.p, "p")})
+    figures = {"Q": (found.statistic, "fixed"), "df": (1, "count"), "p": (found.p, "p")}
+    note = "Q has a p only for groups of equal size, and a hit rate above one in their number."
+    return table({}, figures, note if np.isnan(found.p) else "")
 
 
 def gains(a: Analysis) -> Result | None:
@@ -123,6 +133,8 @@ def gains(a: Analysis) -> Result | None:
         "lift": (found.lift[chosen], "fixed"),
     }
     note = f"Cases are ranked by their {a.validation_name} posterior for “{a.target}”. "
+    if a.priors is not None:
+        note += "The groups are weighted by the priors. "
     return table({}, figures, note + "The gain is the share of that group which is found.")
 
 
@@ -143,9 +155,9 @@ def casewise(a: Analysis) -> Result:
         figures["centroid typicality"] = found.centroid_typicality, "p"
     figures |= {f"score {i + 1}": (scores, "fixed") for i, scores in enumerate(found.scores.T)}
     note = (
-        "Typicality is the chance that a member of the predicted group lies farther out: over all "
-        "the variables, or from the centroid over the functions alone (as SPSS prints it). An "
-        f"outlier has a typicality below {OUTLIER_LEVEL:g} in its own group."
+        "Typicality is the chi-square chance, as in SPSS, that a member of the predicted group "
+        "lies farther out: over all the variables, or from the centroid over the functions alone. "
+        f"An outlier has a typicality below {OUTLIER_LEVEL:g} in its own group."
     )
     return table({"case": a.cases.ids}, figures, note)
 

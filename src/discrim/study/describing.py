@@ -7,7 +7,7 @@ import numpy as np
 
 from ..inference.covariances import log_determinants
 from ..inference.multivariate import manova, pairwise_tests
-from ..inference.univariate import Anova
+from ..inference.univariate import Anova, categories_anova
 from .analysis import Analysis
 from .result import Result, matrix, table
 
@@ -79,8 +79,16 @@ def anova_table(index: dict[str, Any], tests: Anova, note: str = "") -> Result:
 
 
 def anova(a: Analysis) -> Result:
+    """A nominal variable has one row, however it is coded."""
+    c, columns = a.cases, a.cases.first_columns
+    tests = np.array([np.broadcast_to(x, len(a.variables))[columns] for x in a.anova], float)
     note = "Eta squared is the share of a variable's variance that lies between the groups."
-    return anova_table({"variable": a.variables}, a.anova, note)
+    if c.nominal:
+        note += " A variable of m categories is tested as m - 1 indicators, by Rao's F."
+    for name, nominal in c.nominal.items():
+        counts = nominal.counts * (a.everything.sizes / a.everything.weights)
+        tests[:, c.variables.index(name)] = categories_anova(counts)
+    return anova_table({"variable": c.variables}, Anova._make(tests), note)
 
 
 def determinants(a: Analysis) -> Result:
@@ -118,9 +126,11 @@ def multivariate(a: Analysis) -> Result:
 def nominal(a: Analysis) -> str:
     if a.stepwise is not None:
         return " After a stepwise search, p-values are only nominal."
-    return (
-        " Categories were scored by the groups, so p-values are only nominal." * a.scored_by_groups
-    )
+    if a.scored_by_groups:
+        return " Categories were scored by the groups, so p-values are only nominal."
+    if a.copies is not None:
+        return " Every copy of a row counts as a case here, so p-values are only nominal."
+    return ""
 
 
 def pairwise(a: Analysis) -> Result:

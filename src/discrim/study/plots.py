@@ -246,7 +246,7 @@ def confusion(a: Analysis, ax: Axes) -> str:
 
 
 def gains(a: Analysis, ax: Axes) -> str:
-    found, share = a.gains, a.everything.shares[a.groups.index(a.target)]
+    found, share = a.gains, a.rule.priors[a.groups.index(a.target)]
     ax.plot([0, share, 1], [0, 1, 1], ":", color=GREY, label="perfect")
     ax.plot([0, *found.fraction], [0, *found.gain], color=colour(0), lw=2, label="this rule")
     ax.plot([0, 1], [0, 1], "--", color=GREY, lw=1, label="chance")

@@ -13,6 +13,7 @@ from .contents import tables_of
 from .formats import as_text
 from .summary import summarize
 from .text import study_as_text
+from .verdicts import Evidence
 
 
 class Study:
@@ -20,8 +21,11 @@ class Study:
 
     Attributes
     ----------
+    verdicts
+        What the study claims: whether the `groups_differ`, whether the rule `beats_chance`, and its
+        `hit_rate` on new cases. Each is None where the data leave it undefined.
     summary
-        A few paragraphs in plain words.
+        The same in a few paragraphs of plain words, with what to doubt.
     tables
         Every table, by key. Each has `to_frame()` and `to_dict()`; `table[column]` is an array.
     """
@@ -29,7 +33,9 @@ class Study:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self.tables = tables_of(analysis)
-        self.summary = summarize(analysis)
+        evidence = Evidence(analysis)
+        self.verdicts = evidence.verdicts._asdict()
+        self.summary = summarize(analysis, evidence)
 
     @property
     def model(self) -> Any:
@@ -43,9 +49,9 @@ class Study:
         return "\n\n".join(textwrap.fill(paragraph, 100) for paragraph in self.summary)
 
     def to_dict(self) -> dict[str, Any]:
-        """The summary and every table, as plain unrounded values."""
+        """The verdicts, the summary and every table, as plain unrounded values."""
         tables = {key: result.to_dict() for key, result in self.tables.items()}
-        return {"summary": list(self.summary), "tables": tables}
+        return {"verdicts": dict(self.verdicts), "summary": list(self.summary), "tables": tables}
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
         """`to_dict()` as JSON, also written to `path` if one is given."""

@@ -7,25 +7,31 @@ import numpy as np
 
 from ..core.rank import inflation
 from ..core.status import DiscrimError
-from ..inference.multivariate import manova, pairwise_tests
+from ..inference.multivariate import dimension_tests, pairwise_tests
 from .analysis import Analysis
 from .assumptions import suggestions
 from .casewise import OUTLIER_LEVEL
 from .clusters import CAUTION
 from .formats import as_text, p_value
+from .verdicts import Evidence
 
 _STRICT = 0.001  # Box's M rejects so readily that it is usually judged at this level
-_CODINGS = {"binary": "as 0 and 1", "ordinal": "by ranks", "nominal": "by Lancaster-Fisher scores"}
+_CODINGS = {
+    "binary": "as 0 and 1",
+    "ordinal": "by ranks",
+    "indicators": "by indicators",
+    "nominal": "by Lancaster-Fisher scores",
+}
 _TRANSFORMS = {"BoxCox": "Box-Cox powers", "Ranks": "ranks"}
 
 
-def summarize(a: Analysis) -> list[str]:
+def summarize(a: Analysis, evidence: Evidence) -> list[str]:
     """One paragraph for each question. Where the data give no answer, it says why, once."""
     paragraphs: list[str] = []
     for question in _scope, _differences, _directions, _accuracy, _doubts:
         sentences: list[str] = []
         try:
-            sentences.extend(question(a))  # keeps those that came before an error
+            sentences.extend(question(a, evidence))  # keeps those that came before an error
         except DiscrimError as error:
             cause = as_text(error.without_remedy())
             if not any(cause in paragraph for paragraph in paragraphs):
@@ -53,11 +59,11 @@ def _p(p: float) -> str:
     return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
 
 
-def _scope(a: Analysis) -> Iterator[str]:
+def _scope(a: Analysis, evidence: Evidence) -> Iterator[str]:
     c = a.cases
     yield (
         f"The study compares {len(a.groups)} groups of {_name(a.group)} on "
-        f"{_count(len(a.variables), 'variable')} ({_and(map(_name, a.variables))}), "
+        f"{_count(len(c.variables), 'variable')} ({_and(map(_name, c.variables))}), "
         f"using {_count(c.used.sum(), 'case')}."
     )
     if incomplete := (~c.complete).sum():
@@ -65,7 +71,8 @@ def _scope(a: Analysis) -> Iterator[str]:
     if ungrouped := (c.complete & (c.codes < 0)).sum():
         yield f"It classifies {_count(ungrouped, 'case')} with no group."
     if c.passed_over:
-        yield f"Not used, as they do not hold numbers: {_and(map(_name, c.passed_over))}."
+        yield f"Not used: {_and(f'{_name(name)} ({why})' for name, why in c.passed_over.items())}."
+    yield from _about_weights(a)
     for step in c.preparation:
         if codings := getattr(step, "codings_", None):
             kinds = (f"{_name(name)} {_CODINGS[x.kind]}" for name, x in codings.items())
@@ -73,40 +80,63 @@ def _scope(a: Analysis) -> Iterator[str]:
         else:
             yield f"The numeric variables are transformed by {_TRANSFORMS[type(step).__name__]}."
     if a.search is not None and len(a.columns):
-        order = _and(_name(a.variables[j]) for j in a.search.selected)
-        yield f"A stepwise search kept {order}, and the rest of the study uses only those."
+        yield f"A stepwise search kept {_and(map(_name, a.search.variables))} for the rule."
+        if a.search.saturated:
+            yield a.search.why_it_stopped()
     if dropped := [name for name, kept in zip(a.selected, a.pooled.kept, strict=True) if not kept]:
         yield f"Dropped as constant or redundant: {_and(map(_name, dropped))}."
 
 
-def _differences(a: Analysis) -> Iterator[str]:
+def _about_weights(a: Analysis) -> Iterator[str]:
+    size = f"{a.sizes.sum():,.0f}"
+    if a.copies is not None:
+        yield (
+            f"The data hold copies of {len(a.copies.firsts):,} distinct rows. This summary and the "
+            f"validation keep copies together, which gives an effective sample size of {size}. The "
+            "other tables count every copy as a case."
+        )
+    if a.everything.fractional:
+        yield (
+            "The weights are not whole numbers, so they are taken as sampling weights: tests go by "
+            f"the effective sample size, which is {size}."
+        )
+
+
+def _differences(a: Analysis, evidence: Evidence) -> Iterator[str]:
     if a.tree is not None:
         yield f"The groups are clusters, by {a.tree.linkage} linkage. {CAUTION}"
         return
-    wilks = manova(a.s, names=a.names).wilks
-    evidence = f"(Wilks' lambda {wilks.value:.3g}, {_p(wilks.p)})"
-    if not wilks.p < a.alpha:
-        yield f"There is no clear evidence that the groups differ {evidence}."
+    differ = evidence.verdicts.groups_differ
+    if differ and not evidence.means_differ:
+        yield "The groups differ, since the rule tells them apart."
+    elif differ is False and evidence.means_differ is None:
+        yield "There is no clear evidence that the groups differ."
+    wilks = evidence.wilks
+    scope = "" if a.stepwise is None else " on all the variables"
+    test = f"(Wilks' lambda {wilks.value:.3g}{scope}, {_p(wilks.p)})"
+    if not evidence.means_differ:
+        subject = "their means" if differ else "the groups"
+        yield f"There is no clear evidence that {subject} differ {test}."
         return
-    if a.stepwise is None and not a.scored_by_groups:
-        yield f"The groups differ {evidence}."
-    else:
-        cause = "coding" if a.stepwise is None else "selection"
-        yield f"The groups differ {evidence}, though {cause} flatters this test."
+    yield f"The groups differ {test}."
     if (k := len(a.groups)) > 2:
-        found = pairwise_tests(a.s, names=a.names)
+        found = pairwise_tests(evidence.scatter, names=evidence.names)
         i, j = np.unravel_index(np.argmin(found.D2 + np.diag([np.inf] * k)), (k, k))
         pair = f"{_name(a.groups[i])} and {_name(a.groups[j])}"
         yield f"The closest are {pair} (D² = {found.D2[i, j]:.3g}, {_p(found.p[i, j])})."
 
 
-def _directions(a: Analysis) -> Iterator[str]:
+def _directions(a: Analysis, evidence: Evidence) -> Iterator[str]:
+    """A function is described only if there is a difference for it to describe."""
     functions, count = a.functions, 1
-    if a.shrinkage is None and a.tree is None:
-        count = min(a.dimensions.significant(a.alpha), len(functions.shares))
-        if count and len(a.dimensions.p) > 1:
+    if a.tree is None:
+        if evidence.means_differ is False or not evidence.verdicts.groups_differ:
+            return
+        if evidence.means_differ and a.shrinkage is None and len(functions.shares) > 1:
+            tests = dimension_tests(evidence.scatter, names=evidence.names)
+            count = int(np.clip(tests.significant(a.alpha), 1, len(functions.shares)))
             verb = "is" if count == 1 else "are"
-            yield f"Of {len(a.dimensions.p)} canonical functions, {count} {verb} significant."
+            yield f"Of {len(functions.shares)} canonical functions, {count} {verb} significant."
     for i, ordinal in enumerate(["first", "second"][:count]):
         centroids = functions.centroids[:, i]
         high, low = (_name(a.groups[code]) for code in (centroids.argmax(), centroids.argmin()))
@@ -124,28 +154,32 @@ def _leading(variables: Sequence[Any], loadings: Any) -> str:
     return _and(f"{'higher' if loadings[j] > 0 else 'lower'} {_name(variables[j])}" for j in chosen)
 
 
-def _accuracy(a: Analysis) -> Iterator[str]:
-    result, rule = a.validation, a.rule_name
-    chance = result.chance()
+def _accuracy(a: Analysis, evidence: Evidence) -> Iterator[str]:
+    result, verdicts = a.validation, evidence.verdicts
+    assigned = result.priors @ (result.confusion / result.counts[:, None])
     yield (
-        f"By {a.validation_name}, the {rule} rule should classify about {result.accuracy:.0%} of "
-        f"new cases rightly, against {chance.expected[-1] / result.size:.0%} by chance and "
-        f"{result.counts.max() / result.counts.sum():.0%} from always choosing the largest group."
+        f"By {a.validation_name}, the {a.rule_name} rule should classify about "
+        f"{verdicts.hit_rate:.0%} of new cases correctly, against {result.priors @ assigned:.0%} "
+        f"by chance and {result.priors.max():.0%} from always choosing the largest group."
     )
+    if a.priors is not None:
+        yield "These figures give the groups the shares of the priors."
+    if verdicts.beats_chance:
+        yield f"The rule is better than chance ({_p(result.skill().p[-1])})."
+    elif verdicts.beats_chance is not None:
+        yield "The rule is not significantly better than chance."
     if a.costs is not None:
         blind = (result.priors @ np.asarray(a.rule.costs)).min()
         yield (
             f"It aims at cost, not hits: {result.expected_cost:.3g} for each case, against "
             f"{blind:.3g} for the best single decision."
         )
-    elif a.tree is None and not chance.p[-1] < a.alpha:
-        yield "That is not significantly better than chance."
     if np.ptp(result.hit_rates) > 0.05:
         worst = result.hit_rates.argmin()
         yield f"It does worst on {_name(a.groups[worst])} ({result.hit_rates[worst]:.0%})."
 
 
-def _doubts(a: Analysis) -> Iterator[str]:
+def _doubts(a: Analysis, evidence: Evidence) -> Iterator[str]:
     doubts = [*_about_covariances(a), *_about_normality(a), *_about_the_sample(a)]
     yield from doubts or [
         "Nothing checked here casts doubt on the assumptions: "
@@ -187,14 +221,17 @@ def _about_normality(a: Analysis) -> Iterator[str]:
 
 
 def _about_the_sample(a: Analysis) -> Iterator[str]:
-    sizes, p = np.maximum(a.s.weights, a.s.rows), len(a.columns)
+    sizes, p = a.sizes, len(a.columns)
     if sizes.min() <= 3 * p:
         yield (
             f"The smallest group, {_name(a.groups[sizes.argmin()])}, has only "
             f"{_count(sizes.min(), 'case')} for {_count(p, 'variable')}, so estimates are rough."
         )
     factors = inflation(a.pooled.covariances, a.pooled.whiteners)[0]
-    if collinear := [name for name, factor in zip(a.selected, factors, strict=True) if factor > 10]:
+    # The indicators of one variable always overlap.
+    indicators = {j for x in a.cases.nominal.values() if not x.is_scored for j in x.columns}
+    inflated = [j for j, factor in zip(a.columns, factors, strict=True) if factor > 10]
+    if collinear := [a.variables[j] for j in inflated if j not in indicators]:
         yield (
             f"Strong collinearity in {_and(map(_name, collinear))} makes coefficients unstable; "
             "read the structure matrix instead."

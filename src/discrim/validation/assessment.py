@@ -1,7 +1,7 @@
 """How good a classification is: hit rates, costs, tests against chance, gains and calibration."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,12 @@ from ..core.backend import numerical, to_numpy
 from ..core.covariance import sample_size
 from ..core.decision import class_priors, code_of, cost_matrix
 from ..core.reduction import scatter
+from ..core.scatter import divide
 from ..core.status import Checks, DiscrimError, Names, check_choice
+from ..core.summation import sizes_for_tests
 from ..data.labels import as_list, encode, labels_with_gaps, places_in, sorted_classes
 from .ranking import Calibration, Cutoff, Gains, best_cutoff, calibration, gains
+from .skill import Skill, skill
 from .tally import cross_table, log_loss_sum
 
 Floats = NDArray[np.float64]
@@ -25,18 +28,21 @@ class Chance(NamedTuple):
     hits: Floats
     expected: Floats
     z: Floats
-    p: Floats  # upper tail
+    p: Floats  # see `Assessment.chance`
     improvement: Floats  # Huberty's I: the share of chance errors that were avoided
 
 
 class ChiSquare(NamedTuple):
     statistic: float
-    p: float
+    p: float  # NaN where the test does not hold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
     """The result of a validation, or of `assess`. Rows count by their weights.
+
+    `confusion`, `accuracy` and `log_loss` describe the tested rows. The error rate, cost, gains,
+    calibration and cut-off describe new cases, so their classes are weighted to the priors.
 
     Attributes
     ----------
@@ -49,8 +55,11 @@ class Assessment:
         Those by which `error_rate` and `expected_cost` weigh the errors.
     log_loss
         The mean of -ln P(true class).
-    size
-        The sample size for tests. A row that was tested several times counts once.
+    sizes
+        Each class's sample size for tests. A row that was tested several times counts once, and
+        weights that are not whole count for their effective sample size.
+    cross_validated
+        Whether the rows that were tested also trained the rules that tested the others.
     fold_accuracies
         The hit rate of each split.
     rows, codes, weights, predicted, posterior
@@ -64,7 +73,8 @@ class Assessment:
     priors: Floats
     costs: Floats | None
     log_loss: float
-    size: float
+    sizes: Floats
+    cross_validated: bool = False
     fold_accuracies: Floats | None = None
     rows: NDArray[np.intp] | None = None
     codes: NDArray[Any] | None = None
@@ -92,6 +102,11 @@ class Assessment:
         return f"Assessment(accuracy={self.accuracy:.4f}, confusion={self.confusion.tolist()})"
 
     @property
+    def size(self) -> float:
+        """The sample size for tests."""
+        return float(self.sizes.sum())
+
+    @property
     def counts(self) -> NDArray[Any]:
         """How many of each class were tested."""
         return np.asarray(self.confusion.sum(axis=1) + self.unclassified)
@@ -99,13 +114,13 @@ class Assessment:
     @property
     @numerical
     def accuracy(self) -> float:
-        """The overall hit rate."""
+        """The hit rate among the tested rows. Under the priors, it is 1 - `error_rate`."""
         return float(self.confusion.trace() / self.counts.sum())
 
     @property
     @numerical
     def hit_rates(self) -> Floats:
-        """The share of each class that was classified rightly."""
+        """The share of each class that was classified correctly."""
         return np.asarray(self.confusion.diagonal() / self.counts)
 
     @property
@@ -127,10 +142,22 @@ class Assessment:
         )
 
     @numerical
+    def skill(self) -> Skill:
+        """Do the decisions depend on the true class? A test for each class, then for the total.
+
+        It compares the hits with those of a rule that assigns as many rows to each class, at
+        random. So it holds whatever the class sizes, the priors and the costs.
+        """
+        scales = divide(self.sizes, self.counts)
+        hits, assigned = self.confusion.diagonal() * scales, scales @ self.confusion
+        return skill(hits, self.sizes, assigned, self.cross_validated)
+
+    @numerical
     def chance(self, criterion: str = "proportional") -> Chance:
         """Z tests of the hits, and Huberty's improvement over chance.
 
         "proportional" chance assigns at random by class size, and so expects n_k² / n hits.
+        A rule that favours the largest class beats that with no skill, so its p is that of `skill`.
         "maximum" chance assigns all to the largest class; only its total can be tested.
         """
         check_choice("criterion", criterion, ("proportional", "maximum"))
@@ -141,13 +168,20 @@ class Assessment:
             expected = np.append(sizes * np.nan, sizes.max())
         sizes, hits = np.append(sizes, self.size), np.append(hits, hits.sum())
         z = (hits - expected) / np.sqrt(expected * (sizes - expected) / sizes)
-        return Chance(hits, expected, z, ndtr(-z), (hits - expected) / (sizes - expected))
+        p = ndtr(-z) if criterion == "maximum" else self.skill().p
+        return Chance(hits, expected, z, p, (hits - expected) / (sizes - expected))
 
     def press_q(self) -> ChiSquare:
-        """Press's Q, on 1 degree of freedom. Chance is 1/k, and bad rules score high too."""
+        """Press's Q, on 1 degree of freedom, which takes chance as 1/k.
+
+        It has no p if the classes differ in size, or if it is large because the rule is bad.
+        """
         k = np.count_nonzero(self.counts)
         statistic = self.size * (1 - k * self.accuracy) ** 2 / (k - 1)
-        return ChiSquare(float(statistic), float(chdtrc(1, statistic)))
+        # Always choosing the largest class must give a Q that is far from significant.
+        without_skill = self.size * (1 - k * self.counts.max() / self.counts.sum()) ** 2 / (k - 1)
+        holds = without_skill <= 0.25 and k * self.accuracy >= 1
+        return ChiSquare(float(statistic), float(chdtrc(1, statistic)) if holds else np.nan)
 
     def gains(self, positive: Any = None, fractions: Any = None) -> Gains:
         """Gains and lift from ranking the rows by P(`positive`), at each tenth by default.
@@ -178,14 +212,20 @@ class Assessment:
         scores = self.posterior[:, code].astype(np.float64)
         weights = np.ones(len(scores)) if self.weights is None else self.weights.astype(float)
         used = (weights > 0) & ~np.isnan(scores)
-        weights = weights * (self.size / weights.sum())
-        return scores[used], self.codes[used] == code, weights[used]
+        return scores[used], self.codes[used] == code, self._in_the_population(weights)[used]
 
-
-def size_of(weights: NDArray[Any] | None, n: int) -> float:
-    if weights is None:
-        return n
-    return float(sample_size(weights.sum(dtype=float), np.float64(np.count_nonzero(weights))))
+    def _in_the_population(self, weights: Floats) -> Floats:
+        """Weights whose classes have the priors' shares. They sum to the number of cases tested."""
+        rows, codes = cast(NDArray[Any], self.rows), cast(NDArray[Any], self.codes).astype(np.intp)
+        once = np.zeros(rows.max() + 1)
+        once[rows] = weights
+        cases = sample_size(once.sum(), np.float64(np.count_nonzero(once)))
+        totals = np.bincount(codes, weights, len(self.classes))
+        priors = self.priors * (totals > 0)
+        factors = divide(cases * priors / priors.sum(), totals)
+        return (
+            weights if np.allclose(factors[totals > 0], 1, 0, 1e-12) else weights * factors[codes]
+        )
 
 
 @numerical
@@ -232,7 +272,7 @@ def assess(
         labels,
         priors=class_priors(priors, sizes, names, checks),
         costs=cost_matrix(costs, sizes, names, checks),
-        size=size_of(weights, n),
+        sizes=sizes_for_tests(codes, weights, k),
         rows=np.arange(n),
         codes=codes,
         weights=weights,

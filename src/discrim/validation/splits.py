@@ -1,6 +1,6 @@
 """Splits of the rows, gathered into rounds whose training sets can come from merging."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ from ..core.status import DiscrimError, warn
 from ..data.labels import by_code
 
 Rows = NDArray[np.intp]
+
+_SHUFFLED_ROWS = 2**16
 
 
 class Round(NamedTuple):
@@ -42,14 +44,14 @@ def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iter
     if isinstance(cv, Integral):
         check_fold_count(int(cv), n)
         if groups is None:
-            return iter([Round(_stratified_folds(codes, int(cv)))])
-        cv = model_selection.StratifiedGroupKFold(cv)
+            return iter([Round(_stratified_folds(codes, int(cv), seed))])
+        cv = model_selection.StratifiedGroupKFold(cv, shuffle=True, random_state=_legacy(seed))
     elif isinstance(cv, Real):
         if not 0 < float(cv) < 1:
             raise DiscrimError(f"A holdout share must lie between 0 and 1; got {cv}.")
         if groups is None:
             return iter([Round([_stratified_holdout(codes, float(cv), seed)])])
-        cv = model_selection.GroupShuffleSplit(1, test_size=cv, random_state=seed)
+        cv = model_selection.GroupShuffleSplit(1, test_size=cv, random_state=_legacy(seed))
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise DiscrimError(f'cv must be a count, a share, "loo", a splitter or splits; got {cv!r}.')
     return _gather(cv.split(X, codes, groups) if hasattr(cv, "split") else cv, n)
@@ -71,22 +73,63 @@ def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
     return np.flatnonzero(held)
 
 
-def fold_quotas(sizes: Any, count: int) -> NDArray[np.intp]:
+def _fold_quotas(sizes: Any, count: int) -> NDArray[np.intp]:
     """How many of each class each fold gets, when the classes line up and are dealt out in turn."""
     sizes = np.asarray(sizes)[:, None]
     dealt = np.cumsum(sizes, axis=0) - sizes
     return np.asarray(sizes // count + ((np.arange(count) - dealt) % count < sizes % count))
 
 
-def _stratified_folds(codes: NDArray[Any], count: int) -> list[Rows]:
-    """The folds of scikit-learn's `StratifiedKFold`, which itself takes longer than our fits.
+def _legacy(seed: Any) -> np.random.RandomState:
+    """scikit-learn's kind of generator, so that a seed gives the splits that it gives there."""
+    if isinstance(seed, np.random.RandomState):
+        return seed
+    if isinstance(seed, Integral) and 0 <= int(seed) < 2**32:
+        return np.random.RandomState(int(seed))
+    return np.random.RandomState(np.random.default_rng(seed).bit_generator)
 
-    The classes line up in order of first appearance, and a fold takes consecutive rows of each.
+
+class ClassFolds(NamedTuple):
+    """The fold of each of one class's rows, in their order.
+
+    A large class uses one shuffled `cycle` many times, so that memory does not grow with the rows.
     """
+
+    cycle: NDArray[Any]
+    cycled_rows: int
+    rest: NDArray[Any]
+
+    def of_rows(self, start: int, stop: int) -> NDArray[Any]:
+        count = max(min(stop, self.cycled_rows) - start, 0)
+        cycled = np.resize(np.roll(self.cycle, -start), count)
+        rest = slice(max(start - self.cycled_rows, 0), max(stop - self.cycled_rows, 0))
+        return np.concatenate([cycled, self.rest[rest]])
+
+
+def shuffled_folds(sizes: Sequence[int], count: int, seed: Any) -> list[ClassFolds]:
+    """For classes of these sizes, in order of first appearance.
+
+    Below 65,536 rows in a class, these are the folds of scikit-learn's shuffled `StratifiedKFold`,
+    which itself takes longer than our fits.
+    """
+    rng, folds = _legacy(seed), np.arange(count, dtype=np.min_scalar_type(count))
+    each = -(-_SHUFFLED_ROWS // count)  # rows of a fold in a cycle
+    dealt = []
+    for size, quotas in zip(sizes, _fold_quotas(sizes, count), strict=True):
+        cycles = size // (each * count)
+        cycle, rest = folds.repeat(each if cycles else 0), folds.repeat(quotas - cycles * each)
+        cycle, rest = (x[rng.permutation(len(x))] for x in (cycle, rest))
+        dealt.append(ClassFolds(cycle, cycles * each * count, rest))
+    return dealt
+
+
+def _stratified_folds(codes: NDArray[Any], count: int, seed: Any) -> list[Rows]:
     members = sorted(by_code(codes), key=lambda rows: rows[0])
     folds = np.empty(len(codes), np.min_scalar_type(count))
-    for rows, quotas in zip(members, fold_quotas(list(map(len, members)), count), strict=True):
-        folds[rows] = np.repeat(np.arange(count), quotas)
+    for rows, dealt in zip(
+        members, shuffled_folds(list(map(len, members)), count, seed), strict=True
+    ):
+        folds[rows] = dealt.of_rows(0, len(rows))
     return by_code(folds)
 
 

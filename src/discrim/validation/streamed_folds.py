@@ -15,7 +15,7 @@ from ..data.labelled import Labelled
 from ..data.labels import by_code, places_in
 from ..data.sources import Source, Survey, join_labels
 from .folds import Fitted, Fold, FoldJudge, training_sets
-from .splits import check_fold_count, fold_quotas, rounds
+from .splits import ClassFolds, check_fold_count, rounds, shuffled_folds
 from .tally import Tally, total
 
 
@@ -57,15 +57,22 @@ class Plan(NamedTuple):
     """How a round cuts each chunk: into its test sets, and then the rows that are only fitted."""
 
     n_tests: int
-    parts: dict[
-        int, Any
-    ]  # for each chunk: a classes x folds table of counts, or rows for each part
+    parts: dict[int, Any]  # for each chunk: `ChunkFolds`, or a list of the rows of each part
     complementary: bool = True  # whether each test set is fitted in the other folds
+
+
+class ChunkFolds(NamedTuple):
+    """Enough to give each row of a chunk its fold."""
+
+    n_folds: int
+    by_class: dict[int, ClassFolds]
+    before: NDArray[np.intp]  # how many rows of each class the earlier chunks have
+    here: NDArray[np.intp]
 
 
 def plans(found: Survey, cv: Any, groups: Any, seed: Any) -> Iterator[Plan]:
     if are_stratified_folds(cv, groups):
-        yield _stratified(found, int(cv))
+        yield _stratified(found, int(cv), seed)
         return
     codes, starts = labels_by_row(found)[0], found.starts()
     for round_ in rounds(cv, np.empty((len(codes), 0)), codes, groups, seed):
@@ -77,33 +84,31 @@ def plans(found: Survey, cv: Any, groups: Any, seed: Any) -> Iterator[Plan]:
         yield Plan(len(round_.tests), pieces, round_.train is None)
 
 
-def _stratified(found: Survey, count: int) -> Plan:
-    """The folds that the rows would have in memory, each a run of every class's rows."""
+def _stratified(found: Survey, count: int, seed: Any) -> Plan:
+    """The folds that the rows would have in memory."""
     check_fold_count(count, found.n)
     counts, order = np.zeros((len(found.notes), len(found.classes)), np.intp), {}
     for row, census in zip(counts, found.notes.values(), strict=True):
         codes = census.places(found.classes)[census.order]
         row[codes] = census.counts
         order.update(dict.fromkeys(codes.tolist()))
-    ends = np.zeros((len(found.classes), count + 1), np.intp)
-    ends[list(order), 1:] = fold_quotas(counts.sum(axis=0)[list(order)], count).cumsum(axis=1)
-    before = counts.cumsum(axis=0) - counts
-    tables = (
-        np.diff(np.clip(ends - seen[:, None], 0, here[:, None]))
-        for seen, here in zip(before, counts, strict=True)
-    )
-    return Plan(count, dict(zip(found.notes, tables, strict=True)))
+    dealt = shuffled_folds(counts.sum(axis=0)[list(order)].tolist(), count, seed)
+    by_class, before = dict(zip(order, dealt, strict=True)), counts.cumsum(axis=0) - counts
+    chunks = (ChunkFolds(count, by_class, *each) for each in zip(before, counts, strict=True))
+    return Plan(count, dict(zip(found.notes, chunks, strict=True)))
 
 
 def _rows_of_parts(chunk: Labelled, part: Any) -> list[NDArray[np.intp]]:
     if isinstance(part, list):
         return part
-    if part.sum() != chunk.table.n:
+    if part.here.sum() != chunk.table.n:
         raise DiscrimError("The source gave other chunks when it was read again.")
-    folds = np.empty(chunk.table.n, np.min_scalar_type(part.shape[1]))
+    folds = np.empty(chunk.table.n, np.min_scalar_type(part.n_folds))
     for rows in by_code(chunk.codes):
-        folds[rows] = np.repeat(np.arange(part.shape[1]), part[chunk.codes[rows[0]]])
-    return [np.flatnonzero(folds == fold) for fold in range(part.shape[1] + 1)]
+        code = int(chunk.codes[rows[0]])
+        start = int(part.before[code])
+        folds[rows] = part.by_class[code].of_rows(start, start + int(part.here[code]))
+    return [np.flatnonzero(folds == fold) for fold in range(part.n_folds + 1)]
 
 
 def _scatters(
@@ -136,7 +141,7 @@ def streamed_round(source: Source, found: Survey, judge: FoldJudge, plan: Plan) 
     s = found.scatter
     work = functools.partial(_scatters, found.classes, s.is_pooled)
     each = source.reduce(work, _merge_each, plan.parts)
-    nothing = replace(s, weights=0 * s.weights, rows=0 * s.rows, products=0 * s.products)
+    nothing = replace(s, **{x: 0 * getattr(s, x) for x in ("weights", "rows", "products")})
     *tests, spare = (each.get(i, nothing) for i in range(plan.n_tests + 1))
     merged = lambda start, stop, outside: merge([*tests[start:stop], outside])  # noqa: E731
     training = training_sets(merged, 0, plan.n_tests, spare) if plan.complementary else [spare]

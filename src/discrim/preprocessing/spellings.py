@@ -1,0 +1,40 @@
+"""Which known category a cell means, as formats spell one value in different ways."""
+
+import collections
+import contextlib
+import datetime
+from collections.abc import Hashable, Mapping, Sequence
+
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+
+
+def places_among(
+    categories: Sequence[str], texts: Sequence[str], synonyms: Mapping[str, str]
+) -> list[int]:
+    """Each text's place among the categories, or -1. `synonyms` pair value labels with codes.
+
+    A text that is not a category as it stands matches the one category with the same value.
+    """
+    places = {category: place for place, category in enumerate(categories)}
+    if all(text in places for text in texts):
+        return [places[text] for text in texts]
+    values = list(map(_value, categories))
+    counts = collections.Counter(values)
+    by_value = {value: place for place, value in enumerate(values) if counts[value] == 1}
+    by_synonym = {_value(text): places[x] for text, x in synonyms.items() if x in places}
+    by_value = by_synonym | by_value
+    return [places.get(text, by_value.get(_value(text), -1)) for text in texts]
+
+
+def _value(text: str) -> Hashable:
+    """The same for True, TRUE and 1; for 2.5 and 2,50; and for a date and its midnight."""
+    if (folded := text.casefold()) in _TRUTH_VALUES:
+        return _TRUTH_VALUES[folded]
+    with contextlib.suppress(ValueError):
+        return int(text)  # a long code must keep every digit
+    with contextlib.suppress(ValueError):
+        number = float(text.replace(",", "."))
+        return number if number.is_integer() else f"{number:.6g}"  # as far as float32 is exact
+    with contextlib.suppress(ValueError):
+        return datetime.datetime.fromisoformat(text)
+    return folded

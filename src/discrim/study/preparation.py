@@ -1,0 +1,147 @@
+"""The steps from a study's variables to its columns: coding, and then a transformation."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from ..core.status import Names
+from ..core.table import Table
+from ..data.frames import NamedColumns
+from ..data.labels import Encoded
+from ..data.loading import Loaded, as_names
+from ..estimators.coder import MOST_INDICATORS, Coder
+from ..estimators.reader import column_number
+from ..estimators.transformers import BoxCox
+
+_FEWEST_IN_A_CELL = 5
+
+
+class Wanted(NamedTuple):
+    """The arguments of `analyze` that say how to prepare the variables."""
+
+    ordered: Mapping[Any, Any]
+    nominal: str | None
+    transformer: Any
+    quadratic: bool
+    robust: bool
+
+
+class Nominal(NamedTuple):
+    """A variable of three or more categories that have no order."""
+
+    counts: NDArray[np.float64]  # categories x groups
+    columns: list[int]  # its indicators, or the one column of its scores
+
+    @property
+    def is_scored(self) -> bool:
+        return len(self.columns) == 1
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether some training set could lack a category in some group."""
+        return bool(self.counts.min() < _FEWEST_IN_A_CELL)
+
+
+class Prepared(NamedTuple):
+    table: Table  # every row
+    raw: Any  # the rows used, before the steps
+    steps: list[Any]  # fitted
+    nominal: dict[Any, Nominal]
+    first_columns: list[int]  # for each variable
+
+
+def prepare(
+    table: Table,
+    categories: dict[Any, Encoded],
+    loaded: Loaded,
+    wanted: Wanted,
+    codes: NDArray[Any],
+    weights: NDArray[np.float64],
+) -> Prepared:
+    """Rows that are not fitted have weight 0. In `table`, categories are only numbered."""
+    used, y = np.flatnonzero(weights), np.maximum(codes, 0)
+    raw: Any = table.subset(used)
+    raw.missing = "raise"
+    found = Prepared(table, raw, [], {}, list(range(table.p)))
+    if categories:
+        found = _coded(table, categories, loaded, wanted, y, weights)
+    if wanted.transformer is not None:
+        step = _on_columns(wanted.transformer, found, loaded, used).fit(found.table, y, weights)
+        table = Table(np.asarray(step.transform(found.table)), found.table.names, "allow")
+        found = found._replace(table=table, steps=[*found.steps, step])
+    for step in found.steps:
+        step.set_params(missing="raise")
+    return found
+
+
+def _coded(
+    table: Table,
+    categories: dict[Any, Encoded],
+    loaded: Loaded,
+    wanted: Wanted,
+    y: NDArray[Any],
+    weights: NDArray[np.float64],
+) -> Prepared:
+    names, used, k = loaded.variables, np.flatnonzero(weights), int(y.max()) + 1
+    numbers = zip(names, table.read(slice(0, table.n), np.float64).T, strict=True)
+    whole = NamedColumns(dict(numbers) | categories, loaded.columns.origin)
+    orders = {name: order for name in categories if (order := loaded.columns.order_of(name))}
+    orders |= wanted.ordered
+    counts = {}
+    for name, labels in categories.items():
+        cells = np.bincount(
+            labels.codes[used] * k + y[used], weights[used], len(labels.classes) * k
+        )
+        by_group = cells.reshape(-1, k)[cells.reshape(-1, k).any(axis=1)]
+        if name not in orders and len(by_group) > 2:
+            counts[name] = by_group.astype(float)
+    nominal = wanted.nominal or _nominal_coding(counts, wanted, len(used) - table.p)
+    coder = Coder(list(categories), orders, nominal=nominal, missing="drop").fit(whole, y, weights)
+    # With the levels fixed, every training set gives the same columns.
+    coder.levels = {name: coder.codings_[name].categories for name in coder.blocks_} or None
+    inputs = coder._inputs()
+    columns = {name: np.flatnonzero(inputs == names.index(name)).tolist() for name in counts}
+    return Prepared(
+        Table(coder.transform(whole), coder._output_names(names), "allow"),
+        whole.subset(used),
+        [coder],
+        {name: Nominal(counts[name], columns[name]) for name in counts},
+        inputs.searchsorted(range(len(names))).tolist(),
+    )
+
+
+def _nominal_coding(counts: dict[Any, NDArray[Any]], wanted: Wanted, spare_rows: int) -> str:
+    """Indicators, unless the rule would have no fit on them."""
+    count = sum(len(each) - 1 for each in counts.values())
+    too_many = count > min(MOST_INDICATORS, 0.8 * spare_rows)
+    singular = wanted.quadratic and any(Nominal(each, []).is_sparse for each in counts.values())
+    return "scores" if too_many or singular or wanted.robust else "indicators"
+
+
+def _on_columns(transformer: Any, found: Prepared, loaded: Loaded, used: NDArray[np.intp]) -> Any:
+    """A copy whose settings give columns by their numbers after coding."""
+    step, first_columns = clone(transformer).set_params(missing="drop"), found.first_columns
+
+    def column(variable: Any, setting: str) -> int:
+        names = Names(loaded.variables)
+        return first_columns[column_number(variable, names, len(first_columns), setting)]
+
+    if step.columns is None:
+        # No rising function changes a variable that has two values.
+        values = found.table.gather(used, np.float64).T
+        step.columns = [
+            j
+            for name, j in zip(loaded.variables, first_columns, strict=True)
+            if name not in loaded.categorical
+            and ((values[j] > values[j].min()) & (values[j] < values[j].max())).any()
+        ]
+    else:
+        step.columns = [column(variable, "columns") for variable in as_names(step.columns)]
+    if isinstance(step, BoxCox) and hasattr(step.shift, "items"):
+        step.shift = {column(variable, "shift"): x for variable, x in step.shift.items()}
+    elif isinstance(step, BoxCox) and np.shape(step.shift) == (len(first_columns),):
+        step.shift = dict(zip(first_columns, np.asarray(step.shift).tolist(), strict=True))
+    return step

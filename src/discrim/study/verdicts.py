@@ -1,0 +1,99 @@
+"""What a study claims, and the tests behind each claim.
+
+The tables follow SPSS and SAS, and some of their tests hold only in the simplest studies. These
+take all the variables, code nothing by the groups, and count copies once.
+"""
+
+import contextlib
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.lazy import once
+from ..core.scatter import Scatter
+from ..core.status import DiscrimError, Names
+from ..core.table import Table
+from ..data.frames import NamedColumns
+from ..data.labelled import Labelled
+from ..estimators.coder import Coder
+from ..inference.multivariate import Test, manova
+from ..inference.outlying import allowing_for_outlying_rows
+from .analysis import Analysis
+
+# A rule may find a difference that the means do not show. That second chance must add little risk.
+_SKILL_ALONE = 0.1  # times alpha
+_LARGE_GROUP = 1000  # the mean of so many measurements is close to normal
+
+
+class Verdicts(NamedTuple):
+    """Each is None where the data leave it undefined."""
+
+    groups_differ: bool | None
+    beats_chance: bool | None
+    hit_rate: float | None
+
+
+class Evidence:
+    def __init__(self, a: Analysis) -> None:
+        self.a = a
+
+    @once
+    def data(self) -> Labelled:
+        """The rows used, with indicators in place of scores learned from the groups."""
+        cases = self.a.cases
+        scored = {name: x.columns[0] for name, x in cases.nominal.items() if x.is_scored}
+        if not scored:
+            return cases.fitted
+        coder = Coder(list(scored), nominal="indicators")
+        indicators = coder.fit_transform(NamedColumns({name: cases.raw[name] for name in scored}))
+        rows = cases.fitted.table.read(slice(0, len(indicators)), np.float64)
+        table = np.hstack([np.delete(rows, list(scored.values()), axis=1), indicators])
+        others = [x for j, x in enumerate(self.a.variables) if j not in scored.values()]
+        return cases.fitted._replace(table=Table(table, [*others, *coder.get_feature_names_out()]))
+
+    @property
+    def names(self) -> Names:
+        return self.data.names
+
+    @once
+    def scatter(self) -> Scatter:
+        """The copies of a row count as one row with a sampling weight."""
+        a, data = self.a, self.data
+        s = a.everything if data is a.cases.fitted else data.scatter(pooled=False)
+        if a.copies is None:
+            return s
+        return replace(s, effective_rows=a.sizes, fractional=np.ones(()))
+
+    @once
+    def wilks(self) -> Test:
+        test = manova(self.scatter, names=self.names).wilks
+        if np.isnan(test.p):
+            raise DiscrimError("The effective sample size is too small to test so many variables.")
+        if self.scatter.sizes.min() >= _LARGE_GROUP and not self.a.cases.nominal:
+            return test
+        return allowing_for_outlying_rows(test, self.data, self.scatter)
+
+    @once
+    def means_differ(self) -> bool | None:
+        with contextlib.suppress(DiscrimError):
+            return bool(self.wilks.p < self.a.alpha)
+        return None
+
+    @once
+    def p_of_skill(self) -> float | None:
+        with contextlib.suppress(DiscrimError):
+            return float(self.a.validation.skill().p[-1])
+        return None
+
+    @once
+    def verdicts(self) -> Verdicts:
+        """No rule can have skill unless the groups differ, so the two claims share one risk."""
+        a, p, differ = self.a, self.p_of_skill, self.means_differ
+        hit_rate = None if p is None else a.hit_rate(a.validation)
+        if a.tree is not None:
+            return Verdicts(None, None, hit_rate)
+        if p is None:
+            return Verdicts(differ, None, None)
+        differ = differ or p < a.alpha * (1 if differ is None else _SKILL_ALONE)
+        return Verdicts(differ, differ and p < a.alpha, hit_rate)
