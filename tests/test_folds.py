@@ -17,6 +17,7 @@ from sklearn.utils import estimator_checks
 
 import discrim
 from discrim import LDA, QDA, DiscrimError, DiscrimWarning, GridSearch, Stepwise, cross_validate
+from discrim.validation.splits import rounds
 from textbook import close, posterior, random_table
 
 X, Y = random_table(0, 240, 5)
@@ -32,6 +33,10 @@ SPLITTERS = [
     splitters.PredefinedSplit(np.arange(240) % 3 - 1),
     [(np.r_[0:100, 0:100], np.arange(200, 240))],
 ]
+
+
+def shuffled(count, seed=0):
+    return splitters.StratifiedKFold(count, shuffle=True, random_state=seed)
 
 
 def by_row(rows, posteriors):
@@ -54,11 +59,45 @@ def test_any_splitter_equals_refits(engine, Model, cv):
 
 
 @pytest.mark.parametrize(("seed", "folds"), [(0, 2), (1, 7), (2, 10), (3, 23)])
-def test_a_count_means_scikit_learns_stratified_folds(seed, folds):
+def test_a_count_means_scikit_learns_shuffled_stratified_folds(seed, folds):
     rows, y = random_table(seed, 301, 3, 5)
     model = LDA(priors="equal")
-    expected = splitters.cross_val_predict(model, rows, y, cv=folds, method="predict_proba")
-    close(cross_validate(model, rows, y, folds).posterior, expected)
+    expected = splitters.cross_val_predict(
+        model, rows, y, cv=shuffled(folds, seed), method="predict_proba"
+    )
+    close(cross_validate(model, rows, y, folds, random_state=seed).posterior, expected)
+    chunks = [(rows[:70], y[:70]), (rows[70:], y[70:])]
+    close(cross_validate(model, chunks, cv=folds, random_state=seed).posterior, expected)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(600) // 3])
+def test_folds_do_not_depend_on_how_the_rows_are_sorted(groups):
+    """Contiguous folds of rows that are sorted by a variable test where no training row lies."""
+    x = np.sort(np.random.default_rng(0).uniform(0, 10, 600))[:, None]
+    y = x[:, 0].astype(int) % 2
+    model = discrim.NeighborsDA()
+    results = [cross_validate(model, x, y, 5, groups=groups, random_state=i) for i in (0, 0, 1)]
+    assert (
+        results[0].accuracy
+        > 0.9
+        > 0.6
+        > cross_validate(model, x, y, splitters.StratifiedKFold(5)).accuracy
+    )
+    assert (results[0].posterior == results[1].posterior).all()
+    assert (results[0].posterior != results[2].posterior).any()
+
+
+def test_folds_of_a_large_class_are_stratified_and_the_same_in_chunks():
+    rows, y = random_table(0, 300_001, 1, 2)
+    (round_,) = rounds(7, rows, y, None, 0)
+    sizes = np.array([np.bincount(y[test]) for test in round_.tests])
+    assert np.ptp(sizes, axis=0).max() <= 1
+    for test in round_.tests:  # every tenth of the table has its share of every fold
+        close(np.bincount(test // 30_001) / len(test), [0.1] * 10, 0.01)
+    chunks = [(rows[part], y[part]) for part in np.split(np.arange(len(y)), [5, 170_000, 290_000])]
+    close(
+        cross_validate(LDA(), chunks, cv=7).posterior, cross_validate(LDA(), rows, y, 7).posterior
+    )
 
 
 def test_holdout_share():
@@ -101,7 +140,9 @@ def test_too_many_folds_to_hold(monkeypatch):
 def test_weights_costs_and_text_labels(engine, model):
     y, weights = np.array(["a", "b", "c"])[Y], np.arange(240) % 4
     held = clone(model).set_params(priors=np.bincount(Y, weights) / weights.sum())
-    labels = splitters.cross_val_predict(held, X, y, cv=5, params={"sample_weight": weights})
+    labels = splitters.cross_val_predict(
+        held, X, y, cv=shuffled(5), params={"sample_weight": weights}
+    )
     for estimator in model, make_pipeline(StandardScaler(), model):
         result = cross_validate(estimator, X, y, 5, weights)
         assert (result.predicted == labels).all()
@@ -117,11 +158,13 @@ def test_frames_and_other_libraries(library):
 
 def test_foreign_classifiers():
     model = make_pipeline(StandardScaler(), LogisticRegression())
-    expected = splitters.cross_val_predict(model, X, Y, cv=4, method="predict_proba")
+    expected = splitters.cross_val_predict(model, X, Y, cv=shuffled(4), method="predict_proba")
     close(cross_validate(model, pd.DataFrame(X), Y, 4).posterior, expected)
     result = cross_validate(LinearSVC(), X, Y, 4)
     assert result.posterior is None
-    assert (result.predicted == splitters.cross_val_predict(LinearSVC(), X, Y, cv=4)).all()
+    assert (
+        result.predicted == splitters.cross_val_predict(LinearSVC(), X, Y, cv=shuffled(4))
+    ).all()
 
 
 @pytest.mark.parametrize("model", [LDA(), make_pipeline(StandardScaler(), LDA())], ids=repr)
@@ -162,7 +205,7 @@ GRIDS = [
 @pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss"])
 def test_grid_equals_scikit_learns(engine, model, grid, scoring):
     ours = GridSearch(model, grid, 4, scoring).fit(X, Y)
-    theirs = splitters.GridSearchCV(model, grid, cv=4, scoring=scoring).fit(X, Y)
+    theirs = splitters.GridSearchCV(model, grid, cv=shuffled(4), scoring=scoring).fit(X, Y)
     for key in "mean_test_score", "std_test_score", "split2_test_score":
         close(ours.cv_results_[key], theirs.cv_results_[key])
     close(ours.best_score_, theirs.best_score_)
@@ -199,7 +242,7 @@ def test_setting_with_no_fit_scores_nan(cv):
 
 def test_grid_search_nests():
     inner = GridSearch(LDA(), {"shrinkage": [0.0, 0.5, 1.0]}, 3)
-    expected = splitters.cross_val_predict(inner, X, Y, cv=4, method="predict_proba")
+    expected = splitters.cross_val_predict(inner, X, Y, cv=shuffled(4), method="predict_proba")
     close(cross_validate(inner, X, Y, 4).posterior, expected)
 
 

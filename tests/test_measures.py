@@ -25,7 +25,55 @@ def test_proportional_chance():
 def test_maximum_chance_and_press_q():
     chance = survey().chance("maximum")
     close([chance.z[-1], chance.improvement[-1]], [27 / 24**0.5, 27 / 40])
-    close(survey().press_q(), stats.chisquare([87, 13]))
+    close(survey().press_q().statistic, stats.chisquare([87, 13]).statistic)
+
+
+def test_press_q_has_a_p_only_where_it_holds():
+    y = np.arange(100) % 2
+    predicted = np.where(np.arange(100) < 64, y, 1 - y)
+    close(assess(y, predicted).press_q(), stats.chisquare([64, 36]))
+    assert np.isnan(assess(y, 1 - predicted).press_q().p)  # as large, from a bad rule
+    assert np.isnan(assess([0] * 950 + [1] * 50, [0] * 1000).press_q().p)
+
+
+def test_always_choosing_the_largest_class_is_no_skill():
+    result = assess([0] * 350 + [1] * 150, [0] * 500)
+    assert result.chance().z[-1] > 5
+    assert result.chance().p.tolist() == result.skill().p.tolist() == [1, 1, 1]
+
+
+def test_skill_against_shuffled_decisions():
+    rng = np.random.default_rng(0)
+    y, predicted = rng.choice(3, 400, p=[0.7, 0.2, 0.1]), rng.choice(3, 400, p=[0.5, 0.1, 0.4])
+    predicted[:30] = y[:30]
+    shuffles = rng.permuted(np.tile(predicted, (20_000, 1)), axis=1)
+    found, hits = assess(y, predicted).skill(), (shuffles == y).sum(axis=1)
+    close(found.expected[-1], hits.mean(), 0.002)
+    close(found.p[-1], stats.norm.sf((found.hits[-1] - 1 - hits.mean()) / hits.std()), 0.003)
+    exact = stats.fisher_exact(metrics.confusion_matrix(y == 0, predicted == 0), "greater")
+    close(found.p[0], exact.pvalue, 0.003)
+
+
+def test_figures_about_new_cases_are_weighted_to_the_priors():
+    """A balanced sample with the true priors must agree with a sample of the population."""
+    rng, priors = np.random.default_rng(0), [0.967, 0.033]
+    y, new = np.arange(40_000) % 2, (rng.random(600_000) < priors[1]) * 1
+    rows, fresh = (rng.normal(2.0 * labels)[:, None] for labels in (y, new))
+    model = LDA(priors).fit(rows, y)
+    found = leave_one_out(model, rows, y)
+    truth = assess(new, model.predict(fresh), model.predict_proba(fresh))
+    close(1 - found.error_rate, truth.accuracy, 0.002)
+    close(found.gains().lift, truth.gains().lift, 0.03)
+    close(found.calibration(bins=2).observed, truth.calibration(bins=2).observed, 0.03)
+    close(found.best_cutoff(1.5, 30).cutoff, 1.5 / 30, 0.015)
+    assert found.counts.tolist() == [20_000, 20_000]
+
+
+def test_sampling_weights_count_for_their_effective_size():
+    weights = np.random.default_rng(0).uniform(50, 300, 100)
+    expected = [w.sum() ** 2 / (w @ w) for w in (weights[:60], weights[60:])]
+    close(survey(sample_weight=weights).sizes, expected)
+    close(survey(sample_weight=weights.round()).size, weights.round().sum())
 
 
 def test_rates_and_costs():

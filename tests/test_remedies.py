@@ -138,15 +138,18 @@ def test_study_codes_noise_afresh_in_every_fold(n):
     assert "“c0” by Lancaster-Fisher scores" in study.summary[0]
 
 
-def test_study_with_categories_equals_the_pipeline():
+@pytest.mark.parametrize("nominal", [None, "scores"])
+def test_study_with_categories_equals_the_pipeline(nominal):
     frame = pd.DataFrame({"x": SKEWED[:, 0], "region": REGION, "g": Y})
     frame.loc[0, "region"], frame.loc[1, "g"] = None, None
-    study = analyze(frame, "g", ["x", "region"], transform="box_cox")
-    rows, model = frame[["x", "region"]], make_pipeline(Coder(), BoxCox(columns=[0]), LDA())
+    study = analyze(frame, "g", ["x", "region"], nominal=nominal, transform="box_cox")
+    coder = Coder(nominal=nominal or "indicators")
+    rows, model = frame[["x", "region"]], make_pipeline(coder, BoxCox(columns=[0]), LDA())
     expected = model.fit(rows[2:], Y[2:]).predict_proba(rows[1:])
     close(study.tables["posteriors"].to_frame()[1:], expected)
     close(study.model.predict_proba(rows[1:]), expected)
-    close(study.tables["coding"]["value"], model[0].codings_["region"].values)
+    values = model[0].codings_["region"].values if nominal else [0, 1, 1, 1]
+    close(study.tables["coding"]["value"], values)
     close(
         study.tables["hit_rates"]["hit rate"][2],
         discrim.cross_validate(model, rows[2:], Y[2:]).accuracy,

@@ -236,13 +236,15 @@ def test_validation_repeats_the_selection(criterion):
     assert len(tables["structure"]) == 60
 
 
-@pytest.mark.parametrize(
-    ("n", "method"), [(21, "resubstitution"), (20, "holdout"), (12, "leave-one-out")]
-)
-def test_which_hit_rate_the_sizes_support(n, method):
+@pytest.mark.parametrize("n", [12, 20, 21])
+def test_one_estimate_is_the_headline(n):
     rows = np.concatenate([np.flatnonzero(c == Y)[:n] for c in range(3)])
-    rates = analyze({name: x[rows] for name, x in COLUMNS.items()}, "g").tables["hit_rates"]
-    assert rates["method"][rates["supported"]].tolist() == [method]
+    study = analyze({name: x[rows] for name, x in COLUMNS.items()}, "g")
+    rates = study.tables["hit_rates"]
+    assert rates["method"][rates["supported"]].tolist() == ["leave-one-out"]
+    expected = discrim.leave_one_out(LDA(), X[rows], Y[rows]).accuracy
+    assert rates["hit rate"][rates["supported"]] == study.verdicts["hit_rate"] == expected
+    assert f"about {expected:.0%} of new cases" in " ".join(study.summary)
 
 
 def test_summary_follows_the_figures():

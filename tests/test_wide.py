@@ -44,7 +44,7 @@ def test_equals_the_fit_from_the_scatter(model, tmp_path):
         )
     new = (NEW + 1e4) * np.logspace(-1, 1, 260)
     new[:, 6] = 1
-    discrim.save(wide, tmp_path / "m")
+    discrim.save(wide, tmp_path / "m", keep_rows=True)
     for found in wide, pickle.loads(pickle.dumps(wide)), discrim.load(tmp_path / "m"):
         for name in "predict", "predict_log_proba", "mahalanobis", "typicality", "transform":
             if hasattr(whole, name):

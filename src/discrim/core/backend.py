@@ -174,6 +174,15 @@ def total(x: Array) -> Array:
     return namespace(x).sum(x, axis=-1, keepdims=True)
 
 
+def at_least(x: Array, floor: Any) -> Array:
+    """`maximum`, which not every library takes with a Python number."""
+    return namespace(x).where(x < floor, floor, x)
+
+
+def at_most(x: Array, ceiling: Any) -> Array:
+    return namespace(x).where(x > ceiling, ceiling, x)
+
+
 def detach(x: Array) -> Array:
     """The same values, as a constant to differentiation."""
     if isinstance(x, _NUMPY):

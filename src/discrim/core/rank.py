@@ -8,7 +8,7 @@ means obey the same relation. If they do not, it separates the classes perfectly
 
 import numpy as np
 
-from .backend import Array, branch, detach, identity, inverse_cholesky, namespace
+from .backend import Array, at_least, branch, detach, identity, inverse_cholesky, namespace
 from .scatter import Scatter, divide
 
 _FLOAT64_EPS = 2.0**-52
@@ -28,10 +28,10 @@ def rounding_variance(s: Scatter, variances: Array) -> Array:
         pooled = variances.shape[0] == 1
         return xp.sum(detach(s.shares)[:, None] * squares, axis=0) if pooled else squares
 
-    flat = of_means(xp.clip(1e3 * s.precision**2, _FLOAT64_EPS))  # two passes leave about ε²
+    flat = of_means(at_least(1e3 * s.precision**2, _FLOAT64_EPS))  # two passes leave about ε²
     stored = xp.minimum(of_means(s.resolution) + s.resolution**2 * variances, variances / 16)
     # Sums that were made in float32 keep its errors when they are moved to float64.
-    inherited = 16 * s.n_columns**0.5 * xp.clip(s.precision - _eps(variances), 0.0)
+    inherited = 16 * s.n_columns**0.5 * at_least(s.precision - _eps(variances), 0.0)
     return xp.where(variances > flat, stored + inherited * variances, flat)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .backend import (
     Array,
+    at_least,
     convert,
     detach,
     factorized,
@@ -329,7 +330,7 @@ def moved(s: Scatter, like: Array) -> Scatter:
         status=convert(s.status, like, xp.int32),
         effective_rows=convert(s.effective_rows, anchors),
         fractional=convert(s.fractional, anchors),
-        precision=xp.clip(convert(s.precision, anchors), float(xp.finfo(dtype).eps)),
+        precision=at_least(convert(s.precision, anchors), float(xp.finfo(dtype).eps)),
     )
 
 

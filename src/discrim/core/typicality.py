@@ -5,7 +5,7 @@ The mean and the covariance were estimated without that row, so it lies farther 
 
 from typing import NamedTuple
 
-from .backend import Array, convert, detach, namespace, numerical, widest_float
+from .backend import Array, at_least, at_most, convert, detach, namespace, numerical, widest_float
 from .covariance import Estimate, class_covariances, effective_scatter, pooled_covariance
 from .model import NormalModel
 from .scatter import divide
@@ -35,7 +35,7 @@ def distance_distribution(model: NormalModel) -> ScaledF:
     own, p = estimate(tested), xp.sum(xp.astype(model.kept, s.weights.dtype))
     # The rule's matrix may have another divisor than the unbiased one.
     ratio = divide(_trace(estimate(s, "df" if model.by_df else "n")), _trace(own))
-    df2 = xp.clip(own.df - p + 1, 1.0)
+    df2 = at_least(own.df - p + 1, 1.0)
     exact = ScaledF(divide(p * own.df / df2, ratio), p + 0 * df2, df2)
     pooling = 0.0 if model.pooling is None else model.pooling
     plain = (model.shrinkage == 0) & (pooling == 0)
@@ -67,18 +67,18 @@ def _regularized(
         share = xp.where(enough, share * mixed, (1 - gamma) * model.pooling)
         matrices = xp.where(enough[:, None, None], own.matrices, pooled.matrices)
         own = Estimate(matrices, xp.where(enough, own.df, pooled.df))
-    df, whitened = xp.clip(own.df, 1.0), model.whitened(own.matrices)
+    df, whitened = at_least(own.df, 1.0), model.whitened(own.matrices)
     trace = xp.sum(xp.linalg.diagonal(whitened), axis=-1)
     trace = xp.where(trace > 0, trace, p)  # with no spread at all, take M as it is
     squares = xp.sum(whitened * whitened, axis=(1, 2))
-    leverage = xp.clip(share * trace / df, 0.0, 1 - 1e-6)
+    leverage = at_most(share * trace / df, 1 - 1e-6)
     mean = trace / (1 - leverage)
     # Half of the squared coefficient of variation: 1 / df for χ².
     spread = (squares / trace**2 - 1 / df) / (1 - leverage) ** 2
-    spread = xp.minimum(xp.maximum(spread, 1 / p), 1 / (1 - leverage))
+    spread = at_most(at_least(spread, 1 / p), 1 / (1 - leverage))
     if model.to_diagonal:  # each variance in the target is estimated too, as in Student's t
-        weight = xp.clip(gamma * mean / p, 0.0, 1.0) * xp.clip(1 - spread, 0.0)
-        mean = mean * (1 + 2 * weight / xp.clip(pooled.df - 2, 1.0))
-        spread = spread * (1 + 4 * weight / xp.clip(pooled.df - 4, 1.0))
+        weight = at_most(gamma * mean / p, 1.0) * at_least(1 - spread, 0.0)
+        mean = mean * (1 + 2 * weight / at_least(pooled.df - 2, 1.0))
+        spread = spread * (1 + 4 * weight / at_least(pooled.df - 4, 1.0))
     df2 = 1 + 1 / (spread * (leverage + gamma / df))
     return ScaledF(mean / (1 + leverage * spread), 1 / ((1 - leverage) * spread), df2)

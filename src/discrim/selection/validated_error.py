@@ -103,7 +103,7 @@ def _misses(
     for j, (sign, z, means) in enumerate(zip(signs, residuals.T, centroids.T, strict=True)):
         changed = distances + sign * (z[:, None] - means) ** 2
         gaps = apart + sign * (means[:, None] - means) ** 2
-        left_out = downdate(changed, codes, constants, gaps, 0, least)
+        left_out = downdate(changed, codes, constants, gaps[codes], 0, least)
         misses[j] = weights @ (from_scores(-left_out - penalties, Output.LABEL) != codes)
     return misses
 

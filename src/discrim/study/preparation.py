@@ -114,9 +114,9 @@ def _coded(
 
 
 def _nominal_coding(counts: dict[Any, NDArray[Any]], wanted: Wanted, spare_rows: int) -> str:
-    """Indicators, unless the rule would have no fit on them."""
+    """Indicators, unless the rule would have no fit on them, in the whole or in a training set."""
     count = sum(len(each) - 1 for each in counts.values())
-    too_many = count > min(MOST_INDICATORS, 0.8 * spare_rows)
+    too_many = count > min(MOST_INDICATORS, 0.6 * spare_rows)
     singular = wanted.quadratic and any(Nominal(each, []).is_sparse for each in counts.values())
     return "scores" if too_many or singular or wanted.robust else "indicators"
 
