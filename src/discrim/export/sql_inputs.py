@@ -6,6 +6,7 @@ limited here, once, to a range in which no later step can do either.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,8 @@ def largest_coefficients(formula: Formula) -> NDArray[np.float64]:
 
 def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
     """Expressions for x0, x1, ... from the columns of the table `t`."""
-    flags, coefficients = _may_be_boolean(formula), largest_coefficients(formula).tolist()
+    flags = _may_be_boolean(formula.parts.classifier)[formula.parts.used]
+    coefficients = largest_coefficients(formula).tolist()
     outputs = {}
     for j, name in enumerate(names):
         read = _read_through_text if flags[j] else _read_directly
@@ -69,9 +71,8 @@ def _read_through_text(cell: str) -> tuple[str, str]:
     return f"CAST({digits} AS DOUBLE PRECISION)", is_number
 
 
-def _may_be_boolean(formula: Formula) -> NDArray[np.bool]:
+def _may_be_boolean(model: Any) -> NDArray[np.bool]:
     """Which columns have the class means and the spread of a column of zeros and ones."""
-    model = formula.parts.classifier
     means, slack = to_numpy(model.means_), 1e-4  # for the rounding of float32
     possible = ~((means < -slack) | (means > 1 + slack)).any(axis=0)
     try:
