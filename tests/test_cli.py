@@ -222,6 +222,13 @@ def test_export(run):
         assert stream.read() == discrim.to_onnx(discrim.load("q")).SerializeToString()
 
 
+def test_export_renames(run):
+    query = run("export m --columns a=first,b=second --results predicted=segment").out
+    assert 't."first"' in query
+    assert 't."second"' in query
+    assert 'AS "segment"' in query
+
+
 def test_cluster_then_score(run, tmp_path):
     frame = FRAME.assign(a=X[:, 0] + 30 * Y).drop(columns="g")
     frame.loc[89, "b"] = np.nan

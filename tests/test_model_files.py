@@ -3,6 +3,7 @@ import decimal
 import io
 import json
 import pickle
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -32,15 +33,27 @@ MODELS = {
     "wide": QDA(shrinkage=0.9),
     "pipeline": make_pipeline(Coder(), BoxCox("spread", 9), Stepwise(forced=[1]), LDA()),
 }
-FORMAT_1 = Path(__file__).parent / "models" / "format-1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / "models" / f"format-{i}" for i in (1, 2))
+SINCE_FORMAT_2 = {
+    "wide-lda": LDA(shrinkage="auto"),
+    "indicators": make_pipeline(
+        Coder(nominal="indicators"), Stepwise(blocks={"size": [4, 5]}), LDA()
+    ),
+}
+FIXTURES = [(FORMAT_1, name) for name in MODELS] + [
+    (FORMAT_2, name) for name in MODELS | SINCE_FORMAT_2
+]
+every_fixture = pytest.mark.parametrize(
+    ("folder", "name"), FIXTURES, ids=lambda x: getattr(x, "name", x)
+)
 
 
 def rows_for(name):
-    return {"pipeline": MIXED, "wide": WIDE}.get(name, FRAME)
+    return {"pipeline": MIXED, "indicators": MIXED, "wide": WIDE, "wide-lda": WIDE}.get(name, FRAME)
 
 
 def fitted(name):
-    return clone(MODELS[name]).fit(rows_for(name), LABELS[: len(rows_for(name))])
+    return clone((MODELS | SINCE_FORMAT_2)[name]).fit(rows_for(name), LABELS[: len(rows_for(name))])
 
 
 @pytest.fixture
@@ -66,11 +79,11 @@ def test_round_trip(name, path):
         np.testing.assert_equal(loaded[2].variables_, model[2].variables_)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_format_1_opens_for_good(name):
+@every_fixture
+def test_every_format_opens_for_good(folder, name):
     """The files, and the answers of their models before saving, date from the format's start."""
-    model, rows = discrim.load(FORMAT_1 / f"{name}.discrim"), rows_for(name)
-    posteriors, labels = json.loads((FORMAT_1 / "answers.json").read_text())[name]
+    model, rows = discrim.load(folder / f"{name}.discrim"), rows_for(name)
+    posteriors, labels = json.loads((folder / "answers.json").read_text())[name]
     close(model.predict_proba(rows[:12]), posteriors)
     assert model.predict(rows[:12]).tolist() == labels
 
@@ -120,16 +133,14 @@ def test_what_cannot_be_saved(path):
         discrim.save(LDA(), path)
     with pytest.raises(TypeError, match="StandardScaler"):
         discrim.save(make_pipeline(StandardScaler(), LDA()).fit(X, Y), path)
-    with pytest.raises(DiscrimError, match="changed since"):
-        discrim.save(LDA().fit(X, Y).set_params(shrinkage=0.5), path)
     assert not path.exists()
 
 
-def rewritten(path, name, change):
-    with zipfile.ZipFile(FORMAT_1 / f"{name}.discrim") as archive:
+def rewritten(path, name, change, folder=FORMAT_2, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(folder / f"{name}.discrim") as archive:
         members = {member: archive.read(member) for member in archive.namelist()}
     change(members)
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w", compression) as archive:
         for member, content in members.items():
             archive.writestr(member, content)
     return path
@@ -137,9 +148,9 @@ def rewritten(path, name, change):
 
 def test_newer_format(path):
     def newer(members):
-        members["model.json"] = json.dumps(json.loads(members["model.json"]) | {"version": 2})
+        members["model.json"] = json.dumps(json.loads(members["model.json"]) | {"version": 3})
 
-    with pytest.raises(DiscrimError, match=r"format 2.*Upgrade"):
+    with pytest.raises(DiscrimError, match=r"format 3.*Upgrade"):
         discrim.load(rewritten(path, "lda", newer))
 
 
@@ -152,8 +163,9 @@ def test_pickles_are_never_opened(path, monkeypatch):
         discrim.load(path)
 
 
-def test_damage_is_refused_or_harmless(path):
-    whole, rng = (FORMAT_1 / "qda.discrim").read_bytes(), np.random.default_rng(0)
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_damage_is_refused_or_harmless(folder, path):
+    whole, rng = (folder / "qda.discrim").read_bytes(), np.random.default_rng(0)
     expected, refused = fitted("qda").predict_proba(FRAME), 0
     for place in rng.integers(len(whole), size=150):
         flipped = whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]
@@ -166,11 +178,42 @@ def test_damage_is_refused_or_harmless(path):
     assert refused > 240
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_arrays_of_other_shapes_are_refused(name, path):
+@every_fixture
+def test_arrays_of_other_shapes_are_refused(folder, name, path):
     content = io.BytesIO()
     np.save(content, np.zeros((2, 7)))
-    with zipfile.ZipFile(FORMAT_1 / f"{name}.discrim") as archive:
+    with zipfile.ZipFile(folder / f"{name}.discrim") as archive:
         last = archive.namelist()[-2]
     with pytest.raises(DiscrimError, match="damaged"):
-        discrim.load(rewritten(path, name, lambda m: m.update({last: content.getvalue()})))
+        discrim.load(rewritten(path, name, lambda m: m.update({last: content.getvalue()}), folder))
+
+
+@pytest.mark.parametrize("padding", [b"{},", b"[],", b"0,", b" "])
+def test_padded_description_is_refused_before_it_is_parsed(padding, path):
+    def pad(members):
+        members["model.json"] = (
+            b'{"pad": [' + padding * 3_000_000 + b"0]," + members["model.json"][1:]
+        )
+        members["random"] = np.random.default_rng(0).bytes(100_000)
+
+    rewritten(path, "lda", pad, compression=zipfile.ZIP_DEFLATED)
+    tracemalloc.start()
+    with pytest.raises(DiscrimError, match="damaged"):
+        discrim.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e6
+
+
+def test_file_that_was_zipped_again_opens(path):
+    rewritten(path, "wide-lda", lambda members: None, compression=zipfile.ZIP_DEFLATED)
+    close(discrim.load(path).predict_proba(WIDE), fitted("wide-lda").predict_proba(WIDE))
+
+
+@pytest.mark.parametrize("name", ["float32", "robust-after-wide", "nearest-after-costs"])
+def test_format_1_files_that_could_not_be_solved_again_open(name):
+    """Each holds the rows to score, and the answers of its model before saving."""
+    rows, posteriors, labels = json.loads((FORMAT_1 / f"{name}.json").read_text())
+    model = discrim.load(FORMAT_1 / f"{name}.discrim")
+    close(model.predict_proba(rows), posteriors, 1e-5)
+    assert model.predict(rows).tolist() == labels

@@ -47,7 +47,14 @@ def test_canonical_functions(library, name):
             "centroids": axes.centroids,
             "scores": axes.transform(X),
         }
-        return unsigned, signed, on_axes.mahalanobis(X), on_axes.typicality(X), s.within, s.between
+        return (
+            unsigned,
+            signed,
+            on_axes.mahalanobis(X),
+            on_axes.typicality(X, "chi2"),
+            s.within,
+            s.between,
+        )
 
     found, signed, distances, typicality, W, B = library.run(analyse, case.X, case.codes)
     standardized = signed["standardized_within"]

@@ -24,8 +24,9 @@ def test_every_output(library, quadratic):
     def analyse(X, y):
         make = discrim.quadratic_rule if quadratic else discrim.linear_rule
         rule = make(discrim.scatter(X, y, 3), costs=COSTS)
-        methods = "posterior", "log_posterior", "classify", "mahalanobis", "typicality", "nearest"
-        return {method: getattr(rule, method)(X) for method in methods}
+        methods = "posterior", "log_posterior", "classify", "mahalanobis", "nearest"
+        found = {method: getattr(rule, method)(X) for method in methods}
+        return found | {"typicality": rule.typicality(X, "chi2")}
 
     found = library.run(analyse, X, Y)
     chances = posterior(X, Y, quadratic=quadratic)

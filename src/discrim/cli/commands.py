@@ -19,6 +19,7 @@ from ..data.loading import as_names
 from ..export import archive
 from ..export.migration import read_steps
 from ..export.normal_state import is_plain, stored_fit
+from .console import show, show_code, tell
 
 
 def _file(options: Namespace) -> File:
@@ -54,16 +55,6 @@ def _settings(options: Namespace) -> dict[str, Any]:
     return settings
 
 
-def _print(text: Any) -> None:
-    """As UTF-8, which a pipe's locale might not allow."""
-    sys.stdout.flush()
-    sys.stdout.buffer.write(f"{text}\n".encode(errors="replace"))
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
 def analyze(options: Namespace) -> None:
     refuse_overwriting([options.file], [options.html, options.json])
     study = discrim.analyze(_file(options), options.group, **_settings(options))
@@ -71,14 +62,14 @@ def analyze(options: Namespace) -> None:
         study.to_html(options.html)
     if options.json:
         study.to_json(options.json)
-    _print(study)
+    show(study)
 
 
 def fit(options: Namespace) -> None:
     from .fitting import fit_and_save
 
     refuse_overwriting([options.file], [options.model])
-    _print(fit_and_save(_file(options), options.group, _settings(options), options.model))
+    show(fit_and_save(_file(options), options.group, _settings(options), options.model))
 
 
 def score(options: Namespace) -> None:
@@ -94,7 +85,7 @@ def score(options: Namespace) -> None:
         model = model_of(steps, step_names, options.model)
         extras = _given(options, "scores", "typicality", "verbatim")
         rows, incomplete = discrim.score_file(model, file, target, options.id, **extras)
-    _tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
+    tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
 
 
 def _score_plainly(
@@ -128,18 +119,19 @@ def export(options: Namespace) -> None:
             stream.write(graph.SerializeToString())
         return
     table = [options.schema, options.table] if options.schema else options.table
-    query = discrim.to_sql(model, table, options.id)
+    columns, results = dict(options.columns), dict(options.results)
+    query = discrim.to_sql(model, table, options.id, columns=columns, results=results)
     if options.output:
         write_text(query + "\n", options.output)
     else:
-        _print(query)
+        show_code(query)
 
 
 def cluster(options: Namespace) -> None:
     from .clusters import find_clusters
 
     refuse_overwriting([options.file], [options.output, options.html, options.model])
-    _tell(find_clusters(_file(options), options))
+    tell(find_clusters(_file(options), options))
 
 
 def demo(options: Namespace) -> None:

@@ -55,7 +55,9 @@ def _selecting(search: Any, model: Any, source: FileSource, found: Survey) -> An
     if not len(chosen := np.sort(search.selected_)):
         raise DiscrimError("No variable met the limits of the stepwise search.")
     s, names = found.scatter.with_columns(chosen), found.names.of_columns(chosen).columns
-    return make_pipeline(search, model._adopt_survey(found._replace(scatter=s, columns=names)))
+    model._adopt_survey(found._replace(scatter=s, columns=names))
+    model._conventions = source.conventions
+    return make_pipeline(search, model)
 
 
 def _saved(model: Any, path: str) -> str:

@@ -146,6 +146,7 @@ def centring(s: Scatter, sds: Array, kept: Array) -> dict[str, Any]:
     # An origin that float32 holds exactly lets the same rule centre float32 rows without error.
     origin = s.origin()
     resolved = (xp.abs(origin) * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)
+    resolved = resolved & (xp.abs(origin) < 2.0**127)
     origin = xp.where(resolved, convert(xp.astype(origin, xp.float32), origin), origin)
     return {
         "origin": origin,

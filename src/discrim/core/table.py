@@ -1,7 +1,8 @@
 """Rows of numbers, read a block at a time so that no layout or dtype costs a copy of the whole."""
 
+import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +20,8 @@ from .backend import (
 )
 from .parallel import blocks, even_ranges, in_order
 from .status import DiscrimError, Names, Status
+
+Ranges = Mapping[int, Sequence[tuple[float, float]]]  # closed, for some columns by number
 
 _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
 DEVICE_BLOCK_CELLS = 2**26  # long enough to hide the cost of launching work
@@ -193,24 +196,58 @@ class _Subset(Table):
         return super().blocks(rows, max(width, self._whole.p))
 
 
-class _Padded(Table):
-    def __init__(self, narrow: Table, places: Sequence[int], names: Sequence[Any]) -> None:
-        super().__init__(stand_in((narrow.n, len(names)), narrow.dtype), names, narrow.missing)
-        self._narrow, self._places = narrow, list(places)
-        self.first_row, self.place = narrow.first_row, narrow.place
+class _Changed(Table):
+    """A host table whose blocks are changed as they are read."""
+
+    def __init__(
+        self, whole: Table, names: Any, width: int, change: Callable[[Array], Array]
+    ) -> None:
+        super().__init__(stand_in((whole.n, width), whole.dtype), names, whole.missing)
+        self._whole, self._change = whole, change
+        self.first_row, self.place = whole.first_row, whole.place
 
     def reads_in_place(self, dtype: Any) -> bool:
         return False
 
     def read(self, rows: slice, dtype: Any) -> Array:
-        block = np.zeros((rows.stop - rows.start, self.p), dtype)
-        block[:, self._places] = self._narrow.read(rows, dtype)
+        return self._change(self._whole.read(rows, dtype))
+
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        return self._change(self._whole.gather(rows, dtype))
+
+
+def gap_bounds(ranges: Ranges, p: int) -> list[Array]:
+    """The first range of each column, then the second and so on, each as lows above highs."""
+    by_column = (ranges.get(j, ()) for j in range(p))
+    return [np.array(x).T for x in itertools.zip_longest(*by_column, fillvalue=(np.inf, -np.inf))]
+
+
+def with_gaps(table: Table, ranges: Ranges) -> Table:
+    """With NaN for the values that are codes for "missing"."""
+    xp = table.xp
+
+    def change(block: Array) -> Array:
+        for bounds in gap_bounds(ranges, table.p):
+            lows, highs = (convert(each, block) for each in bounds)
+            block = xp.where((block >= lows) & (block <= highs), xp.nan, block)
         return block
+
+    if not ranges:
+        return table
+    if xp is np:
+        return _Changed(table, table.names, table.p, change)
+    return Table(change(table.read(slice(0, table.n), table.dtype)), table.names, table.missing)
 
 
 def padded(table: Table, places: Sequence[int], names: Sequence[Any]) -> Table:
     """A host table's columns at these places among `names`, with 0 in the columns between."""
-    return table if len(places) == len(names) else _Padded(table, places, names)
+
+    def change(block: Array) -> Array:
+        wide = np.zeros((len(block), len(names)), block.dtype)
+        wide[:, list(places)] = block
+        return wide
+
+    return table if len(places) == len(names) else _Changed(table, names, len(names), change)
 
 
 def stand_in(shape: tuple[int, int], dtype: Any) -> Array:

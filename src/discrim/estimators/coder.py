@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.backend import numerical
 from ..core.status import DiscrimError, Names, Status, check_choice, first, listing, warn
-from ..core.table import Table
+from ..core.table import Ranges, Table, with_gaps
 from ..data.file import Conventions, is_file
 from ..data.frames import NamedColumns
 from ..data.labelled import check_same_columns
@@ -138,7 +138,7 @@ class Coder(Columnwise):
         orders = dict.fromkeys(levels) | orders
         labels = {j: categories_of(columns[columns.names[j]]) for j in orders}
         gaps = {j: np.where(each.codes < 0, np.nan, 0) for j, each in labels.items()}
-        groups = Groups.of(self._joined(columns, names, gaps), y, sample_weight)
+        groups = Groups.of(self._joined(columns, names, gaps, {}), y, sample_weight)
         fitted: list[Coding | Indicators | None] = [None] * p
         for j, order in orders.items():
             fitted[j] = self._learn(labels[j], order, levels.get(j), groups, Names(names).column(j))
@@ -185,7 +185,7 @@ class Coder(Columnwise):
         places = {j: self._places(columns, j, names) for j, x in enumerate(self._fitted) if x}
         gaps = {j: np.where(each < 0, np.nan, 0) for j, each in places.items()}
         inputs = self._inputs()
-        result = self._joined(columns, names, gaps).data.take(inputs, axis=1)
+        result = self._joined(columns, names, gaps, self._gaps()).data.take(inputs, axis=1)
         for j, each in places.items():
             outputs = slice(*inputs.searchsorted([j, j + 1]))
             result[:, outputs] += self._fitted[j].numbers()[each]  # a gap stays NaN
@@ -217,9 +217,13 @@ class Coder(Columnwise):
             orders[column_number(column, names, p, "ordered")] = order
         return {j: None if x is None else list(map(as_text, x)) for j, x in orders.items()}
 
-    def _joined(self, columns: NamedColumns, names: Any, coded: dict[int, Floats]) -> Table:
+    def _joined(
+        self, columns: NamedColumns, names: Any, coded: dict[int, Floats], missing: Ranges
+    ) -> Table:
         merged = columns.replacing({columns.names[j]: values for j, values in coded.items()})
-        whole = merged.table(columns.names)
+        whole = with_gaps(
+            merged.table(columns.names), {j: missing[j] for j in missing.keys() - coded}
+        )
         table = Table(
             np.array(whole.read(slice(0, whole.n), np.float64)), names, self._missing_policy()
         )

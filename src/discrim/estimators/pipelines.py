@@ -65,6 +65,7 @@ class Parts(NamedTuple):
                 transformers.insert(0, step._narrowed(places.tolist()))
                 places = np.unique(step._inputs()[places])
         first = steps[0]
+        [*transformers, final][0]._conventions = first._conventions
         names = first._columns and [first._columns[j] for j in places]
         columns = places.tolist(), names, first.n_features_in_
         return cls(transformers, final, *columns, used, first._conventions)

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.status import DiscrimError, Names, check_choice
-from ..core.table import Table, padded
+from ..core.table import Ranges, Table, padded, with_gaps
 from ..data.file import Conventions, as_file, is_file
 from ..data.frames import read_table
 from ..data.labelled import check_same_columns
@@ -80,11 +80,19 @@ class TableReader(BaseEstimator):
         if table.names is not None and self._columns is not None:
             check_same_columns(self._columns, table.names)
         self._require_width(table.p)
-        return table
+        # A `Table` comes from a file, whose reader has seen to the codes.
+        return table if self._conventions is None or table is X else with_gaps(table, self._gaps())
+
+    def _gaps(self) -> Ranges:
+        """The numbers that meant "missing" in the fitted file. They do so wherever they come."""
+        if self._conventions is None:
+            return {}
+        each = map(self._conventions.numeric_gaps, self._columns or ())
+        return {j: ranges for j, ranges in enumerate(each) if ranges}
 
     def _is_plain(self, X: Any) -> bool:
         """Whether a rule can take X as it is, which saves a third of the time for one row."""
-        plain = type(X) is np.ndarray and self.missing == "raise"
+        plain = type(X) is np.ndarray and self.missing == "raise" and self._conventions is None
         return plain and X.shape[1:] == (self.n_features_in_,)
 
     def _require_width(self, p: int) -> None:

@@ -177,7 +177,7 @@ def _by_refits(
 
 
 def _comment(trial: Trial) -> None:
-    folds = trial.folds
+    folds = [fold for fold in trial.folds if fold.absent.any()]
     lost = np.any([fold.absent & fold.tally.confusion[0].any(axis=1) for fold in folds], axis=0)
     if lost.any():
         classes = listing(trial.names.of_class(int(code)) for code in np.flatnonzero(lost))

@@ -79,8 +79,12 @@ def validate(estimator: Any, X: Any, y: Any, weights: Any, settings: Settings) -
 @numerical
 def _assess(estimator: Any, trial: Trial, cross_validated: bool) -> Assessment:
     folds = trial.folds
-    tables = np.array([fold.tally.confusion[0] for fold in folds])
-    if unanswered := tables[:, :, -1].sum():
+    table, accuracies = np.empty((0, 0)), []
+    for i, fold in enumerate(folds):  # one table at a time, as those of many classes are large
+        each = fold.tally.confusion[0]
+        accuracies.append(each.trace() / each.sum())
+        table = table + each if i else each
+    if unanswered := table[:, -1].sum():
         warn(
             f"{unanswered:g} rows have no answer, as the fit without them is singular. They are "
             'flagged, and count as errors. With shrinkage="auto" every fold fits.'
@@ -88,11 +92,11 @@ def _assess(estimator: Any, trial: Trial, cross_validated: bool) -> Assessment:
     fields = _per_row(trial) if folds[0].tally.labels is not None else {}
     return Assessment.of(
         trial.classes,
-        tables.sum(axis=0),
+        table,
         sum(fold.tally.loss[0] for fold in folds),
         sizes=trial.tested,
         cross_validated=cross_validated,
-        fold_accuracies=np.trace(tables, axis1=1, axis2=2) / tables.sum(axis=(1, 2)),
+        fold_accuracies=np.array(accuracies),
         **trial.standards(estimator),
         **fields,
     )
@@ -138,8 +142,8 @@ def _in_row_order(folds: list[Fold]) -> tuple[Any, Any, Any]:
             _as_records(whole)[mine] = _as_records(np.ascontiguousarray(part, whole.dtype))
         return whole
 
-    labels, posterior = ([fold.tally[field] for fold in folds] for field in (2, 3))
-    return rows, merged(labels), merged(posterior)
+    tallies = [fold.tally for fold in folds]
+    return rows, merged([x.labels for x in tallies]), merged([x.posterior for x in tallies])
 
 
 def _as_records(array: NDArray[Any]) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.form import Form
 from ..core.status import DiscrimError
+from ..core.table import Ranges
 from ..core.transfer import move
 from ..data.labels import as_list
 from ..estimators.base import Discriminant
@@ -18,6 +19,7 @@ class Formula(NamedTuple):
     labels: list[Any]
     scores: Form  # the log posteriors, up to a constant
     nearness: Form | None  # what decides instead, for a rule that goes by distance alone
+    gaps: Ranges  # the values that mean "missing"
 
     @classmethod
     def of(cls, model: Any, dtype: Any = np.float64) -> "Formula":
@@ -37,7 +39,9 @@ class Formula(NamedTuple):
             _on_columns(scores, parts.used),
             nearness and _on_columns(nearness, parts.used),
         )
-        return cls(parts, as_list(final.classes_), scores, nearness)
+        ranges = final._gaps()
+        gaps = {i: ranges[j] for i, j in enumerate(parts.used) if j in ranges}
+        return cls(parts, as_list(final.classes_), scores, nearness, gaps)
 
 
 def _on_columns(form: Form, columns: list[int]) -> Form:

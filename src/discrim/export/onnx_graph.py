@@ -10,6 +10,7 @@ from ..core.backend import to_numpy
 from ..core.extras import optional
 from ..core.form import Form
 from ..core.status import DiscrimError
+from ..core.table import gap_bounds
 from ..estimators.pipelines import Parts, fitted_steps
 from .formula import Formula
 
@@ -34,7 +35,7 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
     X = "X"
     if parts.places != list(range(parts.width)):
         X = graph.add("Gather", X, np.array(parts.places, np.int64), axis=1)
-    centred = graph.add("Sub", X, formula.scores.origin)
+    centred = graph.add("Sub", _with_gaps(graph, formula, X), formula.scores.origin)
     scores = _scores(graph, formula.scores, centred)
     # x - x is 0 unless x is NaN or infinite, and then it spoils the whole row.
     spoiled = graph.add("ReduceSum", graph.add("Sub", scores, scores), np.array([1], np.int64))
@@ -55,6 +56,18 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
         built, {k: json.dumps(v, default=str) for k, v in described.items()}
     )
     return built
+
+
+def _with_gaps(graph: "_Graph", formula: Formula, X: str) -> str:
+    """With NaN for the values that are codes for "missing"."""
+    dtype = formula.scores.origin.dtype
+    for bounds in gap_bounds(formula.gaps, len(formula.scores.origin)):
+        lows, highs = bounds.astype(dtype)
+        inside = graph.add(
+            "And", graph.add("GreaterOrEqual", X, lows), graph.add("LessOrEqual", X, highs)
+        )
+        X = graph.add("Where", inside, np.array(np.nan, dtype), X)
+    return X
 
 
 def _labels(labels: list[Any]) -> Any:

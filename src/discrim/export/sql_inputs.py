@@ -42,6 +42,9 @@ def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
             value = _less_origin(x, formula.scores.origin[j], NEGLIGIBLE / coefficients[j])
         # NaN is not below the limit: these databases put it above every number.
         bounded = f"ABS({x}) < 1e{math.floor(math.log10(limit))}"
+        for gap in formula.gaps.get(j, ()):
+            low, high = (number(end) for end in np.clip(gap, -_LARGEST_CELL, _LARGEST_CELL))
+            bounded += f" AND {x} NOT BETWEEN {low} AND {high}"
         outputs[f"x{j}"] = f"CASE WHEN {is_number} THEN CASE WHEN {bounded} THEN {value} END END"
     return outputs
 

@@ -261,8 +261,9 @@ class Analysis:
         steps = list(self.cases.preparation)
         if self.stepwise is not None:
             steps.append(clone(self.stepwise)._adopt(self.search, self.cases.names))
-        for step in *steps, self.model:
-            step._conventions = self.cases.conventions
+        # A search passes a file on as it is, so the model after it reads the file too.
+        for reader in self.cases.preparation[:1] or [*steps, self.model]:
+            reader._conventions = self.cases.conventions
         return make_pipeline(*steps, self.model) if steps else self.model
 
     @property

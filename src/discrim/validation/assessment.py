@@ -92,7 +92,8 @@ class Assessment:
         **fields: Any,
     ) -> "Assessment":
         """From a true x assigned table whose last column is for no answer, and class codes."""
-        counts = table.astype(np.int64) if (table == table.round()).all() else table
+        filled = table[table != 0]  # with many classes, a copy of the whole table is large
+        counts = table.astype(np.int64) if (filled == filled.round()).all() else table
         if labels is not None:
             fields["predicted"] = labels_with_gaps(classes, labels)
         mean_loss = float(loss / table.sum()) if table.any() else np.nan
@@ -126,16 +127,18 @@ class Assessment:
     @property
     def error_rate(self) -> float:
         """The classes' error rates, weighted by the priors."""
-        return self._risk(1 - np.eye(len(self.classes)))
+        return self._per_new_case(self.counts - self.confusion.diagonal())
 
     @property
     def expected_cost(self) -> float:
         """The empirical risk: Σ π_k times the mean cost of the decisions on class k."""
-        return self.error_rate if self.costs is None else self._risk(self.costs)
+        if (costs := self.costs) is None:
+            return self.error_rate
+        spent = np.vecdot(self.confusion, costs) + self.unclassified * costs.max(axis=1)
+        return self._per_new_case(spent)
 
     @numerical
-    def _risk(self, costs: Floats) -> float:
-        spent = np.vecdot(self.confusion, costs) + self.unclassified * costs.max(axis=1)
+    def _per_new_case(self, spent: Floats) -> float:
         tested = self.counts > 0
         return float(
             self.priors[tested] @ (spent / self.counts)[tested] / self.priors[tested].sum()

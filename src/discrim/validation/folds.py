@@ -19,7 +19,7 @@ from ..core.status import DiscrimError, Names, Status, quietly
 from ..data.labelled import Labelled
 from .candidates import Scorer, rules_for
 from .splits import Round, Rows
-from .tally import Judge, Tally, total, unanswered
+from .tally import Decisions, Judge, Tally, subtotal, unanswered
 
 _HELD_BYTES = 2**28  # for the scatters of a round's folds
 
@@ -86,7 +86,7 @@ class Fold(NamedTuple):
     """How one split came out."""
 
     rows: Rows
-    tally: Tally
+    tally: Tally | Decisions
     absent: Any  # which classes had no training rows
     errors: dict[int, DiscrimError]  # by candidate
 
@@ -150,7 +150,9 @@ class FoldJudge(NamedTuple):
             tally = by_priors(self.recipes, absent, test)
         return Fold(rows, tally if self.keep_rows else Tally(*tally[:2]), absent, errors)
 
-    def _tally(self, data: Labelled, rules: Sequence[Rule], rows: Rows, columns: Any) -> Tally:
+    def _tally(
+        self, data: Labelled, rules: Sequence[Rule], rows: Rows, columns: Any
+    ) -> Tally | Decisions:
         test, places = (
             data.covering(rows) if columns is None else (data.subset(rows, columns), None)
         )
@@ -158,13 +160,13 @@ class FoldJudge(NamedTuple):
         judge = Judge(costs, self.with_loss, self.keep_rows, engine_for(data) == "kernels")
         table, score = test.table, Scorer(rules, test.table.dtype)
 
-        def block(rows: slice) -> Tally:
+        def block(rows: slice) -> Tally | Decisions:
             scores = score(table.span(rows, table.dtype))
-            return judge(
+            return judge.of_block(
                 scores, test.codes[rows], None if test.weights is None else test.weights[rows]
             )
 
-        tally = total(map(block, table.spans(len(rules) * len(test.classes))))
+        tally = subtotal(map(block, table.spans(len(rules) * len(test.classes))))
         if places is None or tally.labels is None or tally.posterior is None:
             return tally
         return tally._replace(

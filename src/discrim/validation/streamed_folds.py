@@ -16,7 +16,7 @@ from ..data.labels import by_code, places_in
 from ..data.sources import Source, Survey, join_labels
 from .folds import Fitted, Fold, FoldJudge, training_sets
 from .splits import ClassFolds, check_fold_count, rounds, shuffled_folds
-from .tally import Tally, total
+from .tally import Decisions, Tally, subtotal
 
 
 class Census(NamedTuple):
@@ -126,7 +126,7 @@ def _merge_each(these: dict[int, Scatter], those: dict[int, Scatter]) -> dict[in
 
 def _test(
     classes: NDArray[Any], judge: FoldJudge, fits: list[Fitted], chunk: Labelled, part: Any
-) -> list[tuple[NDArray[np.intp], Tally] | None]:
+) -> list[tuple[NDArray[np.intp], Tally | Decisions] | None]:
     chunk = chunk.among(classes)
     listed = judge.keep_rows or isinstance(part, list)  # else memory must not grow with the rows
     return [
@@ -148,13 +148,13 @@ def streamed_round(source: Source, found: Survey, judge: FoldJudge, plan: Plan) 
     fits = list(map(judge.fit, training))
     results = source.map(functools.partial(_test, found.classes, judge, fits), plan.parts)
     rows: list[list[Any]] = [[] for _ in fits]
-    tallies: list[list[Tally]] = [[] for _ in fits]
+    tallies: list[list[Tally | Decisions]] = [[] for _ in fits]
     for start, chunk in zip(found.starts().values(), results, strict=True):
         for fold, tested in enumerate(chunk):
             if tested is not None:
                 rows[fold].append(start + tested[0])
                 tallies[fold].append(tested[1])
     return [
-        Fold(np.concatenate(mine), total(parts), fit.absent, fit.errors)
+        Fold(np.concatenate(mine), subtotal(parts), fit.absent, fit.errors)
         for mine, parts, fit in zip(rows, tallies, fits, strict=True)
     ]

@@ -33,6 +33,10 @@ class Decisions(NamedTuple):
     labels: NDArray[np.intp] | None = None
     posterior: NDArray[Any] | None = None
 
+    @property
+    def confusion(self) -> NDArray[np.float64]:
+        return self.add_to(None)
+
     def add_to(self, confusion: NDArray[np.float64] | None) -> NDArray[np.float64]:
         """Count the decisions in these tables, in place; or else in new ones."""
         rules, k = self.assigned.shape[1], self.n_classes
