@@ -23,7 +23,7 @@ class Conventions(NamedTuple):
     na: Sequence[str] | None = None  # as in `File`
     value_labels: Mapping[str, Mapping[str, str]] = {}  # each code, as text, to its label
     missing_ranges: Mapping[str, Sequence[Sequence[float]]] = {}  # each is [low, high]
-    missing_texts: Mapping[str, Sequence[str]] = {}  # such as Stata's ".a"
+    missing_texts: Mapping[str, Sequence[str]] = {}  # the missing codes of text columns
 
     def numeric_gaps(self, column: Any, decimal: str | None = None) -> list[tuple[float, float]]:
         """The closed ranges of numbers that mean "missing" in a column."""
@@ -39,10 +39,10 @@ class Conventions(NamedTuple):
         return [*(self.na or ()), *self.missing_texts.get(as_text(column), ())]
 
     def of_columns(self, names: Sequence[Any]) -> "Conventions":
-        wanted = set(map(as_text, names))
+        wanted = list(map(as_text, names))
 
         def chosen(by_column: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: value for name, value in by_column.items() if name in wanted and value}
+            return {name: by_column[name] for name in wanted if by_column.get(name)}
 
         return Conventions(
             None if self.na is None else list(self.na),
@@ -80,17 +80,19 @@ class File:
     Parameters
     ----------
     variables
-        The columns to use. By default, every numeric one that has no other role.
+        The columns to use. By default, every numeric one that has no other role, and does not
+        number the rows.
     categorical
         Columns whose values are categories, though they may look like numbers.
     encoding
         Of text that is not UTF-8, such as "cp1252", "cp1251" or "gb18030".
     delimiter, decimal
-        By default they are read off the first rows.
+        By default they are found from the first rows. The delimiter " " also reads columns that
+        are aligned by runs of spaces.
     skip
         How many rows stand above the header. By default, title rows are recognized.
     sheet
-        The name of a workbook's sheet. By default, the first that holds a table.
+        The name of a workbook's sheet. By default, the first visible one that holds a table.
     na
         Cells that mean "missing", such as "?" or "-99", besides the empty one. In numeric columns
         NA, N/A, NaN, null and a lone point always do.

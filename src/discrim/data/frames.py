@@ -62,6 +62,9 @@ class NamedColumns:
         if len(lengths) > 1:
             raise DiscrimError("The columns are not all of one length.")
         self.names = list(self._columns)
+        self.row_labels = (
+            stored_index(data.schema) if nw.dependencies.is_pyarrow_table(data) else []
+        )
         self.shape = max(lengths, default=0), len(self.names)
         self._parsed: dict[Any, _Column] = {}
 
@@ -108,6 +111,11 @@ class NamedColumns:
             return False
         return True
 
+    def first_values(self, name: Any, count: int) -> NDArray[np.float64]:
+        values = np.empty(min(count, self.shape[0]))
+        self._numbers(name).copy_to(values, 0)
+        return values
+
     def holds_categories(self, name: Any) -> bool:
         """Whether it is of a categorical type, or text in which nothing looks like a number."""
         if isinstance(column := self[name], Encoded):
@@ -133,6 +141,12 @@ class NamedColumns:
         table = _table_of([self._numbers(name) for name in names], list(names), "allow")
         table.first_row, table.place = self.origin.first_row, self.origin.place
         return table
+
+
+def stored_index(schema: Any) -> list[str]:
+    """The columns of an Arrow schema that were the index of a pandas frame."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in stored if isinstance(name, str)]
 
 
 def _reads_as_number(cell: Any) -> bool:

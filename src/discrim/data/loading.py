@@ -1,5 +1,6 @@
 """The columns of a frame or a file that a study works on, in memory."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,10 +9,12 @@ import numpy as np
 
 from ..core.status import DiscrimError
 from .file import Conventions, File, as_file, is_file
-from .frames import NamedColumns, Origin
-from .labels import join_encoded
+from .frames import NamedColumns
+from .identifiers import identifies_rows
+from .labels import encode, join_encoded
 from .sources import refuse_too_many_cells
 from .streams import is_dask
+from .unused import IDENTIFIER, NOT_NUMERIC, no_variables
 
 
 class Loaded(NamedTuple):
@@ -70,13 +73,29 @@ def load(
             raise DiscrimError(f"{error} If it holds categories, name it as categorical.") from None
         return Loaded(columns, chosen, coded, {})
     others = [name for name in columns.names if name not in (group, weights, ids)]
-    chosen = [name for name in others if name in categorical or columns.holds_numbers(name)]
+    reasons = {name: None if name in categorical else _objection(columns, name) for name in others}
+    chosen = [name for name, reason in reasons.items() if not reason]
+    passed_over = {name: reason for name, reason in reasons.items() if reason}
     if not chosen:
-        raise DiscrimError("There is no numeric column to use as a variable.")
-    passed_over = dict.fromkeys(others, "not numeric")
-    for name in chosen:
-        del passed_over[name]
+        if IDENTIFIER in reasons.values() and _differs_in_every_row(columns, group):
+            # No rule can be fitted to such groups, and that is the error to report.
+            return load(columns, list(filter(columns.holds_numbers, others)), (), group)
+        raise no_variables("The table", passed_over)
     return Loaded(columns, chosen, categorical, passed_over)
+
+
+def _differs_in_every_row(columns: NamedColumns, name: Any) -> bool:
+    return name is not None and len(encode(columns[name]).classes) == columns.shape[0]
+
+
+def _objection(columns: NamedColumns, name: Any) -> str | None:
+    """Why a column of a frame is not a variable by default."""
+    if not columns.holds_numbers(name):
+        return NOT_NUMERIC
+    first_values = functools.partial(columns.first_values, name)
+    if name in columns.row_labels or identifies_rows(name, first_values, columns.shape[0]):
+        return IDENTIFIER
+    return None
 
 
 def load_columns(
@@ -102,7 +121,7 @@ def load_columns(
     def convert(batch: Any) -> list[Any]:
         return [getattr(batch, way)(name) for name, way in ways.items()]
 
-    batches = list(reading.map(convert, variables, list(ways)))
+    batches = list(reading.map(convert, variables, list(ways), weights))
     if not batches:
         raise DiscrimError(f"{reading.title} has no rows.")
     parts: Sequence[Any] = list(zip(*batches, strict=True))
@@ -110,5 +129,5 @@ def load_columns(
         name: (join_encoded if way in ("labels", "groups") else np.concatenate)(pieces)
         for (name, way), pieces in zip(ways.items(), parts, strict=True)
     }
-    origin = Origin(1, f" of the data in {reading.title}", reading.conventions([*variables, group]))
+    origin = reading.origin([*variables, group])
     return Loaded(NamedColumns(columns, origin), variables, categorical, passed_over)

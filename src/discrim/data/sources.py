@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from ..core.backend import to_numpy
 from ..core.scatter import Scatter
-from ..core.status import DiscrimError, Names, listing, warn
+from ..core.status import DiscrimError, Names
 from ..core.table import Table
 from .file import Conventions, File
 from .frames import read_table
 from .labelled import Labelled, check_same_columns, label, merge_by_label, no_rows
 from .labels import as_list, sorted_classes
+from .unused import mention_unused as mention_unused
 
 T = TypeVar("T")
 Missing = Literal["raise", "allow"]
@@ -131,13 +132,22 @@ class FileSource(Source):
         self.reading = file.open(remembered)
         self._group, self._weights, self._missing = group, weights, missing
         self.variables, categorical, passed_over = self.reading.choose([group, weights])
-        if categorical:
-            raise DiscrimError(
-                f"Column {categorical[0]!r} holds categories, which analyze and the command line "
-                "code by themselves. Here, read the file into a frame and use a Coder."
-            )
+        for name in categorical:
+            self._require_numbers(name, file)
         mention_unused(passed_over)
         self.conventions = self.reading.conventions([*self.variables, group])
+
+    def _require_numbers(self, name: str, file: File) -> None:
+        """The codes of a nominal variable will do if it is asked for, or if there are only two."""
+        advice = "Here, read the file into a frame and use a Coder."
+        if self.reading.is_nominal(name) and name not in file.categorical:
+            if file.variables is not None or len(self.reading.head(name).drop_null().unique()) <= 2:
+                return
+            advice += " Or list the variables: if it is among them, its codes are used as numbers."
+        raise DiscrimError(
+            f"Column {name!r} holds categories, which analyze and the command line code by "
+            f"themselves. {advice}"
+        )
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
         def run(batch: Any) -> T:
@@ -146,21 +156,11 @@ class FileSource(Source):
             chunk = label(table, batch.groups(self._group), weights, partial=True)
             return work(chunk.on_host(), argument(each, batch.start))
 
-        roles = [self._group] + [self._weights] * (self._weights is not None)
-        return self.reading.map(run, self.variables, roles)
+        return self.reading.map(run, self.variables, [self._group], self._weights)
 
     def gathered(self) -> Labelled:
         refuse_too_many_cells(self.reading.contents.n, len(self.variables))
         return super().gathered()
-
-
-def mention_unused(reasons: Mapping[Any, str]) -> None:
-    if reasons:
-        notes = {"not numeric": ""}
-        each = (repr(name) + notes.get(why, f" ({why})") for name, why in reasons.items())
-        warn(
-            f"Not used, as they do not hold numbers: {listing(each, 20)}. Name a column to use it."
-        )
 
 
 class Survey(NamedTuple):

@@ -2,16 +2,18 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Collection, Mapping
+import threading
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ...core.status import DiscrimError
+from ...core.status import DiscrimError, warn
 from ..file import Conventions
 from ..labels import Encoded, as_text, encode
-from .numbers import GAPS, Where
+from .numbers import GAPS, Where, is_text
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
 
@@ -32,9 +34,12 @@ class Labelling(NamedTuple):
     numbered: bool
 
     @classmethod
-    def of(cls, name: Any, conventions: Conventions, numbered: bool) -> "Labelling":
+    def of(cls, name: Any, conventions: Conventions, numbered: bool, head: pa.Array) -> "Labelling":
+        labels = conventions.value_labels.get(as_text(name), {})
+        if labels and is_text(head) and _holds_the_labels(head, labels):
+            labels = {label: label for label in labels.values()}
         return cls(
-            conventions.value_labels.get(as_text(name), {}),
+            labels,
             conventions.text_gaps(name),
             conventions.numeric_gaps(name),
             conventions.na is not None,
@@ -71,6 +76,12 @@ class Labelling(NamedTuple):
         return text if isinstance(cell, str) else cell
 
 
+def _holds_the_labels(head: pa.Array, labels: Mapping[str, str]) -> bool:
+    """Rather than the codes. It matters for labels such as "0", "1", "2+" with codes 1, 2, 3."""
+    cells = set(map(as_text, head.drop_null().unique().to_pylist()))
+    return len(cells & set(labels.values())) > len(cells & set(labels))
+
+
 def _as_number(cell: Any) -> float:
     """NaN if it is none."""
     with contextlib.suppress(ValueError):
@@ -100,3 +111,30 @@ def as_labels(
     labels = encode([*values, None])
     codes = labels.codes.take(places)
     return Encoded(labels.classes, codes, int(np.count_nonzero(codes < 0)))
+
+
+class Spellings:
+    """Warns of labels of one column that differ only in case, spacing or a final point."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self._seen: dict[str, set[str]] = {}
+        self._lock = threading.Lock()  # batches are read on several threads
+
+    def add(self, labels: Iterable[Any]) -> None:
+        with self._lock:
+            for label in labels:
+                if isinstance(label, str):
+                    self._add(label)
+
+    def _add(self, label: str) -> None:
+        plain = unicodedata.normalize("NFKC", label).casefold()
+        key = re.sub(r"""[\s_"']|(?<=[^\W\d])-(?=[^\W\d])|\.$""", "", plain)
+        alike = self._seen.setdefault(key, set())
+        if alike and label not in alike:
+            first, second = sorted([min(alike), label])
+            warn(
+                f"{self._column} has both {first!r} and {second!r}, which count as different. "
+                "If they mean the same, spell them the same."
+            )
+        alike.add(label)

@@ -1,5 +1,6 @@
 """Cells to numbers, as people write them: 1234.5, 1,234.5, 1 234,5 or 1.234,5."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -23,6 +24,21 @@ def _pattern(decimal: str) -> str:
 
 
 _NUMBER = {mark: _pattern(mark) for mark in ".,"}
+_ANY_NUMBER = re.compile("(?i)" + "|".join(p.removeprefix("(?i)") for p in _NUMBER.values()))
+_FRACTION = re.compile(r"[.,](?!\d{3}\b)\d*[1-9]\d*\s*$")  # three digits may be thousands
+
+
+def looks_like_a_number(cell: str) -> bool:
+    """With either decimal mark."""
+    return _ANY_NUMBER.match(cell.strip().replace("−", "-")) is not None
+
+
+def starts_with_fractions(column: pa.Array) -> bool:
+    """A quick test, on the first cells. If it fails, there may still be fractions."""
+    cells = column.slice(0, 8).to_pylist()
+    if is_text(column):
+        return any(cell and _FRACTION.search(cell) for cell in cells)
+    return any(isinstance(cell, float) and cell % 1 > 0 for cell in cells)
 
 
 def is_text(column: pa.Array) -> bool:
@@ -48,7 +64,20 @@ def numeric_share(column: pa.Array, gaps: Iterable[str]) -> float:
         numeric = any(kind(column.type) for kind in kinds)
         return np.nan if column.null_count == len(column) else float(numeric)
     cells = _cleaned(column, gaps).drop_null()
-    return float(np.mean(np.logical_or(*_readings(cells)))) if len(cells) else np.nan
+    if len(cells) and _plainly(cells, ".") is not None:
+        return 1.0
+    if not len(cells):
+        return np.nan
+    share = float(np.mean(np.logical_or(*_readings(cells))))
+    return 1.0 if share == 0 and _truth_values(cells) is not None else share
+
+
+def _truth_values(cells: pa.Array) -> pa.Array | None:
+    """1 and 0, if every cell says true or false. A file with types would hold them as booleans."""
+    try:
+        return cells.cast(pa.bool_()).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
 
 
 def has_leading_zeros(column: pa.Array) -> bool:
@@ -58,10 +87,32 @@ def has_leading_zeros(column: pa.Array) -> bool:
 
 
 def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
-    """The mark by which more cells are numbers, if there is one."""
+    """The mark by which more cells are numbers. None if no cell is one by only one mark."""
     texts = [column.cast(pa.string()) for column in columns if is_text(column)]
-    point, comma = map(np.sum, _readings(_cleaned(pa.chunked_array(texts, pa.string()), ())))
-    return None if point == comma else "." if point > comma else ","
+    point, comma = _readings(_cleaned(pa.chunked_array(texts, pa.string()), ()))
+    if (point == comma).all():
+        return None
+    return "." if point.sum() >= comma.sum() else ","
+
+
+def has_mark(column: pa.Array, marks: str = ".,") -> bool:
+    """A quick test on the bytes of a text column. A slice has the bytes of the whole."""
+    if not is_text(column):
+        return False
+    text = (column.cast(pa.string()).buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    return any(mark.encode() in text for mark in marks)
+
+
+def numbers_or_nan(column: pa.Array, decimal: str | None) -> NDArray[np.float64]:
+    """NaN for any cell that is not a number."""
+    if is_text(column):
+        decimal = decimal or "."
+        cells = column.cast(pa.string())
+        if (column := _plainly(cells, decimal)) is None:
+            cells = _cleaned(cells, ())
+            is_number = pc.match_substring_regex(cells, _NUMBER[decimal])
+            column = _without_marks(pc.if_else(is_number, cells, None), decimal)
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def as_numbers(
@@ -83,7 +134,8 @@ def _parse(cells: pa.Array, decimal: str | None, gaps: Iterable[str], where: Whe
     cells = _cleaned(cells, gaps)
     if (plain := _plainly(cells, decimal)) is not None:
         return plain
-    decimal = decimal or decimal_mark([cells])
+    if (plain := _truth_values(cells)) is not None:
+        return plain
     if decimal is None and (row := _first(cells, _EITHER, True)) >= 0:
         raise DiscrimError(
             f"{where(row)} is {cells[row].as_py()!r}, in which the mark may set off decimals or "
@@ -93,15 +145,20 @@ def _parse(cells: pa.Array, decimal: str | None, gaps: Iterable[str], where: Whe
     if (row := _first(cells, _NUMBER[decimal], False)) >= 0:
         raise DiscrimError(
             f"{where(row)} is {cells[row].as_py()!r}, which is not a number with the decimal mark "
-            f"{decimal!r}. Mend it, or name it as missing (--na), or the column as categorical."
+            f"{decimal!r}. Fix it, or name it as missing (--na). If the column holds codes, name "
+            "it as categorical, or leave it out by listing the variables to use (--variables)."
         )
+    return _without_marks(cells, decimal)
+
+
+def _without_marks(cells: pa.Array, decimal: str) -> pa.Array:
     cells = pc.replace_substring_regex(cells, _THOUSANDS[decimal], "")
     return pc.replace_substring(cells, ",", ".").cast(pa.float64())
 
 
 def _plainly(cells: pa.Array, decimal: str | None) -> pa.Array | None:
     """The numbers, if Arrow reads them as they stand; patterns take ten times as long."""
-    if decimal != "." and b"." in (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+    if decimal != "." and has_mark(cells, "."):
         return None
     try:
         return (pc.replace_substring(cells, ",", ".") if decimal == "," else cells).cast(

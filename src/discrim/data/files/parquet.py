@@ -9,18 +9,13 @@ import pyarrow as pa
 from pyarrow import dataset, parquet
 
 from ...core.status import DiscrimError
+from ..frames import stored_index
 from ..labels import as_text
 from .contents import Columns, Contents, batch_rows
 
 
 def open_parquet(path: Path) -> Contents:
-    folder = dataset.dataset(path, format="parquet", partitioning="hive")
-    if codes := {key for name in folder.files for key in re.findall(r"/([^/]+)=0\d+/", name)}:
-        keys = [
-            f.with_type(pa.string()) if f.name in codes else f for f in folder.partitioning.schema
-        ]
-        partitioning = dataset.HivePartitioning(pa.schema(keys))  # which keeps leading zeros
-        folder = dataset.dataset(path, format="parquet", partitioning=partitioning)
+    folder = _dataset(path)
     parts = sorted(folder.get_fragments(), key=lambda part: _natural_order(part.path))
     if not parts:
         raise DiscrimError(f"The folder {path} holds no Parquet file.")
@@ -43,7 +38,34 @@ def open_parquet(path: Path) -> Contents:
     names = [
         re.sub(r"^__(index_level_\d+|null_dask_index)__$", "", as_text(f.name)) for f in fields
     ]
-    return Contents(names, head, folder.count_rows(), read, typed=True)
+    index = list(map(as_text, stored_index(parts[0].physical_schema)))
+    return Contents(names, head, folder.count_rows(), read, typed=True, row_labels=index)
+
+
+def _dataset(path: Path) -> Any:
+    """Only the folders within `path` give columns, not those that it lies in."""
+    if not path.is_dir():
+        return dataset.dataset(path, format="parquet")
+    folder = dataset.dataset(path, format="parquet", partitioning="hive")
+    within = (Path(name).relative_to(path).as_posix() for name in folder.files)
+    codes = {key for name in within for key in re.findall(r"([^/]+)=0\d+/", name)}
+    if not codes:
+        return folder
+    keys = [f.with_type(pa.string()) if f.name in codes else f for f in folder.partitioning.schema]
+    partitioning = dataset.HivePartitioning(pa.schema(keys))  # which keeps leading zeros
+    return dataset.dataset(path, format="parquet", partitioning=partitioning)
+
+
+def _delta_encoded(part: Any, names: Sequence[str]) -> set[str]:
+    """Arrow cannot read such columns as dictionaries."""
+    metadata = part.metadata
+    places = (
+        [j for j, column in enumerate(metadata.schema) if column.path in names] if names else []
+    )
+    chunks = (
+        metadata.row_group(i).column(j) for i in range(metadata.num_row_groups) for j in places
+    )
+    return {c.path_in_schema for c in chunks if any("DELTA" in name for name in c.encodings)}
 
 
 def _natural_order(name: str) -> list[Any]:
@@ -57,6 +79,7 @@ def _stream(part: Any, fields: Sequence[Any], rows: int) -> Iterator[Columns]:
     stored = set(part.physical_schema.names)
     names = list(dict.fromkeys(field.name for field in fields if field.name in stored))
     coded = [f.name for f in fields if pa.types.is_dictionary(f.type) and f.name in stored]
+    coded = list(set(coded) - _delta_encoded(part, coded))
     settings = {"buffer_size": 2**18, "pre_buffer": False, "read_dictionary": coded}
     with parquet.ParquetFile(part.path, **settings) as file:
         for batch in file.iter_batches(rows, columns=names, use_threads=False):
