@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
 import discrim
@@ -98,7 +98,8 @@ def test_more_columns_than_rows(race, p):
 
 def test_small_folds(race):
     X, y = simulate(300, 8, 3)
-    peers = {"scikit-learn": lambda: cross_val_predict(TheirLDA("lsqr"), X, y, cv=10)}
+    folds = StratifiedKFold(10, shuffle=True, random_state=0)
+    peers = {"scikit-learn": lambda: cross_val_predict(TheirLDA("lsqr"), X, y, cv=folds)}
 
     def agree(ours, theirs):  # theirs estimates the priors again, and divides by n
         assert np.mean(ours == theirs) > 0.97

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 from sklearn.feature_selection import SequentialFeatureSelector
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 
 import discrim
 from peers import in_r
 from shapes import close, same_labels, simulate
 
 X, Y = simulate(200_000, 50, 5)
+TEN_FOLDS = StratifiedKFold(10, shuffle=True, random_state=0)
 
 
 @pytest.mark.parametrize(("kind", "target"), [("LDA", 100), ("QDA", 35)])
@@ -48,7 +49,7 @@ def test_ten_folds(race):
     race(
         "10-fold LDA",
         lambda: discrim.cross_validate(discrim.LDA(), X, Y, 10).predicted,
-        {"scikit-learn": lambda: cross_val_predict(TheirLDA("lsqr"), X, Y, cv=10)},
+        {"scikit-learn": lambda: cross_val_predict(TheirLDA("lsqr"), X, Y, cv=TEN_FOLDS)},
         same_labels,
         50,
         rounds=5,
@@ -58,7 +59,7 @@ def test_ten_folds(race):
 def test_grid(race):
     grid = {"shrinkage": np.linspace(0, 0.95, 20)}
     ours = discrim.GridSearch(discrim.LDA(shrinkage_target="identity"), grid, cv=10)
-    theirs = GridSearchCV(TheirLDA("lsqr"), grid, cv=10)
+    theirs = GridSearchCV(TheirLDA("lsqr"), grid, cv=TEN_FOLDS)
     race(
         "10 folds x 20 shrinkages",
         lambda: ours.fit(X, Y).cv_results_["mean_test_score"],

@@ -166,9 +166,10 @@ def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: i
 
     The rank policy takes the columns in order, so what it finds in the first ones stands.
     """
-    width = 2 * n + 100
-    while 2 * width <= p:
-        s = moved(scatter_of_first(width), np.empty(0))
+    for width in (2 * n + 100) * 2 ** np.arange(4):  # the first may be constant or redundant
+        if 2 * width > p:
+            return
+        s = moved(scatter_of_first(int(width)), np.empty(0))
         if np.count_nonzero(s.present) < 2:
             return
         covariance = pooled_covariance(s).matrices
@@ -176,7 +177,6 @@ def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: i
         kept, separators = screen_columns(s, covariance[0], noise[0])
         if kept.any():
             _require_enough_rows(s, kept, separators, p, Checks(s.status))
-        width *= 2
 
 
 def _require_enough_rows(

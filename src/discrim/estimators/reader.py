@@ -118,7 +118,7 @@ class TableReader(BaseEstimator):
         """A file's columns are matched by name, or else taken as they come."""
         if self._columns is not None:
             return self._columns
-        names: list[str] = reading.choose([None, *ids]).variables
+        names: list[str] = reading.by_position(self.n_features_in_, ids)
         if len(names) != self.n_features_in_:
             raise DiscrimError(
                 f"The model has {self.n_features_in_} columns with no names, and {reading.title} "
