@@ -39,7 +39,8 @@ def test_press_q_has_a_p_only_where_it_holds():
 def test_always_choosing_the_largest_class_is_no_skill():
     result = assess([0] * 350 + [1] * 150, [0] * 500)
     assert result.chance().z[-1] > 5
-    assert result.chance().p.tolist() == result.skill().p.tolist() == [1, 1, 1]
+    assert np.isnan(result.chance().p).all()
+    assert result.skill().p.tolist() == [1, 1, 1]
 
 
 def test_skill_against_shuffled_decisions():

@@ -241,7 +241,7 @@ def test_grid_equals_each_setting_alone(engine, model, grid, cv, scoring):
 @pytest.mark.parametrize("model", [NeighborsDA(), KernelDA()])
 def test_folds_equal_refits(model):
     expected, held = np.empty((90, 3)), clone(model).set_params(priors=np.bincount(Y) / 90)
-    for train, test in StratifiedKFold(4).split(X, Y):
+    for train, test in StratifiedKFold(4, shuffle=True, random_state=0).split(X, Y):
         expected[test] = held.fit(X[train], Y[train]).predict_proba(X[test])
     close(discrim.cross_validate(model, X, Y, 4).posterior, expected)
 

@@ -82,13 +82,13 @@ DESIGNS = {
     "neighbours": Design((70, 30), options={"rule": "neighbors"}),
     "kernel": Design((70, 30), options={"rule": "kernel"}),
     "shrinkage, wide": Design((24, 16), 50, {"shrinkage": "auto"}),
-    "robust": Design((40, 40), 2, {"robust": True}, runs=30),
-    "stepwise": Design((30, 30), 15, {"stepwise": True}, runs=60),
+    "robust": Design((40, 40), 2, {"robust": True}, runs=60),
+    "stepwise": Design((110, 110), 30, {"stepwise": True}, runs=40),
     "stepwise, wide": Design((15, 15), 40, {"stepwise": True}, runs=60),
     "box_cox": Design((110, 100), 2, {"transform": "box_cox"}, runs=60),
     "ranks": Design((110, 100), 2, {"transform": "ranks"}, runs=60),
-    "indicators": Design((210, 90), 2, {"categorical": "c"}, levels=30, runs=60),
-    "scores": Design((210, 90), 2, {"categorical": "c", "nominal": "scores"}, levels=30, runs=60),
+    "indicators": Design((210, 90), 2, {"categorical": "c"}, levels=30),
+    "scores": Design((210, 90), 2, {"categorical": "c", "nominal": "scores"}, levels=30),
     "ordered": Design((110, 100), 2, {"ordered": {"c": range(5)}}, levels=5, runs=60),
 }
 
@@ -122,7 +122,8 @@ def test_choosing_the_largest_group_is_no_skill(sizes):
     study = analyze(noise(sizes), "g")
     assert study.verdicts["beats_chance"] is False
     assert "not significantly better than chance" in words(study)
-    assert (study.tables["chance"]["p"] > 0.05).all()
+    assert not (study.tables["chance"]["p"] < 0.05).any()
+    assert (study.tables["chance"]["p of skill"][:-1] > 0.05).all()
     assert np.isnan(study.tables["press_q"]["p"]).all()
     assert json.loads(study.to_json())["verdicts"] == study.verdicts
 

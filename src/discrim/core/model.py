@@ -166,10 +166,11 @@ def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: i
 
     The rank policy takes the columns in order, so what it finds in the first ones stands.
     """
-    for width in (2 * n + 100) * 2 ** np.arange(4):  # the first may be constant or redundant
+    for doublings in range(4):  # the first columns may be constant or redundant
+        width = (2 * n + 100) << doublings
         if 2 * width > p:
             return
-        s = moved(scatter_of_first(int(width)), np.empty(0))
+        s = moved(scatter_of_first(width), np.empty(0))
         if np.count_nonzero(s.present) < 2:
             return
         covariance = pooled_covariance(s).matrices

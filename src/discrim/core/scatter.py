@@ -319,7 +319,8 @@ def moved(s: Scatter, like: Array) -> Scatter:
     """The scatter in the library and on the device of `like`, keeping the digits of its means."""
     xp, dtype = namespace(like), widest_float(like)
     anchors = convert(s.anchors, like, dtype)
-    lost = s.anchors - convert(anchors, s.anchors) if not is_traced(anchors) else 0.0
+    narrowed = xp.finfo(dtype).bits < namespace(s.anchors).finfo(s.anchors.dtype).bits
+    lost = s.anchors - convert(anchors, s.anchors) if narrowed and not is_traced(anchors) else 0.0
     return Scatter(
         weights=convert(s.weights, anchors),
         rows=convert(s.rows, anchors),

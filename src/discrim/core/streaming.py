@@ -53,9 +53,10 @@ def stream(
         return on_device
 
     def download(result: Array) -> Array:
-        buffer = cupyx.empty_pinned(result.shape, result.dtype)
-        cupy.asarray(result, order="C").get(out=buffer, blocking=False)
-        return buffer
+        contiguous = cupy.ascontiguousarray(result)  # which gives a scalar one dimension
+        buffer = cupyx.empty_pinned(contiguous.shape, result.dtype)
+        contiguous.get(out=buffer, blocking=False)
+        return buffer.reshape(result.shape)
 
     def finish() -> tuple[slice, list[Array]]:
         lane, rows, results, _ = running.popleft()

@@ -99,8 +99,9 @@ def chance(a: Analysis) -> Result:
         "hits": (hits, "count"),
         "expected": (expected, "number"),
         "Z": (z, "fixed"),
-        "improvement": (improvement, "share"),
         "p": (p, "p"),
+        "improvement": (improvement, "share"),
+        "p of skill": (np.append(result.skill().p, np.nan), "p"),
     }
     index = {
         "chance": ["proportional"] * (len(a.groups) + 1) + ["maximum"],
@@ -108,8 +109,9 @@ def chance(a: Analysis) -> Result:
     }
     note = (
         f"By {a.validation_name}. Improvement is Huberty's I: the share of chance errors avoided. "
-        "A rule that favours the largest group gets a large proportional Z with no skill. So p "
-        "tests the hits against those of a random rule that assigns as many cases to each group."
+        "A rule that favours the largest group gets a large proportional Z with no skill, and "
+        "then has no p. The p of skill compares with a random rule that assigns as many cases to "
+        "each group, and is the one that the summary uses."
     )
     return table(index, figures, note)
 

@@ -28,7 +28,7 @@ class Chance(NamedTuple):
     hits: Floats
     expected: Floats
     z: Floats
-    p: Floats  # see `Assessment.chance`
+    p: Floats  # upper tail; NaN where the test does not hold
     improvement: Floats  # Huberty's I: the share of chance errors that were avoided
 
 
@@ -160,8 +160,8 @@ class Assessment:
         """Z tests of the hits, and Huberty's improvement over chance.
 
         "proportional" chance assigns at random by class size, and so expects n_k² / n hits.
-        A rule that favours the largest class beats that with no skill, so its p is that of `skill`.
-        "maximum" chance assigns all to the largest class; only its total can be tested.
+        A rule that favours the largest class beats that with no skill, so p is NaN where that could
+        be the cause. "maximum" chance assigns all to the largest class; only its total is tested.
         """
         check_choice("criterion", criterion, ("proportional", "maximum"))
         scale = self.size / self.counts.sum()
@@ -170,8 +170,14 @@ class Assessment:
         if criterion == "maximum":
             expected = np.append(sizes * np.nan, sizes.max())
         sizes, hits = np.append(sizes, self.size), np.append(hits, hits.sum())
-        z = (hits - expected) / np.sqrt(expected * (sizes - expected) / sizes)
-        p = ndtr(-z) if criterion == "maximum" else self.skill().p
+        errors = np.sqrt(expected * (sizes - expected) / sizes)
+        z = (hits - expected) / errors
+        p = ndtr(-z)
+        if criterion == "proportional":
+            skill = self.skill()
+            by_the_largest = ndtr((expected[-1] - sizes[:-1].max()) / errors[-1]) < 0.05
+            by_its_choices = ndtr((expected - skill.expected) / errors) < 0.01
+            p[(by_the_largest | by_its_choices) & (skill.p > 0.05)] = np.nan
         return Chance(hits, expected, z, p, (hits - expected) / (sizes - expected))
 
     def press_q(self) -> ChiSquare:

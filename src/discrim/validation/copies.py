@@ -55,8 +55,8 @@ def find_copies(data: Labelled) -> Copies | None:
 
 
 def _matter(repeated: NDArray[Any], counts: NDArray[Any]) -> bool:
-    """Fewer pairs of copies than this move a hit rate by less than its standard error."""
-    return bool(repeated @ (repeated - 1) > np.sqrt(counts.sum()))
+    """Fewer pairs of copies than this move a hit rate by about its standard error at most."""
+    return bool(repeated @ (repeated - 1) / 2 > 0.6 * np.sqrt(counts.sum()))
 
 
 def _repeat_by_chance(counts: NDArray[Any], shared: NDArray[np.bool], codes: NDArray[Any]) -> bool:
