@@ -100,6 +100,19 @@ def test_folds_of_a_large_class_are_stratified_and_the_same_in_chunks():
     )
 
 
+@both_models
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shuffled_folds_in_one_pass_equal_refits(Model, dtype):
+    rows, y = random_table(0, 60_000, 6)
+    rows, weights = rows.astype(dtype), np.random.default_rng(0).uniform(0.5, 2, len(y))
+    model = Model("equal")
+    expected = splitters.cross_val_predict(
+        model, rows, y, cv=shuffled(5), method="predict_proba", params={"sample_weight": weights}
+    )
+    found = cross_validate(model, rows, y, 5, weights).posterior
+    close(found, expected, 1e-4 if dtype is np.float32 else 1e-9)
+
+
 def test_holdout_share():
     result = cross_validate(LDA(), X, Y, 0.35)
     train = np.setdiff1d(np.arange(240), result.rows)

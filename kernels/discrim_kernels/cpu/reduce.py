@@ -3,8 +3,8 @@
 Welford's update turns each row x of weight w, joining a class of weight n and mean m, into
 z = sqrt(n w / (n + w)) (x - m). The sum of z z' is exactly the centred cross-product, so nothing
 is subtracted afterwards, whatever the order or the origin of the rows. The z collect in a panel
-that stays in cache (one panel, or one per class); a full panel is multiplied by itself in the
-working precision and added to a float64 lower triangle.
+that stays in cache (one panel for each matrix of cross-products); a full panel is multiplied by
+itself in the working precision and added to a float64 lower triangle.
 """
 
 import math
@@ -105,7 +105,7 @@ def _welford(
         *(reads(real, 2, "A"), reads(types.intp, 1), reads(types.float64, 1)),
         *(writes(types.float64, 1), writes(types.intp, 1), writes(real, 2), writes(real, 2)),
         *(writes(types.float64, 3), writes(real, 3), writes(types.intp, 1), writes(real, 2)),
-        types.boolean,
+        *(writes(types.float64, 1), writes(types.float64, 1), reads(types.intp, 1), types.boolean),
     )
 )
 def compiled(
@@ -120,6 +120,9 @@ def compiled(
     panels: Any,
     filled: Any,
     stage: Any,
+    squared_shares: Any,
+    fractional: Any,
+    slot_of: Any,
     last: bool,
 ) -> bool:
     n, p = X.shape
@@ -137,12 +140,16 @@ def compiled(
                 return False
             if weight == 0:
                 continue
-            slot = code if slots > 1 else 0
+            slot = slot_of[code]
             row, panel = at(rows, i * stride), at(address(panels), slot * depth * pitch)
             anchor, offset = at(address(anchors), code * pitch), at(address(offsets), code * pitch)
             before, seen = totals[code], counts[code] + 1
             totals[code], counts[code] = before + weight, seen
             share = weight / (before + weight)
+            if len(weights):  # Σ (w / Σ w)², in a form that cannot overflow
+                squared_shares[code] = squared_shares[code] * (1 - share) ** 2 + share * share
+                if weight != np.floor(weight):
+                    fractional[0] = 1
             z = at(panel, filled[slot] * pitch)
             _welford(row, p, anchor, offset, share, math.sqrt(before * share), z)
             if share > 0.25 or seen % 128 == 0:
@@ -166,10 +173,12 @@ def compiled(
 
 
 class Reduction:
-    """Running sums over blocks of rows. One thread owns it."""
+    """Running sums over blocks of rows. One thread owns it.
 
-    def __init__(self, classes: int, p: int, dtype: np.dtype[Any], per_class: bool) -> None:
-        slots = classes if per_class else 1
+    The classes fall into `slots` equal runs, each with its own matrix of cross-products.
+    """
+
+    def __init__(self, classes: int, p: int, dtype: np.dtype[Any], slots: int) -> None:
         lines = round_up(p * dtype.itemsize, CACHE_LINE) // CACHE_LINE
         if lines % 8 == 0:  # such rows would compete for a few sets of the cache
             lines += 1
@@ -187,6 +196,9 @@ class Reduction:
             aligned_zeros((slots, depth, pitch), dtype),
             aligned_zeros((slots,), np.intp),
             aligned_zeros((_STAGED_ROWS + REGISTER_BYTES // dtype.itemsize, pitch), dtype),
+            aligned_zeros((classes,), np.float64),
+            aligned_zeros((1,), np.float64),
+            np.arange(classes) // (classes // slots),
         )
 
     def add(
@@ -201,3 +213,7 @@ class Reduction:
         totals, counts, anchors, offsets, products = self._state[:5]
         p = self._p
         return totals, counts, anchors[:, :p], offsets[:, :p], products[:, :p, :p]
+
+    def of_weights(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """If there were weights: each class's Σ (w / Σ w)², and 1 if any is not whole."""
+        return self._state[8], self._state[9].reshape(())

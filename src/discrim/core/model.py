@@ -32,6 +32,8 @@ from .rank import (
 from .scatter import Scatter, moved
 from .status import REMEDY, Checks, Names, Status, check_choice, first, warn
 
+_FIRST_COLUMNS = 100
+
 
 @record
 class NormalModel:
@@ -95,7 +97,7 @@ def normal_model(
     """Estimate and factor the covariances: one for each class if `separate`, else one."""
     xp = namespace(s.weights)
     check_choice("shrinkage_target", target, ("diagonal", "identity"))
-    if xp is np and is_unshrunk(shrinkage):
+    if xp is np and s.n_columns > _FIRST_COLUMNS and is_unshrunk(shrinkage):
         refuse_too_few_rows(lambda m: s.with_columns(range(m)), int(s.rows.sum()), s.n_columns)
     pooled = pooled_covariance(s, divisor)
     within = xp.linalg.diagonal(pooled.matrices)
@@ -145,8 +147,8 @@ def centring(s: Scatter, sds: Array, kept: Array) -> dict[str, Any]:
     xp = namespace(sds)
     # An origin that float32 holds exactly lets the same rule centre float32 rows without error.
     origin = s.origin()
-    resolved = (xp.abs(origin) * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)
-    resolved = resolved & (xp.abs(origin) < 2.0**127)
+    size = xp.abs(origin)
+    resolved = ((size * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)) & (size < 2.0**127)
     origin = xp.where(resolved, convert(xp.astype(origin, xp.float32), origin), origin)
     return {
         "origin": origin,
@@ -167,7 +169,7 @@ def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: i
     The rank policy takes the columns in order, so what it finds in the first ones stands.
     """
     for doublings in range(4):  # the first columns may be constant or redundant
-        width = (2 * n + 100) << doublings
+        width = (2 * n + _FIRST_COLUMNS) << doublings
         if 2 * width > p:
             return
         s = moved(scatter_of_first(width), np.empty(0))

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +27,7 @@ from .backend import (
 from .options import streaming_gpu, wants_cuda_kernels, wants_kernels
 from .parallel import blocks, even_ranges, in_order
 from .rank import survives_float32
-from .scatter import Scatter, Sums, merge
+from .scatter import Scatter, Sums, effective_size, merge
 from .status import Checks, DiscrimError, Names, Status, first
 from .streaming import stream, using_gpu
 from .summation import centre_by_class, class_products, pooled_products, summarize_weights
@@ -35,6 +36,7 @@ from .table import Table, as_table
 LARGEST_SCATTER_BYTES = 2**32
 
 _RANGE_WORK = 6e7  # multiply-adds, or their like, that make a range worth a thread's while
+_CACHED_CELLS = 2**18  # of the matrices that one pass can add to in turn
 _MERGED_MEAN_CELLS = 2**19  # the ranges' means are held together until they merge
 
 
@@ -71,7 +73,7 @@ def scatter(
     _refuse_oversize(1 if pooled else k, table.p)
     checks, gpu = Checks.starting_on(table.like), streaming_gpu() if table.xp is np else None
     if gpu is None and table.xp is np and wants_kernels(table.n * max(table.p, k)):
-        result = _reduce_with_kernel(table, codes, weights, k, pooled, checks)
+        (result,) = _reduce_with_kernel(table, codes, weights, k, pooled, checks)
     else:
         _check_codes_and_weights(codes, weights, k, checks)
         if gpu is None:
@@ -79,6 +81,30 @@ def scatter(
         else:
             result = _reduce_through_gpu(table, codes, weights, k, pooled, gpu)
     return _checked(result, table, weights, checks)
+
+
+@numerical
+def scatters_by_part(
+    table: Table, codes: Array, k: int, weights: Array | None, parts: Sequence[Array], pooled: bool
+) -> list[Scatter] | None:
+    """The scatter of each part of the rows, from one pass in order. The parts must not overlap.
+
+    None where gathering each part's rows is the better way.
+    """
+    matrices = len(parts) * (1 if pooled else k)
+    if table.xp is not np or streaming_gpu() is not None or not wants_kernels(table.n * table.p):
+        return None
+    if matrices * table.p**2 > _CACHED_CELLS or sum(map(len, parts)) != table.n:
+        return None
+    cells = np.full(table.n, len(parts) * k, np.min_scalar_type((len(parts) + 1) * k))
+    for i, rows in enumerate(parts):
+        cells[rows] = i * k
+    if cells.max() == len(parts) * k:
+        return None
+    cells += codes.astype(cells.dtype, copy=False)
+    checks = Checks.starting_on(table.like)
+    each = _reduce_with_kernel(table, cells, weights, k, pooled, checks, len(parts))
+    return [_checked(s, table, weights, checks) for s in each]
 
 
 def _checked(result: Scatter, table: Table, weights: Array | None, checks: Checks) -> Scatter:
@@ -228,15 +254,22 @@ def _reduce_through_gpu(
 
 
 def _reduce_with_kernel(
-    table: Table, codes: Array, weights: Array | None, k: int, pooled: bool, checks: Checks
-) -> Scatter:
+    table: Table,
+    codes: Array,
+    weights: Array | None,
+    classes: int,
+    pooled: bool,
+    checks: Checks,
+    parts: int = 1,
+) -> list[Scatter]:
+    """A scatter for each part. A row of class c in part i has the code i * classes + c."""
     from discrim_kernels.cpu.reduce import Reduction, compiled
 
-    n, p = table.n, table.p
-    resolution = table.resolution()
+    n, p, k = table.n, table.p, parts * classes
+    resolution, matrices = table.resolution(), parts if pooled else k
 
     def reduce(dtype: np.dtype[Any], rows: slice) -> Scatter:
-        sums = Reduction(k, p, dtype, per_class=not pooled)
+        sums = Reduction(k, p, dtype, matrices)
         pieces = blocks(rows, 2**17) if table.reads_in_place(dtype) else table.blocks(rows)
         for piece in pieces:
             if not sums.add(
@@ -247,24 +280,31 @@ def _reduce_with_kernel(
             ):
                 _check_codes_and_weights(codes, weights, k, checks)
         totals, counts, anchors, offsets, products = (np.asarray(x, float) for x in sums.result())
-        of_weights = summarize_weights(
-            codes[rows], None if weights is None else weights[rows], totals
-        )
-        return Sums(totals, counts, anchors, offsets, products, *of_weights).scatter(resolution)
+        squared_shares, fractional = sums.of_weights()
+        effective = totals if weights is None else effective_size(squared_shares)
+        fields = Sums(totals, counts, anchors, offsets, products, effective, fractional)
+        return fields.scatter(resolution)
 
     # The ranges depend on the shape alone, so the bits do not depend on the threads.
     most = min(
         n * (p * p / 2 + 30 * p + 200) / _RANGE_WORK,
-        n / (4096 * (1 if pooled else k)),  # rows must outweigh setting up and merging matrices
+        n / (4096 * matrices),  # rows must outweigh setting up and merging matrices
         max(_MERGED_MEAN_CELLS / (k * p), 2),
         256,
     )
 
-    def reduce_all(dtype: np.dtype[Any]) -> Scatter:
+    def reduce_all(dtype: np.dtype[Any]) -> list[Scatter]:
         compiled(dtype)
-        return merge(in_order(functools.partial(reduce, dtype), even_ranges(n, most)))
+        whole = merge(in_order(functools.partial(reduce, dtype), even_ranges(n, most)))
+        return [whole] if parts == 1 else _split(whole, parts)
 
     result = reduce_all(np.dtype(table.dtype))
-    if table.dtype == np.float32 and not survives_float32(result):
+    if table.dtype == np.float32 and not all(map(survives_float32, result)):
         return reduce_all(np.dtype(np.float64))
     return result
+
+
+def _split(whole: Scatter, parts: int) -> list[Scatter]:
+    names = [name for name in Sums._fields if name != "fractional"]
+    pieces = zip(*(np.split(getattr(whole, name), parts) for name in names), strict=True)
+    return [replace(whole, **dict(zip(names, each, strict=True))) for each in pieces]

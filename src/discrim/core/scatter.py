@@ -26,6 +26,7 @@ from .table import rounding
 
 # A population is the limit of a sample: at this size n - k rounds to n.
 _POPULATION_SIZE = 2.0**60
+_FLOAT64_EPS = np.float64(2.0**-52)
 
 
 @record
@@ -221,13 +222,29 @@ class Sums(NamedTuple):
     fractional: Array
 
     def scatter(self, resolution: Sequence[float]) -> Scatter:
-        like = self.weights
-        xp = namespace(like)
+        weights, rows, anchors, offsets, products, effective_rows, fractional = self
+        if type(weights) is np.ndarray:  # small fits notice the general conversions
+            numbers = np.array(resolution), np.zeros((), np.int32), _FLOAT64_EPS
+        else:
+            xp = namespace(weights)
+            eps = float(xp.finfo(weights.dtype).eps)
+            numbers = (
+                convert(resolution, weights),
+                convert(0, weights, xp.int32),
+                convert(eps, weights),
+            )
+        eps_of_input, status, precision = numbers
         return Scatter(
-            **self._asdict(),
-            resolution=convert(resolution, like),
-            status=convert(0, like, xp.int32),
-            precision=convert(float(xp.finfo(like.dtype).eps), like),
+            weights,
+            rows,
+            anchors,
+            offsets,
+            products,
+            eps_of_input,
+            status,
+            effective_rows,
+            fractional,
+            precision,
         )
 
 

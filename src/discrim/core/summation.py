@@ -34,7 +34,7 @@ def summarize_weights(codes: Array, weights: Array | None, totals: Array) -> tup
     """Each class's effective number of rows, and 1 if any weight is not whole. `totals` are Σ w."""
     xp = namespace(totals)
     if weights is None:
-        return totals, xp.zeros_like(totals[0])
+        return totals, totals[0] * 0
     if xp is np:
         return _summarize_on_host(codes, weights, totals)
     shares = divide(weights, xp.take(totals, codes))

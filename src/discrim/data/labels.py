@@ -262,7 +262,13 @@ def by_code(codes: NDArray[Any]) -> list[NDArray[np.intp]]:
     """The rows that have each code, for those that occur."""
     count = int(codes.max()) + 1
     codes = codes.astype(np.min_scalar_type(count), copy=False)
-    if count <= 16:  # then a scan for each is quicker than a sort
+    if count <= 256 and wants_kernels(len(codes)):
+        from discrim_kernels.cpu.counting import sort_by_code
+
+        ends, rows = np.zeros(256, np.intp), np.empty(len(codes), np.intp)
+        sort_by_code(np.dtype(np.uint8))(np.ascontiguousarray(codes, np.uint8), ends, rows)
+        parts = np.split(rows, ends[:count])[:count]
+    elif count <= 16:  # then a scan for each is quicker than a sort
         parts = [np.flatnonzero(codes == code) for code in range(count)]
     else:
         parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

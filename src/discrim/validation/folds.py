@@ -13,6 +13,7 @@ from ..core.decision import log_priors
 from ..core.estimation import Recipe
 from ..core.options import options, wants_kernels
 from ..core.parallel import in_order
+from ..core.reduction import scatters_by_part
 from ..core.rules import Rule
 from ..core.scatter import Scatter, merge
 from ..core.status import DiscrimError, Names, Status, quietly
@@ -37,7 +38,8 @@ class FoldScatters:
         self.held = None
         if size * len(self.parts) <= _HELD_BYTES:
             with options(engine=engine_for(data)):
-                self.held = list(in_order(self._of_rows, self.parts))
+                self.held = in_one_pass(data, self.parts, pooled)
+                self.held = self.held or list(in_order(self._of_rows, self.parts))
 
     def _of_rows(self, rows: Rows) -> Scatter:
         try:
@@ -62,6 +64,13 @@ class FoldScatters:
         if self.round.train is not None:
             return iter([spare])
         return training_sets(self._of_parts, 0, last, spare)
+
+
+def in_one_pass(data: Labelled, parts: Sequence[Rows], pooled: bool) -> list[Scatter] | None:
+    """The parts' scatters, if they are mixed together and few enough to be reduced at once."""
+    if not len(parts[0]) or parts[0][-1] - parts[0][0] < 3 * len(parts[0]):
+        return None  # `covering` reads such rows in place
+    return scatters_by_part(data.table, data.codes, len(data.classes), data.weights, parts, pooled)
 
 
 def training_sets(

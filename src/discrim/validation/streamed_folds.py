@@ -14,7 +14,7 @@ from ..core.status import DiscrimError
 from ..data.labelled import Labelled
 from ..data.labels import by_code, places_in
 from ..data.sources import Source, Survey, join_labels
-from .folds import Fitted, Fold, FoldJudge, training_sets
+from .folds import Fitted, Fold, FoldJudge, in_one_pass, training_sets
 from .splits import ClassFolds, check_fold_count, rounds, shuffled_folds
 from .tally import Decisions, Tally, subtotal
 
@@ -116,8 +116,10 @@ def _scatters(
 ) -> dict[int, Scatter]:
     """Those of the parts that have rows here, which of many folds are few."""
     chunk = chunk.among(classes)
-    parts = enumerate(_rows_of_parts(chunk, part))
-    return {i: chunk.covering(rows)[0].scatter(pooled) for i, rows in parts if len(rows)}
+    parts = {i: rows for i, rows in enumerate(_rows_of_parts(chunk, part)) if len(rows)}
+    each = in_one_pass(chunk, list(parts.values()), pooled) if parts else None
+    each = each or [chunk.covering(rows)[0].scatter(pooled) for rows in parts.values()]
+    return dict(zip(parts, each, strict=True))
 
 
 def _merge_each(these: dict[int, Scatter], those: dict[int, Scatter]) -> dict[int, Scatter]:
