@@ -217,6 +217,8 @@ def test_study_of_copies_equals_refits_without_each_row():
     study = analyze(data, "g", weights="w")
     close(study.verdicts["hit_rate"], np.average(hits, weights=w))
     assert "copies of 100 distinct rows" in words(study)
+    assert "Nothing checked here casts doubt" in words(study)
+    assert "linear rule" in words(analyze(data, "g", weights="w", rule="auto"))
 
 
 def test_table_of_frequencies_counts_every_case():

@@ -92,6 +92,12 @@ class Analysis:
         codes, k = self.cases.fitted.codes[self.copies.firsts], len(self.groups)
         return np.asarray(sizes_for_tests(codes, self.copies.weights, k, sampled=True))
 
+    def counting_copies_once(self, s: Scatter) -> Scatter:
+        """A scatter of the rows used, with a row's copies as one row with a sampling weight."""
+        if self.copies is None:
+            return s
+        return replace(s, effective_rows=self.sizes, fractional=np.ones(()))
+
     @once
     def plotted(self) -> Plotted:
         return sample_to_plot(self.cases, self.seed)
@@ -162,6 +168,13 @@ class Analysis:
         return box_m(self.s, names=self.names)
 
     @once
+    def p_of_equal_covariances(self) -> float:
+        """As in the table of Box's M, unless there are copies."""
+        if self.copies is None:
+            return self.box.p_F
+        return box_m(self.counting_copies_once(self.s), names=self.names).p_F
+
+    @once
     def dimensions(self) -> DimensionTests:
         return dimension_tests(self.s, names=self.names)
 
@@ -206,7 +219,7 @@ class Analysis:
         if any(x.is_sparse and not x.is_scored for x in self.cases.nominal.values()):
             return False
         try:
-            return self.box.p_F < self.alpha
+            return self.p_of_equal_covariances < self.alpha
         except DiscrimError:  # then there is no quadratic rule either
             return False
 

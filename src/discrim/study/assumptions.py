@@ -44,8 +44,9 @@ def _over_groups(values: Floats, errors: Floats, least: float) -> tuple[Floats, 
 
 def suggestions(a: Analysis) -> tuple[Floats, Floats, list[str]]:
     """Each variable's skewness and kurtosis within the groups, and its remedy, or ""."""
-    skewness, skewed = _over_groups(a.shape.skewness, a.shape.skewness_error, _SKEWED)
-    kurtosis, tailed = _over_groups(a.shape.kurtosis, a.shape.kurtosis_error, _TAILED)
+    found, for_copies = a.shape, np.sqrt(a.everything.sizes / a.sizes)
+    skewness, skewed = _over_groups(found.skewness, found.skewness_error * for_copies, _SKEWED)
+    kurtosis, tailed = _over_groups(found.kurtosis, found.kurtosis_error * for_copies, _TAILED)
 
     def remedy(j: int) -> str:
         values = a.plotted.X[:, j]

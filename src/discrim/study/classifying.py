@@ -119,7 +119,7 @@ def chance(a: Analysis) -> Result:
 def press_q(a: Analysis) -> Result:
     found = a.validation.press_q()
     figures = {"Q": (found.statistic, "fixed"), "df": (1, "count"), "p": (found.p, "p")}
-    note = "Q has a p only for groups of equal size, and a hit rate above one in their number."
+    note = "Q has a p only for k groups of nearly equal size, and a hit rate of 1/k or more."
     return table({}, figures, note if np.isnan(found.p) else "")
 
 

@@ -193,7 +193,7 @@ def _about_covariances(a: Analysis) -> Iterator[str]:
     if a.tree is not None:
         return
     try:
-        p = a.box.p_F
+        p = a.p_of_equal_covariances
     except DiscrimError:
         yield "Equal covariances cannot be tested, as a covariance matrix is singular."
         return
@@ -213,7 +213,7 @@ def _about_normality(a: Analysis) -> Iterator[str]:
         yield f"The groups are not normal in {names}; compare {remedy}."
     p = np.array([(test.p_skewness, test.p_kurtosis) for test in a.mardia])
     odd = [name for name, pair in zip(a.groups, p, strict=True) if (pair < _STRICT / len(p)).any()]
-    if odd and a.tree is None and not (any(advice) or a.nonparametric):
+    if odd and a.tree is None and a.copies is None and not (any(advice) or a.nonparametric):
         yield (
             f"Mardia's tests find {_and(map(_name, odd))} not normal, though no one variable is "
             "far from it; compare the kernel rule."
@@ -244,3 +244,5 @@ def _about_the_sample(a: Analysis) -> Iterator[str]:
             f"Outliers: {_count(outliers, 'case')} far from their own group, where normal data "
             f"would have about {expected:,.1f}{remedy}."
         )
+        if indicators & set(a.columns):
+            yield "A case may be so far out only because its category is rare."

@@ -5,7 +5,6 @@ take all the variables, code nothing by the groups, and count copies once.
 """
 
 import contextlib
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,12 +57,9 @@ class Evidence:
 
     @once
     def scatter(self) -> Scatter:
-        """The copies of a row count as one row with a sampling weight."""
         a, data = self.a, self.data
         s = a.everything if data is a.cases.fitted else data.scatter(pooled=False)
-        if a.copies is None:
-            return s
-        return replace(s, effective_rows=a.sizes, fractional=np.ones(()))
+        return a.counting_copies_once(s)
 
     @once
     def wilks(self) -> Test:
