@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import discrim
@@ -182,3 +184,18 @@ def test_a_file_is_judged_as_a_whole(tmp_path):
     assert not output.exists()
     with pytest.warns(DiscrimWarning, match="did not see"):
         assert score(190_000) == (400_000, 0)
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DiscrimWarning")
+def test_new_categories_that_are_to_be_expected():
+    rare = FRAME.assign(shop=np.random.default_rng(0).integers(400, size=300).astype(str))
+    model = make_pipeline(Coder(["shop"]), LDA())
+    assert np.isfinite(cross_val_score(model, rare, Y, error_score="raise")).all()
+    grouped = np.arange(300) < 90
+    data = FRAME.assign(g=np.where(grouped, Y, np.nan), region=np.where(grouped, REGION, "abroad"))
+    study = analyze(data, "g", ["x", "region"])
+    assert study.tables["cases"]["rows"].tolist() == [90, 210, 0, 300]
+    assert (
+        "abroad"
+        in clone(study.model).fit(data[["x", "region"]], Y)[0].codings_["region"].categories
+    )

@@ -119,7 +119,7 @@ def test_arrays_changed_after_fitting(Model):
     model = Model(priors=priors, costs=costs).fit(rows, Y)
     expected = Model(priors=priors.copy(), costs=costs.copy()).fit(X, Y)
     priors[:], costs[:], rows[:] = [7, 1, 1], costs.T * 9, 0
-    for name in *ATTRIBUTES, "intercept_", "scalings_", "log_determinants_":
+    for name in *ATTRIBUTES, "classes_", "intercept_", "scalings_", "log_determinants_":
         if isinstance(value := getattr(model, name, None), np.ndarray):
             value[...] = 0
     if Model is LDA:
@@ -155,6 +155,8 @@ def test_wide_lda_is_saved_without_its_rows(options, tmp_path):
     with zipfile.ZipFile("model") as archive:
         arrays = [np.load(io.BytesIO(archive.read(x))) for x in archive.namelist()[1:]]
     assert not any(np.isin(rows[:, :50], array).any() for array in arrays)
+    assert not hasattr(loaded, "scatter_")
+    assert "LDA" in loaded._repr_html_()
     for call in loaded.typicality, lambda rows: loaded.partial_fit(rows, y[:20]):
         with pytest.raises(DiscrimError, match="keep_rows=True"):
             call(new)

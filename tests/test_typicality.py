@@ -80,3 +80,21 @@ def test_shrunk_typicality_is_the_same_on_every_library(library):
         return discrim.quadratic_rule(discrim.scatter(X, y, 3), None, "auto", 0.3).typicality(X)
 
     close(library.run(typicality, X, Y), typicality(X, Y))
+
+
+@pytest.mark.parametrize("model", [LDA(), LDA(shrinkage="auto"), QDA(shrinkage=0.5)], ids=repr)
+def test_new_rows_after_a_fit_with_sampling_weights(model):
+    rng, y, found = np.random.default_rng(0), np.arange(400) % 2, []
+    for _ in range(20):
+        rows = rng.normal(size=(400, 500 if model.shrinkage else 40))
+        model.fit(rows[:100], y[:100], rng.uniform(50, 300, 100))
+        found.append(model.typicality(rows[100:])[range(300), y[100:]])
+    assert np.mean(np.less(found, 0.01)) < 0.03
+    assert 0.25 < np.median(found) < 0.75
+    assert np.median(model.typicality(2 * rows[100:])) < 0.001
+
+
+def test_fitted_on_another_library(library):
+    model = LDA().fit(library.array(X), Y)
+    for distribution in "F", "chi2":
+        close(model.typicality(X, distribution), LDA().fit(X, Y).typicality(X, distribution))

@@ -36,12 +36,14 @@ class Design:
     repeats: int = 1
     levels: int = 0
     runs: int = 100
+    step: float = 0  # to which the values are rounded
 
     def draw(self, rng, signal, times=1):
         """Half of the columns, or at least two, carry the signal. Categories are noise."""
         y = rng.permutation(np.repeat(np.arange(len(self.sizes)), np.array(self.sizes) * times))
         X = rng.normal(size=(len(y), self.columns))
         X[:, : max(self.columns // 2, 2)] += signal * y[:, None]
+        X = (X / self.step).round() * self.step if self.step else X
         data = pd.DataFrame(np.exp(X) if "transform" in self.options else X).add_prefix("x")
         if self.levels:
             data["c"] = rng.integers(self.levels, size=len(y))
@@ -77,6 +79,9 @@ DESIGNS = {
     "whole weights, neighbours": Design(weights="whole", options={"rule": "neighbors"}),
     "every row twice": Design(repeats=2),
     "every row twice, kernel": Design(repeats=2, options={"rule": "kernel"}),
+    "answers twice, kernel": Design(columns=20, repeats=2, step=1, options={"rule": "kernel"}),
+    "rounded, whole weights": Design((100, 100), 2, {"rule": "neighbors"}, "whole", step=0.1),
+    "rounded, no copies": Design((150, 150), 2, {"rule": "neighbors"}, step=0.5),
     "quadratic": Design((70, 30), options={"rule": "quadratic"}),
     "rule by a test": Design(options={"rule": "auto"}),
     "neighbours": Design((70, 30), options={"rule": "neighbors"}),
@@ -84,6 +89,7 @@ DESIGNS = {
     "shrinkage, wide": Design((24, 16), 50, {"shrinkage": "auto"}),
     "robust": Design((40, 40), 2, {"robust": True}, runs=60),
     "stepwise": Design((110, 110), 30, {"stepwise": True}, runs=40),
+    "stepwise, few variables": Design((30, 30), 8, {"stepwise": True}, runs=60),
     "stepwise, wide": Design((15, 15), 40, {"stepwise": True}, runs=60),
     "box_cox": Design((110, 100), 2, {"transform": "box_cox"}, runs=60),
     "ranks": Design((110, 100), 2, {"transform": "ranks"}, runs=60),
@@ -135,6 +141,9 @@ def test_verdict_after_a_search_tests_all_the_variables():
     assert study.verdicts["groups_differ"] is False
     assert "The groups differ" not in words(study)
     assert "canonical function" not in words(study)
+    rates = study.tables["hit_rates"].to_frame()
+    assert rates.index[rates["supported"]].tolist() == ["chance"]
+    close([rates.loc["chance", "hit rate"], study.verdicts["hit_rate"]], [0.5, 0.5])
 
 
 def test_rule_may_find_a_difference_that_the_means_do_not_show():

@@ -4,7 +4,16 @@ import math
 
 import numpy as np
 
-from .backend import Array, convert, is_foreign, lower_beta, namespace, numerical, upper_gamma
+from .backend import (
+    Array,
+    convert,
+    is_foreign,
+    lower_beta,
+    namespace,
+    numerical,
+    to_numpy,
+    upper_gamma,
+)
 
 _SHORT_SERIES = 120  # degrees of freedom up to which the series beats the general function
 
@@ -13,7 +22,8 @@ _SHORT_SERIES = 120  # degrees of freedom up to which the series beats the gener
 def chi2_tail(statistic: Array, df: Array) -> Array:
     """P(χ² > statistic)."""
     if not is_foreign(statistic):
-        whole = int(np.max(df))
+        df = to_numpy(df)
+        whole = int(df.max())
         if 0 < whole <= _SHORT_SERIES and np.all(df == whole):
             return _by_series(statistic, whole).astype(statistic.dtype, copy=False)
     return upper_gamma(convert(df, statistic) / 2, statistic / 2)

@@ -38,7 +38,7 @@ def distance_distribution(model: NormalModel) -> ScaledF:
     df2 = at_least(own.df - p + 1, 1.0)
     exact = ScaledF(divide(p * own.df / df2, ratio), p + 0 * df2, df2)
     pooling = 0.0 if model.pooling is None else model.pooling
-    plain = (model.shrinkage == 0) & (pooling == 0)
+    plain = (model.shrinkage == 0) & (pooling == 0) & (s.fractional == 0)
     pairs = zip(exact, _regularized(model, own, pooled_covariance(tested), ratio, p), strict=True)
     scale, df1, df2 = (detach(xp.where(plain, a, b)) for a, b in pairs)
     error_of_mean = 1 + divide(xp.ones_like(tested.weights), detach(tested.weights))
@@ -67,18 +67,28 @@ def _regularized(
         share = xp.where(enough, share * mixed, (1 - gamma) * model.pooling)
         matrices = xp.where(enough[:, None, None], own.matrices, pooled.matrices)
         own = Estimate(matrices, xp.where(enough, own.df, pooled.df))
+    # Unequal weights lower the effective size, but the rank still goes by the rows.
+    s = model.scatter
+    rows, sizes = (xp.where(s.fractional > 0, x, s.weights) for x in (s.rows, s.effective_rows))
+    unequal = at_least(xp.sum(rows) / xp.sum(sizes) - 1, 0.0)  # the weights' squared variation
     df, whitened = at_least(own.df, 1.0), model.whitened(own.matrices)
+    if model.pooling is None:
+        df = df + xp.sum(rows - sizes)
+    else:
+        df = df + xp.where(enough, rows - sizes, xp.sum(rows - sizes))
     trace = xp.sum(xp.linalg.diagonal(whitened), axis=-1)
     trace = xp.where(trace > 0, trace, p)  # with no spread at all, take M as it is
     squares = xp.sum(whitened * whitened, axis=(1, 2))
     leverage = at_most(share * trace / df, 1 - 1e-6)
-    mean = trace / (1 - leverage)
+    mean = trace * (1 + unequal * leverage) / (1 - leverage)
     # Half of the squared coefficient of variation: 1 / df for χ².
-    spread = (squares / trace**2 - 1 / df) / (1 - leverage) ** 2
+    spread = (squares / trace**2 - 1 / df) / (1 - leverage) ** 2 - unequal / df
     spread = at_most(at_least(spread, 1 / p), 1 / (1 - leverage))
     if model.to_diagonal:  # each variance in the target is estimated too, as in Student's t
         weight = at_most(gamma * mean / p, 1.0) * at_least(1 - spread, 0.0)
         mean = mean * (1 + 2 * weight / at_least(pooled.df - 2, 1.0))
         spread = spread * (1 + 4 * weight / at_least(pooled.df - 4, 1.0))
+    # The mean depends on more of the weights than their variation, so it is less certain.
+    spread = spread + (unequal / (1 + unequal) * leverage**2) ** 2 / 16
     df2 = 1 + 1 / (spread * (leverage + gamma / df))
     return ScaledF(mean / (1 + leverage * spread), 1 / ((1 - leverage) * spread), df2)

@@ -35,6 +35,10 @@ from .summation import centre_by_class, summarize_weights
 from .table import Table, as_table
 
 
+class RowsNotKept(DiscrimError, AttributeError):
+    """It is an AttributeError too, so that `hasattr` and a notebook's display work."""
+
+
 def is_wide(table: Table, k: int, shrinkage: Any) -> bool:
     if table.xp is not np or table.p < max(3 * (table.n + k), 200):
         return False
@@ -70,7 +74,7 @@ class WideModel(NormalModel):
 
     def require_rows(self) -> None:
         if self.basis is None:
-            raise DiscrimError(
+            raise RowsNotKept(
                 "This needs the rows that the model was fitted to, and it was saved without them. "
                 "Save it with keep_rows=True."
             )

@@ -287,6 +287,6 @@ class Discriminant(Classifier):
     def _store(self, s: Scatter, classes: Array, columns: Any, **state: Any) -> Self:
         self._remember_columns(s.n_columns, columns)
         self._remember_settings()
-        fitted = {"classes_": classes, "_summary": s, "_wide_rows": None, "_known": False}
+        fitted = {"_classes": classes, "_summary": s, "_wide_rows": None, "_known": False}
         self.__dict__.update(fitted | state)
         return self

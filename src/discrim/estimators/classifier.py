@@ -29,13 +29,21 @@ def _holds_foreign(value: Any) -> bool:
 class Classifier(ClassifierMixin, TableReader):
     priors: Any
     costs: Any
-    classes_: Array
+    _classes: Array
     n_incomplete_: int
     _fitted_settings: dict[str, Any]
 
     @property
     def rule_(self) -> Any:
         raise NotImplementedError
+
+    @property
+    def classes_(self) -> Array:
+        return copied(self._classes)
+
+    @classes_.setter
+    def classes_(self, classes: Array) -> None:
+        self._classes = classes
 
     @property
     def priors_(self) -> Array:
@@ -67,7 +75,7 @@ class Classifier(ClassifierMixin, TableReader):
         _, table = self.rule_, self._read_as_fitted(X)  # the first raises unless fitted
         if is_traced(table.data):
             raise TypeError("Under jit no label could mark a bad row: use rule_.classify(X).")
-        decode = decoder(self.classes_, table.like)
+        decode = decoder(self._classes, table.like)
         if self.missing == "raise":
             return self._choose(table, decode)
         codes = self._choose(table)

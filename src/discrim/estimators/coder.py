@@ -24,6 +24,7 @@ from .reader import column_number
 
 MOST_CATEGORIES = 10_000
 MOST_INDICATORS = 1000
+_MANY_CATEGORIES = 20
 _FEWEST_TO_JUDGE = 10  # of fewer rows, most may be unseen by chance
 
 
@@ -243,7 +244,7 @@ class Coder(Columnwise):
                 raise DiscrimError(
                     f"{message} (first in row {first(unseen)}).", Status.OUT_OF_RANGE
                 )
-            if self.unseen == "mean" and is_most(unseen.sum(), (places >= 0).sum()):
+            if self.unseen == "mean" and _is_coded_otherwise(labels, unseen, len(known)):
                 raise MostlyUnseen(
                     f"{message}, and most of the rows have those categories. Are they coded in "
                     f"another way? The fit saw {listing(map(repr, known))}.",
@@ -269,6 +270,17 @@ class Coder(Columnwise):
         """How many rows have an unseen category, and how many have any."""
         places = self._match(j, labels, None)
         return int((places == len(self._fitted[j].categories)).sum()), int((places >= 0).sum())
+
+
+def _is_coded_otherwise(labels: Encoded, unseen: NDArray[np.bool], known: int) -> bool:
+    """Among very many categories, most rows may have new and rare ones."""
+    count, rows = int(unseen.sum()), int((labels.codes >= 0).sum())
+    rare = (
+        known > _MANY_CATEGORIES
+        and count < rows
+        and 2 * len(np.unique(labels.codes[unseen])) > count
+    )
+    return is_most(count, rows) and not rare
 
 
 def is_most(unseen: int, rows: int) -> bool:

@@ -22,6 +22,7 @@ from .normal_state import (
     stored_classes,
     stored_rows,
     stored_scatter,
+    triangles,
 )
 
 _SUMS = "weights", "anchors", "offsets", "products"
@@ -77,7 +78,7 @@ def _from_scatter(step: Stored) -> NormalFit:
         "fractional": fractional,
         "precision": _precision(state),
     }
-    s = stored_scatter(state | added)
+    s = stored_scatter(state | added | {"products": triangles(state["products"])})
     try:
         if (count := step.settings.get("n_components")) is not None:
             check_function_count("n_components", count, s)

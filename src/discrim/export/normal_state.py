@@ -50,6 +50,8 @@ def normal_state(fit: NormalFit, classes: Any, n_incomplete: int, known: bool = 
     state = {"classes": classes, "n_incomplete": n_incomplete, "from_parameters": known}
     s, rule = moved(fit.scatter, np.empty(0)), fit.rule
     sums = {name: x for name, x in vars(s).items() if name != "status"}
+    if not isinstance(getattr(rule, "model", None), WideModel):
+        sums["products"] = triangles(s.products)
     if isinstance(rule, DiscrimError):
         return state | sums | {"no_rule": str(rule), "status": int(rule.status)}
     model = rule.model
@@ -62,9 +64,25 @@ def normal_state(fit: NormalFit, classes: Any, n_incomplete: int, known: bool = 
     placed = "origin", "centres", "float32_resolves", "log_determinants", "kept"
     state |= {name: getattr(model, name) for name in placed}
     if not isinstance(model, WideModel):
-        return state | sums | {"covariances": model.covariances, "whiteners": model.whiteners}
+        return (
+            state | sums | {x: triangles(getattr(model, x)) for x in ("covariances", "whiteners")}
+        )
     counts = {name: sums[name] for name in (*_COUNTS, "fractional")}
     return state | counts | {"variances": model.variances, "whiteners": _between_classes(model)}
+
+
+def triangles(matrices: Any) -> Any:
+    """The upper triangle of each matrix, row by row, which halves the size of a file."""
+    matrices = to_numpy(matrices)
+    return matrices[:, np.tri(matrices.shape[1], dtype=bool).T]
+
+
+def _matrices(stored: Any, count: int, p: int, symmetric: bool) -> Any:
+    packed = floats(stored, count, p * (p + 1) // 2)
+    matrices = np.zeros((count, p, p))
+    for side in (matrices, matrices.mT) if symmetric else (matrices,):
+        side[:, np.tri(p, dtype=bool).T] = packed
+    return matrices
 
 
 def _between_classes(model: WideModel) -> Any:
@@ -105,8 +123,9 @@ def stored_scatter(state: State) -> Scatter:
     k, p = len(stored_classes(state)), len(state["resolution"])
     shapes = {name: [k] for name in _COUNTS} | {"anchors": [k, p], "offsets": [k, p]}
     shapes |= {"resolution": [p], "fractional": [], "precision": []}
-    shapes["products"] = [1 if len(state["products"]) == 1 else k, p, p]
     arrays = {name: floats(state[name], *shape) for name, shape in shapes.items()}
+    count = 1 if len(state["products"]) == 1 else k
+    arrays["products"] = _matrices(state["products"], count, p, symmetric=True)
     require(all((arrays[name] >= 0).all() for name in _COUNTS), "the counts")
     return Scatter(**arrays, status=_OK)
 
@@ -159,10 +178,13 @@ def _model_fields(recipe: Recipe, state: State, s: Scatter) -> dict[str, Any]:
 
 def _dense_model(recipe: Recipe, state: State) -> NormalModel:
     s = stored_scatter(state)
-    shape = s.n_classes if recipe.separate else 1, s.n_columns, s.n_columns
+    count = s.n_classes if recipe.separate else 1
     require(not (recipe.separate and s.is_pooled), "the arrays")
-    matrices: State = {name: floats(state[name], *shape) for name in ("covariances", "whiteners")}
-    return NormalModel(**_model_fields(recipe, state, s), **matrices)
+    return NormalModel(
+        **_model_fields(recipe, state, s),
+        covariances=_matrices(state["covariances"], count, s.n_columns, symmetric=True),
+        whiteners=_matrices(state["whiteners"], count, s.n_columns, symmetric=False),
+    )
 
 
 def _model_without_rows(recipe: Recipe, state: State) -> WideModel:

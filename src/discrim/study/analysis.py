@@ -322,6 +322,12 @@ class Analysis:
         return result.accuracy if self.priors is None else 1 - result.error_rate
 
     @property
+    def chance_rate(self) -> float:
+        """The hit rate of a random rule that assigns as many cases to each group."""
+        result = self.validation
+        return float(result.priors @ (result.confusion / result.counts[:, None]) @ result.priors)
+
+    @property
     def validation_name(self) -> str:
         return "10-fold cross-validation" if self.by_folds else "leave-one-out"
 
@@ -338,6 +344,9 @@ class Analysis:
     def _validate(self, cv: Any, keep_rows: bool) -> Assessment:
         fitted, rule = self.cases.fitted, self.rule
         steps, X = [clone(step) for step in self.cases.preparation], copy.copy(self.cases.raw)
+        if self.cases.categorical:  # with the levels fixed, every training set has the same columns
+            coder = self.cases.preparation[0]
+            steps[0].levels = {name: coder.codings_[name].categories for name in coder.blocks_}
         if self.stepwise is not None:
             search = clone(self.stepwise)
             steps.append(search.set_params(priors=rule.priors))

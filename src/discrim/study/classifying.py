@@ -1,5 +1,6 @@
 """Tables of the rule, and of how well it classifies."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,24 @@ def hit_rates(a: Analysis) -> Result:
     note += " The selection is repeated in every training set." * (a.stepwise is not None)
     note += " The choice of rule is not repeated." * (a.wanted_rule == "auto")
     return table({"method": list(rows)}, figures, note)
+
+
+def supporting_chance(rates: Result, a: Analysis) -> Result:
+    """The table of hit rates with a row for chance, before the last, as the one to quote."""
+    chance = {"hit rate": a.chance_rate, "error, weighted by priors": 1 - a.chance_rate}
+    ((heading, methods),) = rates.index
+    methods = np.insert(methods.astype(object), -1, "chance")
+    columns = [
+        (name, methods == "chance")
+        if name == "supported"
+        else (name, np.insert(values.astype(float), -1, chance.get(name, np.nan)))
+        for name, values in rates.columns
+    ]
+    note = (
+        "There is no clear evidence that the groups differ, so the estimate to quote is chance. A "
+        "sample in which a search finds something by chance flatters every method of validation."
+    )
+    return replace(rates, index=[(heading, methods)], columns=columns, note=note)
 
 
 def confusion(field: str, a: Analysis) -> Result:

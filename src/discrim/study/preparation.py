@@ -1,5 +1,6 @@
 """The steps from a study's variables to its columns: coding, and then a transformation."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -100,12 +101,11 @@ def _coded(
             counts[name] = by_group.astype(float)
     nominal = wanted.nominal or _nominal_coding(counts, wanted, len(used) - table.p)
     coder = Coder(list(categories), orders, nominal=nominal, missing="drop").fit(whole, y, weights)
-    # With the levels fixed, every training set gives the same columns.
-    coder.levels = {name: coder.codings_[name].categories for name in coder.blocks_} or None
+    coded = copy.copy(coder).set_params(unseen="allow").transform(whole)  # rows with no group too
     inputs = coder._inputs()
     columns = {name: np.flatnonzero(inputs == names.index(name)).tolist() for name in counts}
     return Prepared(
-        Table(coder.transform(whole), coder._output_names(names), "allow"),
+        Table(coded, coder._output_names(names), "allow"),
         whole.subset(used),
         [coder],
         {name: Nominal(counts[name], columns[name]) for name in counts},

@@ -9,6 +9,7 @@ from typing import Any
 from ..data.atomic import write_text
 from ..estimators.pipelines import Parts
 from .analysis import Analysis
+from .classifying import supporting_chance
 from .contents import tables_of
 from .formats import as_text
 from .summary import summarize
@@ -32,8 +33,9 @@ class Study:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
-        self.tables = tables_of(analysis)
-        evidence = Evidence(analysis)
+        self.tables, evidence = tables_of(analysis), Evidence(analysis)
+        if evidence.selected_by_chance:
+            self.tables["hit_rates"] = supporting_chance(self.tables["hit_rates"], analysis)
         self.verdicts = evidence.verdicts._asdict()
         self.summary = summarize(analysis, evidence)
 

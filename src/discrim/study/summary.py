@@ -156,12 +156,19 @@ def _leading(variables: Sequence[Any], loadings: Any) -> str:
 
 def _accuracy(a: Analysis, evidence: Evidence) -> Iterator[str]:
     result, verdicts = a.validation, evidence.verdicts
-    assigned = result.priors @ (result.confusion / result.counts[:, None])
-    yield (
-        f"By {a.validation_name}, the {a.rule_name} rule should classify about "
-        f"{verdicts.hit_rate:.0%} of new cases correctly, against {result.priors @ assigned:.0%} "
-        f"by chance and {result.priors.max():.0%} from always choosing the largest group."
-    )
+    largest = f"{result.priors.max():.0%} from always choosing the largest group"
+    if evidence.selected_by_chance:
+        yield (
+            f"The search may have found only noise, so the {a.rule_name} rule should classify "
+            f"about {verdicts.hit_rate:.0%} of new cases correctly, as by chance, against "
+            f"{largest}."
+        )
+    else:
+        yield (
+            f"By {a.validation_name}, the {a.rule_name} rule should classify about "
+            f"{verdicts.hit_rate:.0%} of new cases correctly, against {a.chance_rate:.0%} by "
+            f"chance and {largest}."
+        )
     if a.priors is not None:
         yield "These figures give the groups the shares of the priors."
     if verdicts.beats_chance:

@@ -92,4 +92,16 @@ class Evidence:
         if p is None:
             return Verdicts(differ, None, None)
         differ = differ or p < a.alpha * (1 if differ is None else _SKILL_ALONE)
+        if a.stepwise is not None and not differ:
+            hit_rate = a.chance_rate
         return Verdicts(differ, differ and p < a.alpha, hit_rate)
+
+    @property
+    def selected_by_chance(self) -> bool:
+        """Whether a search made a rule although there is no evidence that the groups differ.
+
+        On noise, a search selects something only in the samples that flatter it. Validation on such
+        a sample is then too high by several points, even though it repeats the search.
+        """
+        differ, _, hit_rate = self.verdicts
+        return self.a.stepwise is not None and differ is False and hit_rate is not None

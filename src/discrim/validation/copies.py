@@ -1,7 +1,7 @@
 """Rows that are copies of one case, whether they are repeated or have a whole weight.
 
-Two cases can agree by chance on a few categories, but not on continuous measurements. Copies add no
-evidence, and a copy in the training set gives away the label of the one that is tested.
+Two cases can agree by chance on a few categories, but not on measurements or on many answers.
+Copies add no evidence, and a copy in the training set gives away the label of the one tested.
 """
 
 from typing import Any, NamedTuple
@@ -16,8 +16,9 @@ from ..data.sources import are_whole
 
 Numbers = NDArray[np.intp]
 
-_RARE = 0.1  # a continuous row has some value that less than this share of the rows have
-_UNLIKELY = 0.05  # and, were the columns independent, this many equals among the others or fewer
+_UNLIKELY = 0.05  # equals that a row could expect among the others, were the columns independent
+_RARE = 0.1  # a share of the distinct rows
+_FEWEST_ROWS = 20  # a shorter table of common values may list every case that can occur
 
 
 class Copies(NamedTuple):
@@ -33,7 +34,7 @@ def find_copies(data: Labelled) -> Copies | None:
     table, n = data.table, data.table.n
     weights = np.ones(n) if data.weights is None else data.weights.astype(np.float64)
     repeats = weights if are_whole(data.weights) else np.sign(weights)
-    if not n or (repeats.max() <= 1 and not _may_have_equal_rows(table)):
+    if not n or (repeats.max() <= 1 and not _has_equal_rows(table)):
         return None
     _, points = np.unique(_hashes(table), return_inverse=True)
     _, firsts, cases = np.unique(points * len(data.classes) + data.codes, True, True)
@@ -41,15 +42,21 @@ def find_copies(data: Labelled) -> Copies | None:
     if not _matter(counts, counts):
         return None
     real = counts > 0
-    shared = np.bincount(points[firsts], real)[points[firsts]] > 1  # with another class
-    if _repeat_by_chance(counts[real], shared[real], data.codes[firsts[real]]):
-        return None
+    of_point = points[firsts]
+    shared = np.bincount(of_point, real)[of_point] > 1  # with another class
     copied = (counts > 1) & ~shared
-    copied[copied] = _are_continuous(table, firsts[real], np.flatnonzero(copied[real]))
-    # A row leaves with all its weight, which would be wrong for a table of frequencies.
-    frequencies = np.maximum(repeats - 1, 0)[~copied[cases]].sum()
-    if not _matter(counts[copied], counts) or frequencies > (counts[copied] - 1).sum():
-        return None
+    copied[copied] = _are_unlikely(table, firsts[real], counts[real], np.flatnonzero(copied[real]))
+    distinct = _Distinct(counts[real], shared[real], of_point[real], data.codes[firsts[real]])
+    if distinct.are_all_repeated():
+        # Rows that have weights are cases already, and those that agree may do so by chance.
+        copied |= real & (repeats.max() <= 1)
+    else:
+        # A row leaves with all its weight, which would be wrong for a table of frequencies.
+        frequencies = np.maximum(repeats - 1, 0)[~copied[cases]].sum()
+        if frequencies > (counts[copied] - 1).sum() or not _matter(counts[copied], counts):
+            return None
+        if distinct.repeat_by_chance():
+            return None
     firsts, cases = np.unique(np.where(copied[cases], firsts[cases], np.arange(n)), False, True)
     return Copies(firsts, cases, np.bincount(cases, weights).astype(float))
 
@@ -59,11 +66,32 @@ def _matter(repeated: NDArray[Any], counts: NDArray[Any]) -> bool:
     return bool(repeated @ (repeated - 1) / 2 > 0.6 * np.sqrt(counts.sum()))
 
 
-def _repeat_by_chance(counts: NDArray[Any], shared: NDArray[np.bool], codes: NDArray[Any]) -> bool:
-    """Rows that agree by chance also do so across classes, and copies never do."""
-    shares = np.bincount(codes) / len(codes)
-    same_class = shares @ shares
-    return bool((counts > 1).sum() * (1 - same_class) <= 5 * shared.sum() * same_class)
+class _Distinct(NamedTuple):
+    """One entry for each distinct row of a class.
+
+    Rows that agree by chance also do so across classes, and copies never do.
+    """
+
+    counts: NDArray[Any]
+    shared: NDArray[np.bool]  # whether another class has the same row
+    points: Numbers  # equal for equal rows
+    codes: NDArray[Any]
+
+    def are_all_repeated(self) -> bool:
+        """Hardly a row comes once, and yet most rows come in only one class."""
+        if len(self.counts) < _FEWEST_ROWS or np.mean(self.counts == 1) >= _RARE:
+            return False
+        shares = np.bincount(self.codes, self.counts) / self.counts.sum()
+        sizes, places = np.unique(np.bincount(self.points, self.counts)[self.points], False, True)
+        mixed_by_chance = 1 - (shares ** sizes[:, None]).sum(axis=1)
+        return bool(self.shared.sum() < mixed_by_chance[places].sum() / 2)
+
+    def repeat_by_chance(self) -> bool:
+        shares = np.bincount(self.codes) / len(self.codes)
+        same_class = shares @ shares
+        return bool(
+            (self.counts > 1).sum() * (1 - same_class) <= 3 * self.shared.sum() * same_class
+        )
 
 
 def _column(table: Table, j: int) -> NDArray[Any]:
@@ -71,11 +99,18 @@ def _column(table: Table, j: int) -> NDArray[Any]:
     return np.concatenate([to_numpy(column.read(x, table.dtype))[:, 0] for x in column.blocks()])
 
 
-def _may_have_equal_rows(table: Table) -> bool:
-    """One continuous column settles this for most tables, sooner than a pass over all of them."""
+def _has_equal_rows(table: Table) -> bool:
+    """Only rows that agree in one continuous column need to be compared, and those are few."""
     head = np.sort(to_numpy(table.read(slice(0, min(table.n, 1000)), table.dtype)), axis=0)
-    values = np.sort(_column(table, int(np.argmax((head[1:] != head[:-1]).sum(axis=0)))))
-    return bool((values[1:] == values[:-1]).any())
+    values = _column(table, int(np.argmax((head[1:] != head[:-1]).sum(axis=0))))
+    if not len(repeated := _repeated(values)):
+        return False
+    return bool(len(_repeated(_hashes(table.subset(np.flatnonzero(np.isin(values, repeated)))))))
+
+
+def _repeated(values: NDArray[Any]) -> NDArray[Any]:
+    ordered = np.sort(values)
+    return np.asarray(ordered[1:][ordered[1:] == ordered[:-1]])
 
 
 def _hashes(table: Table) -> NDArray[np.uint64]:
@@ -92,15 +127,21 @@ def _hashes(table: Table) -> NDArray[np.uint64]:
     return np.concatenate(list(map(of_block, table.blocks())))
 
 
-def _are_continuous(table: Table, distinct: Numbers, asked: Numbers) -> NDArray[np.bool]:
-    """For the rows `distinct[asked]`."""
+def _are_unlikely(
+    table: Table, distinct: Numbers, counts: NDArray[Any], asked: Numbers
+) -> NDArray[np.bool]:
+    """Whether two cases would hardly agree on each of the rows `distinct[asked]`.
+
+    A row of common values that comes far more often than others, such as all zeros, is no copy.
+    """
     n = len(distinct)
-    equals, rare = np.full(len(asked), n - 1.0), np.zeros(len(asked), bool)
+    equals = np.full(len(asked), n - 1.0)
+    unusual = (counts[asked] <= 10 * np.median(counts)) & (n >= _FEWEST_ROWS)
     for j in range(table.p):
-        _, places, counts = np.unique(_column(table, j)[distinct], False, True, True)
-        alike = counts[places[asked]]
+        _, places, sizes = np.unique(_column(table, j)[distinct], False, True, True)
+        alike = sizes[places[asked]]
         equals *= (alike - 1) / max(n - 1, 1)
-        rare |= alike < _RARE * n
-        if (continuous := rare & (equals <= _UNLIKELY)).all():
+        unusual |= alike < _RARE * n
+        if (unlikely := unusual & (equals <= _UNLIKELY)).all():
             break
-    return continuous
+    return np.asarray(unlikely)
