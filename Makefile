@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/has-discrim
 	$(BIN)/discrim demo
 
+# The workers fill the cores, so idle BLAS threads that spin would only slow them.
 test: .venv/has-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
