@@ -70,7 +70,7 @@ def scatter(
     codes = per_row("codes", codes, table)
     weights = None if weights is None else per_row("weights", weights, table)
     k = _count_classes(codes, n_classes)
-    _refuse_oversize(1 if pooled else k, table.p)
+    refuse_oversize(1 if pooled else k, table.p)
     checks, gpu = Checks.starting_on(table.like), streaming_gpu() if table.xp is np else None
     if gpu is None and table.xp is np and wants_kernels(table.n * max(table.p, k)):
         (result,) = _reduce_with_kernel(table, codes, weights, k, pooled, checks)
@@ -155,7 +155,7 @@ def _count_classes(codes: Array, n_classes: int | None) -> int:
     return int(n_classes)
 
 
-def _refuse_oversize(matrices: int, p: int) -> None:
+def refuse_oversize(matrices: int, p: int) -> None:
     if (size := 8 * matrices * p * p) > LARGEST_SCATTER_BYTES:
         raise DiscrimError(
             f"{matrices:,} covariance matrices of {p:,} columns would take {size / 2**30:,.1f} GiB;"

@@ -16,7 +16,7 @@ from ..core.decision import code_of
 from ..core.estimation import Recipe
 from ..core.form import Output
 from ..core.model import is_unshrunk, refuse_too_few_rows
-from ..core.reduction import scatter
+from ..core.reduction import refuse_oversize, scatter
 from ..core.rules import Rule
 from ..core.scatter import Scatter
 from ..core.status import DiscrimError, Names, Status, check_choice, quietly
@@ -91,6 +91,7 @@ class Discriminant(Classifier):
         table, k = data.table, data.classes.shape[0]
         state: dict[str, Any] = {"n_incomplete_": data.n_incomplete}
         if table.p > table.n and is_unshrunk(self.shrinkage):
+            refuse_oversize(1, table.p)
             refuse_too_few_rows(functools.partial(_scatter_of_first, data), table.n, table.p)
         if self.robust:
             return self._adopt(
