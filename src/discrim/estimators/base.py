@@ -270,7 +270,6 @@ class Discriminant(Classifier):
         columns: Sequence[Any] | None,
         wait: bool = False,
         rule: Rule | None = None,
-        functions: Canonical | None = None,
         **state: Any,
     ) -> Self:
         """Solve first and store after, so that a failure changes nothing."""
@@ -278,7 +277,7 @@ class Discriminant(Classifier):
         solved: dict[str, Any]
         try:
             rule = rule or self._recipe().rule(s, Names(columns, as_list(classes)))
-            solved = {"_rule": rule} | self._more_from(s, rule, functions)
+            solved = {"_rule": rule} | self._more_from(s, rule, None)
         except DiscrimError as error:
             if not wait or error.status not in _CURABLE:
                 raise

@@ -346,7 +346,8 @@ class Analysis:
         steps, X = [clone(step) for step in self.cases.preparation], copy.copy(self.cases.raw)
         if self.cases.categorical:  # with the levels fixed, every training set has the same columns
             coder = self.cases.preparation[0]
-            steps[0].levels = {name: coder.codings_[name].categories for name in coder.blocks_}
+            codings = coder.codings_
+            steps[0].levels = {name: codings[name].categories for name in coder.blocks_}
         if self.stepwise is not None:
             search = clone(self.stepwise)
             steps.append(search.set_params(priors=rule.priors))

@@ -1,5 +1,6 @@
 """The whole study in one call."""
 
+import functools
 import inspect
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -10,15 +11,14 @@ from sklearn.base import clone
 
 from ..clustering.tree import Tree
 from ..core.backend import numerical
-from ..core.status import DiscrimError, Names, Status, check_choice, quietly, warn
+from ..core.status import DiscrimError, Status, check_choice, quietly, warn
 from ..estimators.columnwise import Monotone
 from ..estimators.nonparametric import KernelDA, NeighborsDA, Nonparametric
-from ..estimators.reader import column_number
 from ..estimators.stepwise import Stepwise
 from ..estimators.transformers import BoxCox, Ranks
 from .analysis import Analysis
 from .cases import Cases, Columns, read_cases
-from .preparation import Wanted
+from .preparation import Wanted, first_column
 from .study import Study
 
 
@@ -133,11 +133,7 @@ def analysis_of(*arguments: Any, **settings: Any) -> Analysis:
 
 def _on_columns(search: Stepwise, cases: Cases) -> Stepwise:
     """The search with columns by their numbers after coding, and nominal variables as blocks."""
-
-    def column(variable: Any, setting: str) -> int:
-        names, count = Names(cases.variables), len(cases.variables)
-        return cases.first_columns[column_number(variable, names, count, setting)]
-
+    column = functools.partial(first_column, cases.variables, cases.first_columns)
     forced = [search.forced] if isinstance(search.forced, str | Integral) else search.forced
     blocks = {
         name: [column(variable, "blocks") for variable in variables]

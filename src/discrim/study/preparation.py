@@ -1,6 +1,7 @@
 """The steps from a study's variables to its columns: coding, and then a transformation."""
 
 import copy
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -121,14 +122,17 @@ def _nominal_coding(counts: dict[Any, NDArray[Any]], wanted: Wanted, spare_rows:
     return "scores" if too_many or singular or wanted.robust else "indicators"
 
 
+def first_column(
+    variables: list[Any], first_columns: list[int], variable: Any, setting: str
+) -> int:
+    """Where a variable, which a setting gives by name or number, starts after coding."""
+    return first_columns[column_number(variable, Names(variables), len(variables), setting)]
+
+
 def _on_columns(transformer: Any, found: Prepared, loaded: Loaded, used: NDArray[np.intp]) -> Any:
     """A copy whose settings give columns by their numbers after coding."""
     step, first_columns = clone(transformer).set_params(missing="drop"), found.first_columns
-
-    def column(variable: Any, setting: str) -> int:
-        names = Names(loaded.variables)
-        return first_columns[column_number(variable, names, len(first_columns), setting)]
-
+    column = functools.partial(first_column, loaded.variables, first_columns)
     if step.columns is None:
         # No rising function changes a variable that has two values.
         values = found.table.gather(used, np.float64).T

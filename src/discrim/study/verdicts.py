@@ -82,19 +82,23 @@ class Evidence:
             return float(self.a.validation.skill().p[-1])
         return None
 
+    @property
+    def groups_differ(self) -> bool | None:
+        if self.a.tree is not None:
+            return None
+        p, differ = self.p_of_skill, self.means_differ
+        if p is None:
+            return differ
+        return bool(differ or p < self.a.alpha * (1 if differ is None else _SKILL_ALONE))
+
     @once
     def verdicts(self) -> Verdicts:
         """No rule can have skill unless the groups differ, so the two claims share one risk."""
-        a, p, differ = self.a, self.p_of_skill, self.means_differ
-        hit_rate = None if p is None else a.hit_rate(a.validation)
-        if a.tree is not None:
-            return Verdicts(None, None, hit_rate)
+        a, p, differ = self.a, self.p_of_skill, self.groups_differ
         if p is None:
             return Verdicts(differ, None, None)
-        differ = differ or p < a.alpha * (1 if differ is None else _SKILL_ALONE)
-        if a.stepwise is not None and not differ:
-            hit_rate = a.chance_rate
-        return Verdicts(differ, differ and p < a.alpha, hit_rate)
+        hit_rate = a.chance_rate if self.selected_by_chance else a.hit_rate(a.validation)
+        return Verdicts(differ, differ and bool(p < a.alpha), hit_rate)
 
     @property
     def selected_by_chance(self) -> bool:
@@ -103,5 +107,5 @@ class Evidence:
         On noise, a search selects something only in the samples that flatter it. Validation on such
         a sample is then too high by several points, even though it repeats the search.
         """
-        differ, _, hit_rate = self.verdicts
-        return self.a.stepwise is not None and differ is False and hit_rate is not None
+        has_rule = self.p_of_skill is not None
+        return self.a.stepwise is not None and has_rule and self.groups_differ is False
