@@ -1,0 +1,188 @@
+"""A job has one answer, by whichever call and from whichever kind of input."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import ndtr
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+import discrim
+from discrim import LDA, QDA, DiscrimWarning, GridSearch, KernelDA, NeighborsDA, Stepwise
+from discrim.cli import main
+
+pytestmark = pytest.mark.xfail(reason="the routes disagree", strict=True)
+
+
+def simulate(n=120, p=4, shares=(0.6, 0.3, 0.1), seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(len(shares), n, p=shares)
+    return rng.normal(size=(n, p)) + y[:, None] * np.linspace(1, 0, p), y
+
+
+def as_frame(X, y):
+    frame = pd.DataFrame(X).add_prefix("x").assign(group=np.array(list("abc"))[y])
+    return frame.assign(customer_id=np.arange(len(y)) + 1000)
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def without_first_column(base):
+    class Subclass(base):
+        def fit(self, X, y=None, sample_weight=None):
+            noise = np.random.default_rng(0).normal(size=len(X)) * 100
+            return super().fit(np.column_stack([noise, X[:, 1:]]), y, sample_weight)
+
+    return Subclass
+
+
+class NoisyPipeline(Pipeline):
+    def fit(self, X, y):
+        return super().fit(X, np.random.default_rng(0).permutation(y))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        without_first_column(LDA)(),
+        without_first_column(QDA)(),
+        without_first_column(NeighborsDA)(),
+        NoisyPipeline([("rule", LDA())]),
+    ],
+)
+def test_a_subclass_is_validated_by_its_own_fit(model):
+    y = np.arange(100) % 2
+    X = np.random.default_rng(1).normal(size=(100, 3)) + np.outer(y, [8, 0, 0])
+    folds = StratifiedKFold(5)
+    expected = cross_val_score(model, X, y, cv=folds).mean()
+    assert expected < 0.8
+    assert discrim.cross_validate(model, X, y, folds).accuracy == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_grid_scores_the_same_inside_a_pipeline(weighted):
+    X, y = simulate(60)
+    weights = np.linspace(0.5, 3, 60) if weighted else None
+    values, rule = [None, 0.9, "auto"], LDA(priors="equal")
+    bare = GridSearch(rule, {"shrinkage": values}, "loo", "neg_expected_cost")
+    piped = clone(bare).set_params(
+        estimator=make_pipeline(FunctionTransformer(), rule), param_grid={"lda__shrinkage": values}
+    )
+    first, second = (search.fit(X, y, weights).cv_results_ for search in (bare, piped))
+    assert_allclose(first["mean_test_score"], second["mean_test_score"], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [NeighborsDA(), KernelDA(), KernelDA("uniform", 2.0), KernelDA(pooled=False), LDA(None, None, "auto")],
+)  # fmt: skip
+def test_leave_one_out_holds_the_same_things_inside_a_pipeline(model):
+    X, y = simulate(70, 3)
+    X = X.cumsum(axis=1)  # correlated, so that "auto" shrinks only a little
+    bare = discrim.leave_one_out(model, X, y)
+    for step in FunctionTransformer(), StandardScaler():
+        piped = discrim.leave_one_out(make_pipeline(step, model), X, y)
+        assert_allclose(piped.posterior, bare.posterior, atol=1e-9)
+
+
+def test_a_group_with_no_complete_row_is_left_out_everywhere(tmp_path):
+    frame = as_frame(*simulate()).drop(columns="customer_id")
+    frame.loc[0, ["x1", "group"]] = np.nan, "lonely"
+    path, saved = tmp_path / "rows.csv", tmp_path / "rule.discrim"
+    frame.to_csv(path, index=False)
+    assert main(["fit", str(path), "--group", "group", "--model", str(saved)]) == 0
+    assert discrim.load(saved).classes_.tolist() == list("abc")
+    for fit in (
+        lambda: discrim.analyze(path, "group").model,
+        lambda: LDA(missing="drop").fit(path, "group"),
+        lambda: NeighborsDA(missing="drop").fit(frame.iloc[:, :4], frame["group"]),
+    ):
+        with pytest.warns(DiscrimWarning, match="no complete row.*'lonely'"):
+            assert fit().classes_.tolist() == list("abc")
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+def test_refits_keep_no_rows_unless_asked(cv):
+    model = make_pipeline(StandardScaler(), LDA())
+    result = discrim.cross_validate(model, *simulate(40), cv, keep_rows=False)
+    assert result.posterior is result.predicted is result.rows is None
+
+
+def test_a_batch_of_one_class_stays_pooled():
+    rng = np.random.default_rng(0)
+    model = LDA().fit(rng.normal(size=(1000, 50)), np.arange(1000) % 200)
+    model.partial_fit(rng.normal(size=(1, 50)), [7])
+    assert peak_bytes(lambda: model.partial_fit(rng.normal(size=(1, 50)), [7])) < 200 * 50 * 50 * 8
+    assert discrim.scatter(np.eye(3), [0, 0, 0], pooled=True).is_pooled
+
+
+@pytest.mark.parametrize("kind", [LDA, QDA])
+def test_a_wide_model_needs_no_square_matrix(kind):
+    X, y = simulate(20, 30_000, (0.5, 0.5))
+    model = kind(shrinkage="auto").fit(X, y)
+    assert peak_bytes(model._repr_html_) < 2**27
+    assert not hasattr(model, "covariance_")
+    line, logs = model.boundary(0, 1), model.predict_log_proba(X)
+    assert_allclose(line.statistic(X) - line.cutoff, logs[:, 0] - logs[:, 1], rtol=1e-7)
+    rates = model.error_rates()
+    if kind is LDA:
+        distance = model.mahalanobis(model.means_)[0, 1] ** 0.5
+        assert rates[0] == pytest.approx(ndtr(line.cutoff / distance - distance / 2), rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["collect", "toarray"])
+def test_a_column_may_have_the_name_of_a_method(name):
+    X, y = simulate()
+    frame = pd.DataFrame(X, columns=[name, "b", "c", "d"]).astype({"d": "Float64"})
+    assert_allclose(LDA().fit(frame, y).predict_proba(frame), LDA().fit(X, y).predict_proba(X))
+    rows = list(map(tuple, X))
+    assert_array_equal(discrim.Ranks().fit(rows).transform(rows), discrim.Ranks().fit_transform(X))
+
+
+@pytest.mark.filterwarnings("ignore:Not used")
+@pytest.mark.parametrize(
+    "model", [LDA(), QDA(), NeighborsDA(), make_pipeline(Stepwise(), LDA())], ids=repr
+)
+def test_a_frame_is_read_as_its_file_is(model, tmp_path):
+    frame, path = as_frame(*simulate()), tmp_path / "rows.parquet"
+    frame.to_parquet(path)
+    from_file, from_frame = (clone(model).fit(data, "group") for data in (path, frame))
+    assert from_frame.feature_names_in_.tolist() == ["x0", "x1", "x2", "x3"]
+    assert_allclose(from_frame.predict_proba(frame.iloc[:, ::-1]), from_file.predict_proba(path))
+    assert from_frame.score(frame, "group") == from_file.score(path, "group")
+    results = [discrim.cross_validate(model, data, "group", 4) for data in (path, frame)]
+    assert_allclose(results[0].posterior, results[1].posterior)
+
+
+@pytest.mark.filterwarnings("ignore:Not used")
+def test_the_models_of_the_study_and_the_command_score_a_frame_with_gaps(tmp_path):
+    frame = as_frame(*simulate())
+    frame.loc[3, "x1"] = np.nan
+    path, saved, scored = (str(tmp_path / name) for name in ("a.csv", "a.discrim", "b.csv"))
+    frame.to_csv(path, index=False)
+    assert main(["fit", path, "--group", "group", "--model", saved]) == 0
+    assert main(["score", saved, path, "--output", scored]) == 0
+    expected = pd.read_csv(scored, skip_blank_lines=False).iloc[:, 1:]
+    for model in discrim.load(saved), discrim.analyze(frame, "group").model:
+        assert_allclose(model.predict_proba(frame), expected, atol=1e-6)
+        assert model.predict(frame)[3] is None
+
+
+def test_decision_function_is_the_linear_function_when_a_class_is_far():
+    X, y = simulate()
+    X[y == 2] += 300
+    model = LDA().fit(X := X.astype(np.float32), y)
+    expected = X @ model.coef_.T + model.intercept_
+    assert_allclose(model.decision_function(X), expected, atol=1e-6 * np.abs(expected).max())
