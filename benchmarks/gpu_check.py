@@ -24,6 +24,7 @@ SMALL = {
     "array_api_strict": "array-api-strict",
     "hypothesis": "hypothesis",
     "sortedcontainers": "sortedcontainers",
+    "lazy_loader": "lazy-loader",
     "mpmath": "mpmath",
     "narwhals": "narwhals",
     "pytest": "pytest",
@@ -74,7 +75,7 @@ def run_for(seconds, *arguments):
 
 
 def run_tests(report):
-    files = [f"tests/test_{name}.py" for name in SUITE]
+    files = [str(next(ROOT.glob(f"tests/**/test_{name}.py"))) for name in SUITE]
     options = "-q", "-n", "auto", "--maxprocesses", 12, "--tb=short", "--junitxml", report
     status = run_for(TEST_SECONDS, "-m", "pytest", *options, *files)
     cases = list(ElementTree.parse(report).iter("testcase")) if report.exists() else []

@@ -17,7 +17,7 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 
 import discrim
-from discrim.core.backend import to_numpy
+from discrim.runtime.arrays import to_numpy
 from formulas import quadratic_formula
 from shapes import close, simulate
 

@@ -86,8 +86,14 @@ def test_a_grid_scores_the_same_inside_a_pipeline(weighted):
 
 @pytest.mark.parametrize(
     "model",
-    [NeighborsDA(), KernelDA(), KernelDA("uniform", 2.0), KernelDA(pooled=False), LDA(None, None, "auto")],
-)  # fmt: skip
+    [
+        NeighborsDA(),
+        KernelDA(),
+        KernelDA("uniform", 2.0),
+        KernelDA(pooled=False),
+        LDA(shrinkage="auto"),
+    ],
+)
 def test_leave_one_out_holds_the_same_things_inside_a_pipeline(model):
     X, y = simulate(70, 3)
     X = X.cumsum(axis=1)  # correlated, so that "auto" shrinks only a little

@@ -76,7 +76,7 @@ def _explanation(error: BaseException) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, ImportError):
         return str(error)
-    from ..core.status import DiscrimError
+    from ..runtime.errors import DiscrimError
 
     if isinstance(error, DiscrimError):
         return str(error).replace('shrinkage="auto"', "--shrinkage auto")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import __version__
-from ..core.printable import printable
+from ..runtime.printable import printable
 
 _FILE = "CSV, TSV, Parquet (or a folder of it), Excel, SPSS, SAS or Stata"
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from ..clustering.cluster import MOST_ROWS_READ, cluster
 from ..clustering.tree import Tree
-from ..core.status import DiscrimError, listing
-from ..core.table import Table
 from ..data.atomic import write_text
 from ..data.file import File
-from ..data.files.annotating import annotate
-from ..data.files.writers import format_of, writing
+from ..data.formats.annotating import annotate
+from ..data.formats.writers import format_of, writing
 from ..data.loading import Loaded, load_columns
-from ..data.sources import mention_unused
+from ..data.unused import mention_unused
+from ..rows.table import Table
+from ..runtime.errors import DiscrimError, listing
 
 
 def find_clusters(file: File, options: Namespace) -> str:
@@ -66,7 +66,7 @@ def _label_cases(
 def _study_cases(loaded: Loaded, tree: Tree, count: int, options: Namespace) -> None:
     if not (options.html or options.model):
         return
-    from ..export.model_file import save
+    from ..export.save import save
     from ..study.analyze import analyze
 
     study = analyze(
@@ -85,6 +85,6 @@ def _label_variables(tree: Tree, labels: Any, output: Any, options: Namespace) -
     with writing(output, batch.schema, options.verbatim) as writer:
         writer.write(writer.prepare(batch))
     if options.html:
-        from ..study.report import variables_report
+        from ..study.render.report import variables_report
 
         write_text(variables_report(tree, count), options.html)

@@ -9,16 +9,16 @@ import numpy as np
 
 import discrim
 
-from ..core.rules import Rule
-from ..core.status import DiscrimError as DiscrimError
-from ..core.status import DiscrimWarning as DiscrimWarning
-from ..core.table import padded
 from ..data.atomic import refuse_overwriting, replacing, write_text
 from ..data.file import File
 from ..data.loading import as_names
 from ..export import archive
 from ..export.migration import read_steps
 from ..export.normal_state import is_plain, stored_fit
+from ..normal.rules import Rule
+from ..rows.table import padded
+from ..runtime.errors import DiscrimError as DiscrimError
+from ..runtime.errors import DiscrimWarning as DiscrimWarning
 from .console import show, show_code, tell
 
 
@@ -80,7 +80,7 @@ def score(options: Namespace) -> None:
     if is_plain(steps) and not (options.scores or options.typicality):
         rows, incomplete = _score_plainly(steps[0], file, target, options)
     else:
-        from ..export.model_file import model_of
+        from ..export.load import model_of
 
         model = model_of(steps, step_names, options.model)
         extras = _given(options, "scores", "typicality", "verbatim")
@@ -92,7 +92,7 @@ def _score_plainly(
     stored: archive.Stored, file: File, target: Any, options: Namespace
 ) -> tuple[int, int]:
     """As `score_file` would, a second sooner."""
-    from ..data.files.annotating import annotate, classification
+    from ..data.formats.annotating import annotate, classification
 
     with archive.blaming(options.model):
         rule, columns = cast(Rule, stored_fit(stored).rule), stored.columns or []

@@ -4,8 +4,8 @@ import os
 import sys
 from typing import TextIO
 
-from ..core.printable import printable
 from ..data.descriptors import is_open
+from ..runtime.printable import printable
 
 
 def show(result: object) -> None:

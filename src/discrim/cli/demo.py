@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.samples import load_bordeaux
+from ..data.load_bordeaux import load_bordeaux
 from ..estimators.lda import LDA
 from ..study.analyze import analyze
 

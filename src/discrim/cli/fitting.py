@@ -8,15 +8,16 @@ import numpy as np
 
 import discrim
 
-from ..core.estimation import Recipe
-from ..core.rules import Rule
-from ..core.scatter import Scatter
-from ..core.status import DiscrimError, listing
 from ..data.file import File
 from ..data.labels import as_list
-from ..data.sources import FileSource, Survey, mention_unused, survey
+from ..data.sources import FileSource, Survey, survey
+from ..data.unused import mention_unused
 from ..export import archive
 from ..export.normal_state import NormalFit, normal_state
+from ..normal.rule_spec import Recipe
+from ..normal.rules import Rule
+from ..rows.sums import Scatter
+from ..runtime.errors import DiscrimError, listing
 
 
 def fit_and_save(file: File, group: str, settings: dict[str, Any], path: str) -> str:
@@ -61,7 +62,7 @@ def _selecting(search: Any, model: Any, source: FileSource, found: Survey) -> An
 
 
 def _saved(model: Any, path: str) -> str:
-    from ..estimators.pipelines import Parts, fitted_steps
+    from ..export.pipelines import Parts, fitted_steps
 
     discrim.save(model, path)
     parts = Parts.of(model, used_only=True)

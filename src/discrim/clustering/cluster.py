@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from ..core.backend import numerical, to_numpy
-from ..core.reduction import scatter
-from ..core.status import DiscrimError, Names, Status, check_choice
-from ..core.table import Table
 from ..data.file import as_file, is_file
 from ..data.frames import read_table
 from ..data.loading import load_columns
-from ..data.sources import mention_unused
-from .distances import EUCLIDEAN, METRICS, Floats, condensed, coordinates
+from ..data.unused import mention_unused
+from ..rows.scatter import scatter
+from ..rows.table import Table
+from ..runtime.arrays import Floats, numerical, to_numpy
+from ..runtime.errors import DiscrimError, Names, Status, check_choice
+from .distances import EUCLIDEAN, METRICS, condensed, coordinates
 from .divisive import divide
 from .tree import Tree
 

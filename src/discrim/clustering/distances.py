@@ -3,15 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from ..core.estimation import Recipe
-from ..core.parallel import blocks, in_order
-from ..core.reduction import scatter
-from ..core.status import Checks, DiscrimError, Names, first
-
-Floats = NDArray[np.float64]
+from ..normal.rule_spec import Recipe
+from ..rows.scatter import scatter
+from ..runtime.arrays import Floats
+from ..runtime.errors import Checks, DiscrimError, Names, first
+from ..runtime.parallel import blocks, in_order
 
 METRICS = "euclidean", "cityblock", "hamming", "mahalanobis", "correlation", "abs_correlation"
 EUCLIDEAN = "euclidean", "mahalanobis"

@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 from numpy.typing import NDArray
 
-from .distances import Floats
+from ..runtime.arrays import Floats
 
 Members = NDArray[np.intp]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .distances import Floats
+from ..runtime.arrays import Floats
 
 _SHOWN = 50
 _LINE, _CUT = "#0072b2", "#d55e00"

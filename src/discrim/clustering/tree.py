@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import to_numpy
-from ..core.scatter import Scatter
-from ..core.status import DiscrimError, check_choice
-from ..core.table import Table
 from ..data.frames import read_table
 from ..data.labelled import check_same_columns
+from ..rows.sums import Scatter
+from ..rows.table import Table
+from ..runtime.arrays import Floats, to_numpy
+from ..runtime.errors import DiscrimError, check_choice
 from . import plots
-from .distances import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)

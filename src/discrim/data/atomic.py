@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from ..core.status import DiscrimError
+from ..runtime.errors import DiscrimError
 from .descriptors import appending, descriptor_of, is_open
 from .drafts import new_draft, remove_draft
 

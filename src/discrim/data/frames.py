@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from ..core.status import DiscrimError, listing
-from ..core.table import Table, as_matrix, rounding, stand_in
-from .file import Conventions
+from ..rows.table import Table, as_matrix, rounding, stand_in
+from ..runtime.errors import DiscrimError, listing
+from .conventions import Conventions
 from .labels import Encoded
 
 

@@ -10,11 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..core.status import DiscrimError
+from ..runtime.arrays import Floats
+from ..runtime.errors import DiscrimError
 
-Floats = NDArray[np.float64]
 FirstValues = Callable[[int], Floats]  # at most so many values of a column, from its top
 
 FIRST_ROWS, _MOST_ROWS = 1000, 100_000  # the first are looked at, and more only in doubt

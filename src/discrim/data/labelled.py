@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.backend import Array, convert, is_foreign, namespace, to_numpy, widest_float
-from ..core.reduction import check_weights, per_row, scatter
-from ..core.scatter import Scatter
-from ..core.status import Checks, DiscrimError, Names, listing
-from ..core.table import Table
+from ..rows.scatter import check_weights, per_row, scatter
+from ..rows.sums import Scatter
+from ..rows.table import Table
+from ..runtime.arrays import Array, convert, is_foreign, namespace, to_numpy, widest_float
+from ..runtime.errors import Checks, DiscrimError, Names, listing
 from .labels import Encoded, as_list, encode, places_in, sorted_classes
 
 

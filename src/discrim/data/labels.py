@@ -10,10 +10,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import Array, convert, is_foreign, namespace, to_numpy
-from ..core.options import wants_kernels
-from ..core.parallel import blocks, in_order
-from ..core.status import DiscrimError, Status, first, listing
+from ..runtime.arrays import Array, convert, is_foreign, namespace, to_numpy
+from ..runtime.errors import DiscrimError, Status, first, listing
+from ..runtime.options import wants_kernels
+from ..runtime.parallel import blocks, in_order
 
 _BLOCK_ROWS = 2**18
 _SAMPLE_ROWS = 4096

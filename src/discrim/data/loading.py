@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.status import DiscrimError
-from .file import Conventions, File, as_file, is_file
+from ..runtime.errors import DiscrimError
+from .conventions import Conventions
+from .file import File, as_file, is_file
 from .frames import NamedColumns
 from .identifiers import identifies_rows
+from .inputs import is_dask
 from .labels import encode, join_encoded
 from .sources import refuse_too_many_cells
-from .streams import is_dask
 from .unused import IDENTIFIER, NOT_NUMERIC, no_variables
 
 

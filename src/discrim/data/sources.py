@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import to_numpy
-from ..core.scatter import Scatter
-from ..core.status import DiscrimError, Names
-from ..core.table import Table
-from .file import Conventions, File
+from ..rows.sums import Scatter
+from ..rows.table import Table
+from ..runtime.arrays import to_numpy
+from ..runtime.errors import DiscrimError, Names
+from .conventions import Conventions
+from .file import File
 from .frames import read_table
 from .labelled import Labelled, check_same_columns, label, merge_by_label, no_rows
 from .labels import as_list, sorted_classes

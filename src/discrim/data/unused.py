@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..core.status import DiscrimError, listing, warn
+from ..runtime.errors import DiscrimError, listing, warn
 
 NOT_NUMERIC = "not numeric"
 IDENTIFIER = "identifies the rows"

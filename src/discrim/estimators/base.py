@@ -9,25 +9,25 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from ..core.backend import Array, convert, is_foreign, to_numpy
-from ..core.boundary import Boundary
-from ..core.canonical import Canonical
-from ..core.decision import code_of
-from ..core.estimation import Recipe
-from ..core.form import Output
-from ..core.model import is_unshrunk, refuse_too_few_rows
-from ..core.reduction import refuse_oversize, scatter
-from ..core.rules import Rule
-from ..core.scatter import Scatter
-from ..core.status import DiscrimError, Names, Status, check_choice, quietly
-from ..core.transfer import copied
-from ..core.wide import WideModel, is_wide, wide_fit, wide_rule
+from ..data.inputs import is_streamed, source_of
 from ..data.labelled import Labelled, check_same_columns, label, merge_by_label
 from ..data.labels import as_list, encode
 from ..data.sources import Survey, survey
-from ..data.streams import is_streamed, source_of
-from ..inference.error_rates import normal_error_rates
+from ..inference.normal_error_rates import normal_error_rates
 from ..inference.robust import robust_scatter
+from ..normal.boundary import Boundary
+from ..normal.canonical import Canonical
+from ..normal.decision import code_of
+from ..normal.model import is_unshrunk, refuse_too_few_rows
+from ..normal.move import copied
+from ..normal.rule_spec import Recipe
+from ..normal.rules import Rule
+from ..normal.wide import WideModel, is_wide, wide_fit, wide_rule
+from ..rows.scatter import refuse_oversize, scatter
+from ..rows.score_function import Output
+from ..rows.sums import Scatter
+from ..runtime.arrays import Array, convert, is_foreign, to_numpy
+from ..runtime.errors import DiscrimError, Names, Status, check_choice, quietly
 from .classifier import Classifier
 from .reader import row_by_row
 

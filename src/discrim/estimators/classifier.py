@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from ..core.backend import Array, is_foreign, is_traced, to_numpy
-from ..core.table import padded
-from ..core.transfer import copied
 from ..data.file import as_file, is_file
+from ..data.inputs import source_of
 from ..data.labelled import Labelled
 from ..data.labels import decoder, labels_with_gaps, places_in, sorted_classes
-from ..data.streams import source_of
+from ..normal.move import copied
+from ..rows.table import padded
+from ..runtime.arrays import Array, is_foreign, is_traced, to_numpy
 from .reader import TableReader, row_by_row
 
 

@@ -8,18 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.backend import numerical
-from ..core.status import DiscrimError, Names, Status, check_choice, first, listing, warn
-from ..core.table import Ranges, Table, with_gaps
-from ..data.file import Conventions, is_file
+from ..data.conventions import Conventions
+from ..data.file import is_file
 from ..data.frames import NamedColumns
+from ..data.inputs import is_dask
 from ..data.labelled import check_same_columns
 from ..data.labels import Encoded, as_list, as_text, categories_of
 from ..data.loading import as_names, load
-from ..data.streams import is_dask
 from ..preprocessing.categories import Coding, Indicators, coding, indicators
 from ..preprocessing.spellings import places_among
-from .columnwise import Columnwise, Floats, Groups
+from ..rows.table import Ranges, Table, with_gaps
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import DiscrimError, Names, Status, check_choice, first, listing, warn
+from .columnwise import Columnwise, Groups
 from .reader import column_number
 
 MOST_CATEGORIES = 10_000

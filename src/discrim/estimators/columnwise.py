@@ -9,17 +9,15 @@ from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.backend import Array, convert, numerical, to_numpy
-from ..core.covariance import sample_size
-from ..core.parallel import in_order
-from ..core.status import DiscrimError, Names
-from ..core.table import Table
+from ..data.inputs import is_streamed, source_of
 from ..data.labelled import label
 from ..data.loading import as_names
-from ..data.streams import is_streamed, source_of
+from ..normal.estimates import sample_size
+from ..rows.table import Table
+from ..runtime.arrays import Array, Floats, convert, numerical, to_numpy
+from ..runtime.errors import DiscrimError, Names
+from ..runtime.parallel import in_order
 from .reader import TableReader, column_number, row_by_row
-
-Floats = NDArray[np.float64]
 
 
 class Groups(NamedTuple):

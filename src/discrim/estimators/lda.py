@@ -4,14 +4,14 @@ from typing import Any, cast
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ..core.backend import Array, namespace
-from ..core.canonical import Canonical, canonical_functions, plainly_of_full_rank
-from ..core.covariance import Divisor, Target
-from ..core.estimation import check_function_count
-from ..core.lazy import Later
-from ..core.rules import LinearRule, Rule
-from ..core.scatter import Scatter
-from ..core.transfer import copied
+from ..normal.canonical import Canonical, canonical_functions, plainly_of_full_rank
+from ..normal.estimates import Divisor, Target
+from ..normal.move import copied
+from ..normal.rule_spec import check_function_count
+from ..normal.rules import LinearRule, Rule
+from ..rows.sums import Scatter
+from ..runtime.arrays import Array, namespace
+from ..runtime.lazy import Later
 from .base import Discriminant
 from .reader import row_by_row
 

@@ -5,17 +5,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from ..core.backend import Array, numerical
-from ..core.decision import class_priors, cost_matrix
-from ..core.form import Output, from_scores
-from ..core.status import Checks, Names
+from ..data.inputs import source_of
 from ..data.labelled import Labelled
 from ..data.labels import as_list
-from ..data.streams import source_of
 from ..nonparametric.densities import Densities, Window
 from ..nonparametric.neighbours import Neighbourhoods
 from ..nonparametric.rule import DensityRule, Estimate
-from ..nonparametric.sample import Sample
+from ..nonparametric.training_rows import Sample
+from ..normal.decision import class_priors, cost_matrix
+from ..rows.score_function import Output, from_scores
+from ..runtime.arrays import Array, numerical
+from ..runtime.errors import Checks, Names
 from .classifier import Classifier
 from .reader import row_by_row
 

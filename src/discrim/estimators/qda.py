@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..core.backend import Array
-from ..core.covariance import Divisor, Target
-from ..core.transfer import copied
+from ..normal.estimates import Divisor, Target
+from ..normal.move import copied
+from ..runtime.arrays import Array
 from .base import Discriminant
 
 

@@ -11,12 +11,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.status import DiscrimError, Names, check_choice
-from ..core.table import Ranges, Table, padded, with_gaps
-from ..data.file import Conventions, as_file, is_file
+from ..data.conventions import Conventions
+from ..data.file import as_file, is_file
 from ..data.frames import read_table
+from ..data.inputs import is_dask
 from ..data.labelled import check_same_columns
-from ..data.streams import is_dask
+from ..rows.table import Ranges, Table, padded, with_gaps
+from ..runtime.errors import DiscrimError, Names, check_choice
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -148,7 +149,7 @@ class TableReader(BaseEstimator):
         return X
 
     def _over_partitions(self, score: _Scorer, X: Any) -> Any:
-        from ..data.partitions import map_lazily
+        from ..data.dask_collections import map_lazily
 
         X, method = self._fitted_columns_of(X), score.method
         dtype = self._read(X._meta if hasattr(X, "columns") else np.empty((0, 1), X.dtype)).dtype

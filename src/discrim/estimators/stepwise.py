@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.backend import Array
-from ..core.decision import class_priors
-from ..core.scatter import Scatter, moved
-from ..core.status import Checks, DiscrimError, Names, warn
-from ..data.file import Conventions, as_file, is_file
+from ..data.conventions import Conventions
+from ..data.file import as_file, is_file
+from ..data.inputs import is_dask, source_of
 from ..data.sources import Source, Survey, survey
-from ..data.streams import is_dask, source_of
+from ..normal.decision import class_priors
+from ..rows.sums import Scatter, moved
+from ..runtime.arrays import Array
+from ..runtime.errors import Checks, DiscrimError, Names, warn
 from ..selection.blocks import Block
 from ..selection.search import Plan, Search
 from ..selection.validated_error import ValidatedError

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.status import DiscrimError, Names, Status, check_choice, first
-from ..core.table import Table
 from ..preprocessing.box_cox import POWER_LIMIT, SpreadLevel, box_cox, likeliest_power
 from ..preprocessing.ranks import rank_table, ranks_of
-from .columnwise import Floats, Groups, Monotone
+from ..rows.table import Table
+from ..runtime.arrays import Floats
+from ..runtime.errors import DiscrimError, Names, Status, check_choice, first
+from .columnwise import Groups, Monotone
 from .reader import column_number
 
 

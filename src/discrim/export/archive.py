@@ -17,9 +17,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from .. import __version__
-from ..core.status import DiscrimError, quietly
 from ..data.atomic import PathLike, replacing
-from ..data.file import Conventions
+from ..data.conventions import Conventions
+from ..runtime.errors import DiscrimError, quietly
 from .values import decoded, encoded
 
 FORMAT, VERSION = "discrim model", 2

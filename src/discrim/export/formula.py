@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.form import Form
-from ..core.status import DiscrimError
-from ..core.table import Ranges
-from ..core.transfer import move
 from ..data.labels import as_list
 from ..estimators.base import Discriminant
-from ..estimators.pipelines import Parts
+from ..normal.move import move
+from ..rows.score_function import Form
+from ..rows.table import Ranges
+from ..runtime.errors import DiscrimError
+from .pipelines import Parts
 
 
 class Formula(NamedTuple):

@@ -6,13 +6,13 @@ here, once, as the fit found it.
 
 import numpy as np
 
-from ..core.estimation import check_function_count
-from ..core.status import DiscrimError, Names, Status
-from ..core.table import Table
-from ..core.wide import is_wide, wide_fit
 from ..data.atomic import PathLike
 from ..data.labelled import Labelled
 from ..data.labels import as_list
+from ..normal.rule_spec import check_function_count
+from ..normal.wide import is_wide, wide_fit
+from ..rows.table import Table
+from ..runtime.errors import DiscrimError, Names, Status
 from . import archive
 from .archive import State, Stored
 from .normal_state import (

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.backend import to_numpy
-from ..core.canonical import Canonical, canonical_functions, functions_with
-from ..core.covariance import Intensities, fraction
-from ..core.estimation import Recipe, check_function_count
-from ..core.model import NormalModel
-from ..core.rules import Rule
-from ..core.scatter import Scatter, moved
-from ..core.status import NO_NAMES, Checks, DiscrimError, Names, Status
-from ..core.table import Table
-from ..core.wide import WideModel, wide_fit, wide_rule
 from ..data.labels import sorted_classes
+from ..normal.canonical import Canonical, canonical_functions, functions_with
+from ..normal.estimates import Intensities, fraction
+from ..normal.model import NormalModel
+from ..normal.rule_spec import Recipe, check_function_count
+from ..normal.rules import Rule
+from ..normal.wide import WideModel, wide_fit, wide_rule
+from ..rows.sums import Scatter, moved
+from ..rows.table import Table
+from ..runtime.arrays import to_numpy
+from ..runtime.errors import NO_NAMES, Checks, DiscrimError, Names, Status
 from .archive import State, Stored, floats, require, require_names
 
 _OK = np.asarray(Status.OK, np.int32)

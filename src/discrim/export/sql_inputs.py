@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import to_numpy
-from ..core.status import DiscrimError
+from ..runtime.arrays import to_numpy
+from ..runtime.errors import DiscrimError
 from .formula import Formula
 from .sql_text import identifier, number
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.form import Form
+from ..rows.score_function import Form
 from .formula import Formula
 from .sql_inputs import NEGLIGIBLE, largest_coefficients
 from .sql_text import joined, literal, number

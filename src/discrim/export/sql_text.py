@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..core.status import DiscrimError
+from ..runtime.errors import DiscrimError
 
 _NAME_BYTES = 63  # PostgreSQL cuts a longer name
 

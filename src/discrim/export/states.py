@@ -8,10 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.reduction import scatter
-from ..core.rules import Rule
-from ..core.table import Table
-from ..core.transfer import move
 from ..data.labelled import Labelled
 from ..estimators.base import Discriminant
 from ..estimators.coder import MOST_INDICATORS, Coder
@@ -21,8 +17,12 @@ from ..estimators.qda import QDA
 from ..estimators.stepwise import Stepwise
 from ..estimators.transformers import BoxCox, Power, Ranks
 from ..nonparametric.rule import DensityRule
-from ..nonparametric.sample import Metric, Sample
+from ..nonparametric.training_rows import Metric, Sample
+from ..normal.move import move
+from ..normal.rules import Rule
 from ..preprocessing.categories import Coding, Indicators
+from ..rows.scatter import scatter
+from ..rows.table import Table
 from ..selection.search import Step, Variables
 from .archive import State, Stored, floats, require
 from .normal_state import (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import is_foreign, to_numpy
+from ..runtime.arrays import is_foreign, to_numpy
 
 # Each tag's type, and how it is written and read. A subclass stands before its base.
 _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..core.backend import numerical
-from ..core.covariance import class_covariances
-from ..core.rank import dependent_columns, restrict, rounding_variance, whiten
-from ..core.scatter import Scatter
-from ..core.status import NO_NAMES, DiscrimError, Names, Status, listing
-from .sample import Floats, sample_for_tests
+from ..normal.estimates import class_covariances
+from ..normal.rank import dependent_columns, restrict, rounding_variance, whiten
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import NO_NAMES, DiscrimError, Names, Status, listing
+from .sample import sample_for_tests
 
 
 class LogDeterminants(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.backend import numerical, to_numpy
-from ..core.scatter import Scatter
-from ..core.status import NO_NAMES, DiscrimError
-from .sample import Floats, sample_of
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats, numerical, to_numpy
+from ..runtime.errors import NO_NAMES, DiscrimError
+from .sample import sample_of
 from .univariate import anova
 
 _SETTLED_RADIANS = 1e-13

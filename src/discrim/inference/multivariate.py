@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..core.backend import numerical
-from ..core.rules import distances_apart
-from ..core.scatter import Scatter
-from ..core.status import NO_NAMES, Names
-from .sample import Floats, sample_for_tests
+from ..normal.rules import distances_apart
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import NO_NAMES, Names
+from .sample import sample_for_tests
 from .wilks import raos_f
 
 

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
-from ..core.backend import numerical
-from ..core.options import wants_kernels
-from ..core.parallel import in_order
-from ..core.scatter import Scatter
-from ..core.summation import sizes_for_tests
 from ..data.labelled import Labelled
-from .sample import Floats
+from ..rows.summation import sizes_for_tests
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats, numerical
+from ..runtime.options import wants_kernels
+from ..runtime.parallel import in_order
 
 
 class Shape(NamedTuple):

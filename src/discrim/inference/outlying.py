@@ -6,9 +6,9 @@ If such a row falls in a small group, it moves that group's mean more than norma
 import numpy as np
 from scipy.special import fdtrc
 
-from ..core.backend import inverse_cholesky, numerical
-from ..core.scatter import Scatter
 from ..data.labelled import Labelled
+from ..rows.sums import Scatter
+from ..runtime.arrays import inverse_cholesky, numerical
 from .multivariate import Test
 from .sample import sample_for_tests
 

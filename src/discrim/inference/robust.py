@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtr, chdtri, fdtri
 
-from ..core.backend import inverse_cholesky, numerical, to_numpy
-from ..core.covariance import class_covariances, pooled_covariance
-from ..core.estimation import Recipe
-from ..core.reduction import scatter
-from ..core.scatter import Scatter, divide, moved
-from ..core.status import Checks, DiscrimError, Status, quietly
-from ..core.table import Table
 from ..data.labelled import Labelled
 from ..data.labels import by_code
-from .sample import Floats
+from ..normal.estimates import class_covariances, pooled_covariance
+from ..normal.rule_spec import Recipe
+from ..rows.scatter import scatter
+from ..rows.sums import Scatter, divide, moved
+from ..rows.table import Table
+from ..runtime.arrays import Floats, inverse_cholesky, numerical, to_numpy
+from ..runtime.errors import Checks, DiscrimError, Status, quietly
 
 KEPT_SHARE = 0.975  # of a normal class
 _SEARCHED_ROWS, _MOST_ROUNDS = 2000, 6

@@ -3,16 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..core.canonical import Canonical, canonical_functions
-from ..core.covariance import effective_scatter, pooled_covariance
-from ..core.estimation import Recipe
-from ..core.model import NormalModel, require_classes
-from ..core.scatter import Scatter, moved
-from ..core.status import Checks, DiscrimError, Names
-
-Floats = NDArray[np.float64]
+from ..normal.canonical import Canonical, canonical_functions
+from ..normal.estimates import effective_scatter, pooled_covariance
+from ..normal.model import NormalModel, require_classes
+from ..normal.rule_spec import Recipe
+from ..rows.sums import Scatter, moved
+from ..runtime.arrays import Floats
+from ..runtime.errors import Checks, DiscrimError, Names
 
 
 class Sample(NamedTuple):

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from ..core.backend import numerical
-from ..core.covariance import Estimate, class_covariances, target_variances
-from ..core.rank import rounding_variance
-from ..core.scatter import Scatter
-from ..core.status import NO_NAMES
-from .sample import Floats, Sample, sample_for_tests, sample_of
+from ..normal.estimates import Estimate, class_covariances, target_variances
+from ..normal.rank import rounding_variance
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import NO_NAMES
+from .sample import Sample, sample_for_tests, sample_of
 from .wilks import raos_f
 
 

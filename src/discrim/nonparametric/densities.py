@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import Array, convert, dtype_for, fused, indices, namespace, to_numpy
-from ..core.status import DiscrimError, check_choice
+from ..runtime.arrays import Array, Floats, convert, dtype_for, fused, indices, namespace, to_numpy
+from ..runtime.errors import DiscrimError, check_choice
 from .neighbours import TIE
-from .sample import Floats, Sample
 from .search import query_blocks, squared_distances, uses_kernel
+from .training_rows import Sample
 
 # The power s in (1 - t² / r²)^s; -1 stands for the normal kernel.
 POWERS = {"normal": -1, "uniform": 0, "epanechnikov": 1, "biweight": 2, "triweight": 3}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import Array, convert, dtype_for, namespace, to_numpy
-from ..core.status import DiscrimError, Status
-from .sample import Floats, Sample
+from ..runtime.arrays import Array, Floats, convert, dtype_for, namespace, to_numpy
+from ..runtime.errors import DiscrimError, Status
 from .search import Points, Search
+from .training_rows import Sample
 
 TIE = 1e-9  # distances that differ by less than this share are equal
 

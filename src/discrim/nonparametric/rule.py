@@ -6,8 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import (
+from ..normal.decision import log_priors
+from ..rows.score_function import Output, from_scores
+from ..rows.scoring import Then
+from ..rows.table import Table, as_table
+from ..runtime.arrays import (
     Array,
+    Floats,
     convert,
     detach,
     dtype_for,
@@ -16,17 +21,12 @@ from ..core.backend import (
     to_numpy,
     widest_float,
 )
-from ..core.decision import log_priors
-from ..core.form import Output, from_scores
-from ..core.options import thread_count
-from ..core.parallel import even_ranges, in_order
-from ..core.progress import progress
-from ..core.scoring import Then
-from ..core.status import DiscrimError, Status, first
-from ..core.table import Table, as_table
+from ..runtime.errors import DiscrimError, Status, first
+from ..runtime.options import thread_count
+from ..runtime.parallel import even_ranges, in_order
+from ..runtime.progress import progress
 from .densities import Densities
 from .neighbours import Neighbourhoods
-from .sample import Floats
 
 Estimate = Neighbourhoods | Densities
 

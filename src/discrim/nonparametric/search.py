@@ -7,11 +7,18 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ..core.backend import Array, convert, fused, is_foreign, least_in_rows, namespace, to_numpy
-from ..core.options import wants_kernels
-from ..core.parallel import blocks
-from ..core.table import DEVICE_BLOCK_CELLS
-from .sample import Floats
+from ..runtime.arrays import (
+    Array,
+    Floats,
+    convert,
+    fused,
+    is_foreign,
+    least_in_rows,
+    namespace,
+    to_numpy,
+)
+from ..runtime.options import wants_kernels
+from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks
 
 Found = tuple[Floats, NDArray[np.intp]]
 Search = Callable[[Array, int], Found]

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..runtime.arrays import Floats
 from .ranks import quantiles
-
-Floats = NDArray[np.float64]
 
 POWER_LIMIT = 5.0
 

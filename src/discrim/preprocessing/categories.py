@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.status import listing
-from .ranks import Floats, mid_ranks
+from ..runtime.arrays import Floats
+from ..runtime.errors import listing
+from .ranks import mid_ranks
 
 
 class Coding(NamedTuple):

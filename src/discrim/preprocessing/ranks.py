@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ..runtime.arrays import Floats
 
 
 def mid_ranks(counts: NDArray[Any]) -> Floats:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from ..core.scatter import Scatter
 from ..inference.wilks import raos_f
-from .swept import Floats, Swept
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats
+from .swept import Swept
 
 _LEAST_RESIDUAL = 1e-8  # of a column's variance, below which its block does without it
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .swept import Floats, Swept
+from ..runtime.arrays import Floats
+from .swept import Swept
 
 
 class Criterion(NamedTuple):

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
 
-from ..core.backend import numerical
-from ..core.covariance import effective_scatter, pooled_covariance
-from ..core.estimation import Recipe
-from ..core.model import require_classes
-from ..core.progress import progress
-from ..core.rank import rounding_variance, screen_columns
-from ..core.scatter import Scatter
-from ..core.status import Checks, DiscrimError, Names, Status, check_choice
 from ..inference.wilks import raos_f
+from ..normal.estimates import effective_scatter, pooled_covariance
+from ..normal.model import require_classes
+from ..normal.rank import rounding_variance, screen_columns
+from ..normal.rule_spec import Recipe
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import Checks, DiscrimError, Names, Status, check_choice
+from ..runtime.progress import progress
 from .blocks import Block, SweptBlocks
 from .criteria import CRITERIA, Criterion, raos_v
-from .swept import Floats, Swept
+from .swept import Swept
 from .validated_error import ValidatedError
 
 _TIE = 1e-12  # error rates closer than this differ by rounding alone

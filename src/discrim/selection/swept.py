@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.covariance import pooled_covariance, target_variances
-from ..core.options import wants_kernels
-from ..core.rank import arithmetic_floor, rounding_variance
-from ..core.scatter import Scatter
-
-Floats = NDArray[np.float64]
+from ..normal.estimates import pooled_covariance, target_variances
+from ..normal.rank import rounding_variance
+from ..rows.rounding import arithmetic_floor
+from ..rows.sums import Scatter
+from ..runtime.arrays import Floats
+from ..runtime.options import wants_kernels
 
 
 def sweep(matrix: Floats, pivot: int, sign: float) -> None:

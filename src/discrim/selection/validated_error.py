@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import numerical, to_numpy
-from ..core.decision import log_priors
-from ..core.form import Form, Output, from_scores
-from ..core.options import options, wants_kernels
-from ..core.parallel import in_order
-from ..core.scatter import moved
-from ..core.scoring import evaluate
-from ..core.table import Table
 from ..data.labelled import Labelled
 from ..data.sources import Source, Survey
-from ..validation.closed_form import downdate, least_share, removal
+from ..normal.closed_form import downdate, least_share, removal
+from ..normal.decision import log_priors
+from ..rows.score_function import Form, Output, from_scores
+from ..rows.scoring import evaluate
+from ..rows.sums import moved
+from ..rows.table import Table
+from ..runtime.arrays import Floats, numerical, to_numpy
+from ..runtime.options import options, wants_kernels
+from ..runtime.parallel import in_order
 from .criteria import signs
-from .swept import Floats, Swept
+from .swept import Swept
 
 
 class ValidatedError:

@@ -10,16 +10,6 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from ..clustering.tree import Tree
-from ..core.canonical import Canonical, canonical_functions
-from ..core.decision import class_priors, cost_matrix
-from ..core.estimation import Recipe
-from ..core.lazy import once
-from ..core.model import NormalModel
-from ..core.rules import Rule
-from ..core.scatter import Scatter
-from ..core.status import Checks, DiscrimError, Names, Status
-from ..core.summation import sizes_for_tests
-from ..core.table import Table
 from ..data.labelled import Labelled
 from ..data.labels import by_code
 from ..data.sources import InMemory, Survey
@@ -29,19 +19,29 @@ from ..estimators.lda import LDA
 from ..estimators.nonparametric import Nonparametric
 from ..estimators.qda import QDA
 from ..estimators.stepwise import Stepwise
-from ..estimators.trial import Settings
-from ..estimators.validate import validate
 from ..inference.covariances import BoxM, box_m
 from ..inference.loadings import Structure, structure
 from ..inference.multivariate import DimensionTests, dimension_tests
 from ..inference.normality import Mardia, Shape, mardia, shape
 from ..inference.robust import robust_scatter
-from ..inference.sample import Floats
 from ..inference.univariate import Anova, Description, anova, describe
+from ..normal.canonical import Canonical, canonical_functions
+from ..normal.decision import class_priors, cost_matrix
+from ..normal.model import NormalModel
+from ..normal.rule_spec import Recipe
+from ..normal.rules import Rule
+from ..rows.summation import sizes_for_tests
+from ..rows.sums import Scatter
+from ..rows.table import Table
+from ..runtime.arrays import Floats
+from ..runtime.errors import Checks, DiscrimError, Names, Status
+from ..runtime.lazy import once
 from ..validation.assessment import Assessment
 from ..validation.copies import Copies, find_copies
 from ..validation.ranking import Gains
+from ..validation.results import Settings
 from ..validation.tally import cross_table
+from ..validation.validate import validate
 from .cases import Cases, Plotted, sample_to_plot
 from .casewise import Casewise, casewise
 

@@ -10,12 +10,12 @@ from typing import Any
 from sklearn.base import clone
 
 from ..clustering.tree import Tree
-from ..core.backend import numerical
-from ..core.status import DiscrimError, Status, check_choice, quietly, warn
 from ..estimators.columnwise import Monotone
 from ..estimators.nonparametric import KernelDA, NeighborsDA, Nonparametric
 from ..estimators.stepwise import Stepwise
 from ..estimators.transformers import BoxCox, Ranks
+from ..runtime.arrays import numerical
+from ..runtime.errors import DiscrimError, Status, check_choice, quietly, warn
 from .analysis import Analysis
 from .cases import Cases, Columns, read_cases
 from .preparation import Wanted, first_column

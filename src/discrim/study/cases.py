@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..clustering.tree import Tree
-from ..core.backend import to_numpy
-from ..core.reduction import check_weights
-from ..core.status import Checks, DiscrimError, Names, listing, warn
-from ..core.table import Table
-from ..data.file import Conventions
+from ..data.conventions import Conventions
 from ..data.labelled import Labelled
 from ..data.labels import Encoded, as_list, categories_of, encode
 from ..data.loading import as_names, load
-from ..data.sources import mention_unused
+from ..data.unused import mention_unused
+from ..rows.scatter import check_weights
+from ..rows.table import Table
+from ..runtime.arrays import to_numpy
+from ..runtime.errors import Checks, DiscrimError, Names, listing, warn
 from .preparation import Nominal, Prepared, Wanted, prepare
 
 MOST_GROUPS = 500  # several tables are groups x groups

@@ -6,16 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from ..core.backend import numerical
-from ..core.canonical import Canonical
-from ..core.form import Output
-from ..core.options import wants_kernels
-from ..core.parallel import in_order
-from ..core.rules import Rule
-from ..core.status import DiscrimError
-from ..core.table import Table
-from ..core.tails import chi2_tail
-from ..inference.sample import Floats
+from ..normal.canonical import Canonical
+from ..normal.rules import Rule
+from ..normal.tails import chi2_tail
+from ..rows.score_function import Output
+from ..rows.table import Table
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import DiscrimError
+from ..runtime.options import wants_kernels
+from ..runtime.parallel import in_order
 from ..validation.tally import Judge
 from .cases import Cases
 

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from ..core.status import Names
-from ..core.table import Table
 from ..data.frames import NamedColumns
 from ..data.labels import Encoded
 from ..data.loading import Loaded, as_names
 from ..estimators.coder import MOST_INDICATORS, Coder
 from ..estimators.reader import column_number
 from ..estimators.transformers import BoxCox
+from ..rows.table import Table
+from ..runtime.errors import Names
 
 _FEWEST_IN_A_CELL = 5
 

@@ -7,13 +7,13 @@ import textwrap
 from typing import Any
 
 from ..data.atomic import write_text
-from ..estimators.pipelines import Parts
+from ..export.pipelines import Parts
 from .analysis import Analysis
-from .classifying import supporting_chance
-from .contents import tables_of
-from .formats import as_text
+from .render.formats import as_text
+from .render.text import study_as_text
 from .summary import summarize
-from .text import study_as_text
+from .tables.classifying import supporting_chance
+from .tables.contents import tables_of
 from .verdicts import Evidence
 
 
@@ -61,7 +61,7 @@ class Study:
 
     def to_html(self, path: str | os.PathLike[str] | None = None, title: str | None = None) -> str:
         """The report, as one self-contained page, also written to `path` if one is given."""
-        from .report import report
+        from .render.report import report
 
         title = title or f"Discriminant analysis of {self._analysis.group}"
         return write_text(report(self._analysis, self.summary, self.tables, as_text(title)), path)
@@ -79,7 +79,7 @@ class Study:
         "profiles", "variable_boxes", "chi_square" and "confusion"; with two groups "gains" and
         "lift"; after a stepwise search "steps"; and for clusters "dendrogram" and "heights".
         """
-        from .drawing import SIZE, draw
+        from .plots.drawing import SIZE, draw
 
         if ax is None:
             from matplotlib import pyplot

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rank import inflation
-from ..core.status import DiscrimError
 from ..inference.multivariate import dimension_tests, pairwise_tests
+from ..normal.rank import inflation
+from ..runtime.errors import DiscrimError
 from .analysis import Analysis
-from .assumptions import suggestions
 from .casewise import OUTLIER_LEVEL
-from .clusters import CAUTION
-from .formats import as_text, p_value
+from .render.formats import as_text, p_value
+from .tables.assumptions import suggestions
+from .tables.clusters import CAUTION
 from .verdicts import Evidence
 
 _STRICT = 0.001  # Box's M rejects so readily that it is usually judged at this level

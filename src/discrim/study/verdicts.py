@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.lazy import once
-from ..core.scatter import Scatter
-from ..core.status import DiscrimError, Names
-from ..core.table import Table
 from ..data.frames import NamedColumns
 from ..data.labelled import Labelled
 from ..estimators.coder import Coder
 from ..inference.multivariate import Test, manova
 from ..inference.outlying import allowing_for_outlying_rows
+from ..rows.sums import Scatter
+from ..rows.table import Table
+from ..runtime.errors import DiscrimError, Names
+from ..runtime.lazy import once
 from .analysis import Analysis
 
 # A rule may find a difference that the means do not show. That second chance must add little risk.

@@ -7,19 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
-from ..core.backend import numerical, to_numpy
-from ..core.covariance import sample_size
-from ..core.decision import class_priors, code_of, cost_matrix
-from ..core.reduction import scatter
-from ..core.scatter import divide
-from ..core.status import Checks, DiscrimError, Names, check_choice
-from ..core.summation import sizes_for_tests
-from ..data.labels import as_list, encode, labels_with_gaps, places_in, sorted_classes
+from ..data.labels import as_list, labels_with_gaps
+from ..normal.decision import code_of
+from ..normal.estimates import sample_size
+from ..rows.sums import divide
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import DiscrimError, check_choice
 from .ranking import Calibration, Cutoff, Gains, best_cutoff, calibration, gains
 from .skill import Skill, skill
-from .tally import cross_table, log_loss_sum
-
-Floats = NDArray[np.float64]
 
 
 class Chance(NamedTuple):
@@ -235,55 +230,3 @@ class Assessment:
         return (
             weights if np.allclose(factors[totals > 0], 1, 0, 1e-12) else weights * factors[codes]
         )
-
-
-@numerical
-def assess(
-    y: Any,
-    predicted: Any,
-    posterior: Any = None,
-    *,
-    sample_weight: Any = None,
-    priors: Any = None,
-    costs: Any = None,
-    classes: Any = None,
-) -> Assessment:
-    """The measures of any classification, such as a model's on a test set.
-
-    `posterior` has a column for each class, in sorted order. Give `classes` if some appear neither
-    in `y` nor in `predicted`. Priors (by default the shares in `y`) and costs are as in `LDA`.
-    """
-    true, given = encode(y), encode(predicted)
-    true.refuse_missing()
-    groups = [true, given] if classes is None else [true, given, encode(classes)]
-    every = sorted_classes([to_numpy(group.classes) for group in groups])
-    codes, labels = (
-        np.append(places_in(every, group.classes), -1)[to_numpy(group.codes).astype(int)]
-        for group in (true, given)
-    )
-    n, k = len(codes), len(every)
-    posterior = None if posterior is None else to_numpy(posterior)
-    if len(labels) != n or (posterior is not None and posterior.shape != (n, k)):
-        raise DiscrimError(
-            f"For {n} labels of {k} classes, give {n} predictions and {n} x {k} posteriors."
-        )
-    if posterior is not None and ((posterior < 0) | (posterior > 1 + 1e-6)).any():
-        raise DiscrimError("posterior must hold probabilities, from 0 to 1.")
-    if classes is not None and (np.diff(to_numpy(groups[2].codes).astype(int)) < 0).any():
-        raise DiscrimError("classes must be in sorted order, as the posterior's columns are.")
-    weights = None if sample_weight is None else to_numpy(sample_weight)
-    sizes = scatter(np.zeros((n, 1)), codes, k, weights, pooled=True)  # this checks the weights
-    names, checks = Names(None, as_list(every)), Checks(sizes.status)
-    return Assessment.of(
-        every,
-        cross_table(codes, labels, weights, k),
-        np.nan if posterior is None else log_loss_sum(np.log(posterior), codes, weights),
-        labels,
-        priors=class_priors(priors, sizes, names, checks),
-        costs=cost_matrix(costs, sizes, names, checks),
-        sizes=sizes_for_tests(codes, weights, k),
-        rows=np.arange(n),
-        codes=codes,
-        weights=weights,
-        posterior=posterior,
-    )

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import to_numpy
-from ..core.table import Table
 from ..data.labelled import Labelled
 from ..data.sources import are_whole
+from ..rows.table import Table
+from ..runtime.arrays import to_numpy
 
 Numbers = NDArray[np.intp]
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import numerical
-from ..core.status import DiscrimError
+from ..runtime.arrays import Floats, numerical
+from ..runtime.errors import DiscrimError
 
-Floats = NDArray[np.float64]
 Flags = NDArray[np.bool]
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.status import DiscrimError, warn
 from ..data.labels import by_code
+from ..runtime.errors import DiscrimError, warn
 
 Rows = NDArray[np.intp]
 

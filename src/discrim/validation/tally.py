@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.backend import Array, convert, numerical, to_numpy
-from ..core.form import Output, from_scores
+from ..rows.score_function import Output, from_scores
+from ..runtime.arrays import Array, convert, numerical, to_numpy
 
 _MOST_CLASSES_IN_A_TABLE = 256  # beyond this, a block's table is larger than its scores
 

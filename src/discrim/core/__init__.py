@@ -1,1 +1,0 @@
-"""Scatters, rules and canonical functions, written against the Array API."""

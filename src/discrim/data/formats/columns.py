@@ -1,0 +1,138 @@
+"""The columns of an open file: found by name, with what their cells mean."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ...runtime.errors import DiscrimError, listing
+from ..conventions import Conventions
+from ..file import File
+from ..labels import as_text
+from .numbers import GAPS
+from .readers import open_contents
+
+
+def _loosely(name: str) -> str:
+    """Programs change the case of names, and put _ or a point where they allow no space."""
+    return re.sub(r"[\s_.]+", " ", name.casefold())
+
+
+def _places_by(keys: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    return places
+
+
+class FileColumns:
+    def __init__(self, file: File, remembered: Conventions | None = None) -> None:
+        self.file, self.title = file, Path(file.path).name
+        with self.naming_the_file():
+            self.contents = open_contents(file)
+        self.names = self.contents.names
+        self._remembered = remembered or Conventions()
+        self._places = _places_by(self.names)
+        self._loose_places = _places_by(map(_loosely, self.names))
+        self._conventions: dict[str, Conventions] = {}
+
+    @contextmanager
+    def naming_the_file(self) -> Iterator[None]:
+        """Arrow's errors do not say which file they are about."""
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise DiscrimError(f"Cannot read {self.title}: {error}") from None
+
+    def place(self, name: Any) -> int:
+        """Of the column with this name, or else of the only one with nearly this name."""
+        text = as_text(name)
+        places = self._places.get(text, [])
+        if len(places) > 1:
+            raise DiscrimError(f"{self.title} has {len(places)} columns named {name!r}.")
+        if not places:
+            places = self._loose_places.get(_loosely(text), [])
+        if len(places) != 1:
+            raise self._no_column(name)
+        if reason := self.contents.unreadable.get(self.names[places[0]]):
+            raise DiscrimError(
+                f"Cannot read column {name!r} of {self.title}: {reason}. If its text is the cause, "
+                "set the encoding option (--encoding)."
+            )
+        return places[0]
+
+    def places(self, names: Sequence[Any]) -> list[int]:
+        """Of a model's variables. A column "d" cannot stand for both "d" and "D"."""
+        places = list(map(self.place, names))
+        owners: dict[int, str] = {}
+        for name, place in zip(map(as_text, names), places, strict=True):
+            if (owner := owners.setdefault(place, name)) != name:
+                raise self._no_column(owner if name == self.names[place] else name)
+        return places
+
+    def own_name(self, name: Any) -> str:
+        """As the file spells it."""
+        return self.names[self.place(name)]
+
+    def exact_name(self, name: Any) -> str:
+        """For the group, the weights and the id, which the user names for this very file."""
+        if as_text(name) not in self._places:
+            raise self._no_column(name)
+        return self.own_name(name)
+
+    def _no_column(self, name: Any) -> DiscrimError:
+        names = listing(map(repr, filter(None, self.names)), 20)
+        message = f"{self.title} has no column {name!r}. Its columns are {names}."
+        if alike := self._loose_places.get(_loosely(as_text(name))):
+            spellings = " and ".join(repr(self.names[place]) for place in alike)
+            return DiscrimError(f"{message} The name differs slightly from {spellings}.")
+        return DiscrimError(message + self.advice_on_header())
+
+    def advice_on_header(self) -> str:
+        if self.contents.header_is_doubtful:
+            return (
+                f" {self.title} seems to have no header, as its first row looks like data. Add a "
+                "row of names. If that row does hold the names, say how many rows stand above it "
+                "(--skip 0 for none)."
+            )
+        return "" if self.contents.typed else " If those are wrong, see --skip and --delimiter."
+
+    def head(self, name: Any) -> pa.Array:
+        return self.contents.head[self.place(name)]
+
+    def is_nominal(self, name: Any) -> bool:
+        """Whether the file declares that the numbers of this column stand for categories."""
+        return self.own_name(name) in self.contents.nominal
+
+    def conventions(self, names: Sequence[Any]) -> Conventions:
+        """What the cells of these columns mean: by the file, its options and the model.
+
+        The keys are the names as given, even where the file spells them differently.
+        """
+        own = {as_text(name): self.own_name(name) for name in names if name is not None}
+        declared = self.contents.declared
+
+        def as_given(by_column: Any) -> dict[str, Any]:
+            return {name: by_column[own[name]] for name in own if own[name] in by_column}
+
+        found = Conventions(
+            self.file.na,
+            as_given(declared.value_labels),
+            as_given(declared.missing_ranges),
+            as_given(declared.missing_texts),
+        )
+        return found.adding(self._remembered.of_columns(list(own)))
+
+    def conventions_of(self, name: Any) -> Conventions:
+        if (text := as_text(name)) not in self._conventions:
+            self._conventions[text] = self.conventions([name])
+        return self._conventions[text]
+
+    def gaps(self, name: Any) -> list[str]:
+        """The cells that mean "missing" among numbers."""
+        return [*GAPS, *self.conventions_of(name).text_gaps(name)]

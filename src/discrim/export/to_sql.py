@@ -1,0 +1,146 @@
+"""A rule as one SQL query, in the part of the language that databases share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..data.loading import as_names
+from ..runtime.errors import DiscrimError, listing
+from .formula import Formula
+from .pipelines import fitted_steps
+from .sql_inputs import centred
+from .sql_steps import Step, calculation
+from .sql_text import confusable, identifier, select
+
+_WIDEST = 1600  # PostgreSQL's limit on the columns of a row; SQLite's is 2,000
+_MOST_TERMS = 500_000
+_LONG_QUERY = 5_000  # characters. PostgreSQL compiles a shorter query in about a second
+
+# PostgreSQL compiles a query to machine code if it expects much work, and a query cannot turn that
+# off. Compiling long expressions takes minutes, where running them takes seconds. It expects 1 row
+# in 200 to pass each of these tests, and so little work. With RANDOM() it also does not read the
+# table in parallel, which would change the order of the rows.
+_AGAINST_COMPILING = """
+/* True for every row. It keeps PostgreSQL from compiling the long expressions below. */
+WHERE RANDOM() * 0 = 0 AND RANDOM() * 0 + 1 = 1 AND RANDOM() * 0 + 2 = 2"""
+
+
+def to_sql(
+    model: Any,
+    table: str | Sequence[str] = "customers",
+    ids: str | Sequence[str] = (),
+    *,
+    columns: Sequence[str] | Mapping[Any, str] | None = None,
+    results: Mapping[str, str] | None = None,
+    materialized: bool = True,
+) -> str:
+    """A SELECT that gives the `ids`, `predicted` and `p_<class>` for each row of a table.
+
+    It runs in DuckDB, PostgreSQL and SQLite. A row gets NULL results if it has a NULL, a NaN, an
+    infinity or a value so large that a score could overflow. Names that a database would take for
+    the same one, such as `d` and `D`, are refused: rename them with `columns` and `results`.
+
+    Parameters
+    ----------
+    table
+        Its name, or `(schema, name)`. All names are quoted, so in PostgreSQL their case matters.
+    columns
+        The table's names for the model's columns: all of them in order, or a mapping of those that
+        differ, such as `{"D": "D_1"}`. By default the model's own, or else x0, x1, ...
+    results
+        Other names for some results, such as `{"predicted": "segment", "p_A": "p_upper_a"}`.
+    materialized
+        Keeps the database from expanding each step into the next, which can take very long. Turn
+        it off for one that does not know `AS MATERIALIZED`.
+    """
+    formula, ids = Formula.of(model), [str(name) for name in as_names(ids)]
+    path = [table] if isinstance(table, str) else list(table)
+    variables = _variables(formula, _table_names(model, formula, columns), ids)
+    headings = _headings(formula, ids, results or {})
+    _refuse_too_many_terms(formula)
+
+    carried = [f"id{i}" for i in range(len(ids))]
+    inputs = {alias: f"t.{identifier(name)}" for alias, name in zip(carried, ids, strict=True)}
+    later, label, posteriors = calculation(formula)
+    steps = {"centred": inputs | centred(formula, variables)}
+    steps |= {name: {alias: alias for alias in carried} | step for name, step in later.items()}
+    final = dict(zip(map(identifier, headings), [*carried, label, *posteriors], strict=True))
+    if max(map(len, [*steps.values(), final])) > _WIDEST:
+        raise _too_large()
+
+    source = f"{'.'.join(map(identifier, path))} AS t"
+    if _length([*steps.values(), final]) > _LONG_QUERY:
+        source += _AGAINST_COMPILING
+    prefix, keyword = _step_prefix(path[-1]), "AS MATERIALIZED" if materialized else "AS"
+    clauses = []
+    for name, step in steps.items():
+        clauses.append(f"{prefix}{name} {keyword} (\n{select(step, source)}\n)")
+        source = prefix + name
+    return "WITH " + ",\n".join(clauses) + "\n" + select(final, source)
+
+
+def _table_names(model: Any, formula: Formula, columns: Any) -> list[str]:
+    """The table's name for each of the model's columns, selected or not."""
+    width = formula.parts.width
+    own = fitted_steps(model)[0]._columns or [f"x{j}" for j in range(width)]
+    if columns is None or isinstance(columns, Mapping):
+        return _renamed(own, columns or {}, "columns")
+    if len(columns) != width:
+        raise DiscrimError(f"columns needs {width} names; got {len(columns)}.")
+    return list(map(str, columns))
+
+
+def _variables(formula: Formula, names: list[str], ids: list[str]) -> list[str]:
+    """The names that the rule reads. A database must not take one for any other known column."""
+    variables = [names[j] for j in formula.parts.places]
+    read = [*variables, *(name for name in ids if name not in variables)]
+    if clash := confusable(read, (name for name in names if name not in read)):
+        raise DiscrimError(
+            f"{clash} Rename one of these columns in the table or in a view. Then give the new "
+            'name as columns={"OLD": "NEW"}, or with the command as --columns OLD=NEW.'
+        )
+    return variables
+
+
+def _headings(formula: Formula, ids: list[str], results: Mapping[str, str]) -> list[str]:
+    """The names of the query's own columns."""
+    if clash := confusable(ids):
+        raise DiscrimError(f"{clash} Rename one of these ids in the table or in a view.")
+    own = ["predicted", *(f"p_{label}" for label in formula.labels)]
+    headings = [*ids, *_renamed(own, results, "results")]
+    if clash := confusable(headings):
+        raise DiscrimError(
+            f"{clash} Give a result another name, as "
+            'results={"OLD": "NEW"}, or with the command as --results OLD=NEW.'
+        )
+    return headings
+
+
+def _renamed(names: Sequence[Any], changes: Mapping[Any, str], parameter: str) -> list[str]:
+    names, changes = list(map(str, names)), {str(old): str(new) for old, new in changes.items()}
+    if unknown := [old for old in changes if old not in names]:
+        raise DiscrimError(
+            f"{parameter} renames {unknown[0]!r}, which is not one of {listing(map(repr, names))}."
+        )
+    return [changes.get(name, name) for name in names]
+
+
+def _refuse_too_many_terms(formula: Formula) -> None:
+    costs = formula.scores.costs
+    if max(formula.scores.matrices.size, 0 if costs is None else costs.size) > _MOST_TERMS:
+        raise _too_large()
+
+
+def _too_large() -> DiscrimError:
+    return DiscrimError(
+        f"The query would be too large: the limits are {_WIDEST:,} columns at a step, and "
+        f"{_MOST_TERMS:,} coefficients. Export to ONNX instead."
+    )
+
+
+def _length(steps: list[Step]) -> int:
+    return sum(len(expression) for step in steps for expression in step.values())
+
+
+def _step_prefix(table: str) -> str:
+    """A start for the steps' names, so that none of them hides the user's table."""
+    return "step_" if str(table).lower().startswith("discrim_") else "discrim_"

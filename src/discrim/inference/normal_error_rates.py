@@ -1,0 +1,110 @@
+"""How often a two-class rule errs, if the classes are normal with the rule's own parameters."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
+
+from ..normal.estimates import sample_size
+from ..normal.rules import LinearRule, Rule
+from ..rows.sums import Scatter
+from ..runtime.arrays import to_numpy
+from ..runtime.errors import DiscrimError
+
+_SOBOL_POINTS = 2**16
+
+
+def normal_error_rates(
+    rule: Rule, sample: Scatter | None = None, *, nearest: bool = False
+) -> NDArray[np.float64]:
+    """P(assigned to the second class | the first), and P(assigned to the first | the second).
+
+    Exact for a linear rule and for one column. A quadratic rule on more columns is integrated
+    numerically, to about 1e-4.
+
+    Parameters
+    ----------
+    sample
+        The scatter behind an unshrunk linear rule. D² overstates the true squared distance, so
+        with this it is replaced by its unbiased estimate.
+    nearest
+        Give the rates of `rule.nearest`, not those of `rule.classify`.
+    """
+    if (k := rule.priors.shape[0]) != 2 or not to_numpy(rule.model.present).all():
+        raise DiscrimError(f"Normal-theory error rates need two classes with rows; there are {k}.")
+    volumes = _host(rule.model.log_determinants)
+    # The first class wins where d²_1 - d²_2 <= limit.
+    limit = 0.0 if nearest else -2 * float(rule.boundary().cutoff) + volumes[-1] - volumes[0]
+    axes, centres = _host(rule.axes), _host(rule.model.centres)
+    if isinstance(rule, LinearRule):
+        distance = float(np.sum(((centres[0] - centres[1]) @ axes[0]) ** 2))
+        if sample is not None:
+            distance = _unbiased(rule, sample, distance)
+        return _linear_rates(distance, limit)
+    if sample is not None:
+        raise DiscrimError("There is an unbiased estimate of the distance for linear rules only.")
+    kept = to_numpy(rule.model.kept)
+    axes, gap = axes[:, kept][:, :, kept], (centres[0] - centres[1])[kept]
+    first = _chance_farther(axes[0], axes[1], gap, limit)
+    return np.array([first, _chance_farther(axes[1], axes[0], -gap, -limit)])
+
+
+def _host(x: Any) -> NDArray[np.float64]:
+    return to_numpy(x).astype(np.float64)
+
+
+def _unbiased(rule: LinearRule, sample: Scatter, distance: float) -> float:
+    """((ν - p - 1) / ν) D² - p (1 / n_1 + 1 / n_2), for D² with divisor ν = n - 2."""
+    if float(rule.model.shrinkage[0]) > 0:
+        raise DiscrimError("There is no unbiased estimate of the distance under shrinkage.")
+    weights, kept = _host(sample.weights), to_numpy(rule.model.kept)
+    n = float(sample_size(weights.sum(), _host(sample.rows).sum()))
+    scale, p, j = n / weights.sum(), int(kept.sum()), int(np.argmax(kept))
+    divisor = scale * _host(sample.within)[j, j] / _host(rule.model.covariances)[0, j, j]
+    return max(float((n - p - 3) / divisor * distance - p * np.sum(1 / (scale * weights))), 0.0)
+
+
+def _linear_rates(squared_distance: float, limit: float) -> NDArray[np.float64]:
+    """Φ(K/Δ - Δ/2) and Φ(-K/Δ - Δ/2), with K the cut-off."""
+    if squared_distance == 0:
+        return np.array([limit < 0, limit >= 0], np.float64)
+    cutoff, delta = -limit / 2, squared_distance**0.5
+    return np.asarray(ndtr([cutoff / delta - delta / 2, -cutoff / delta - delta / 2]))
+
+
+def _chance_farther(
+    own: NDArray[Any], other: NDArray[Any], gap: NDArray[Any], limit: float
+) -> float:
+    """P(d²_own - d²_other > limit) for a member of the own class, whose mean is `gap` away.
+
+    On suitable axes the difference is Σ a z² + b z + c in independent standard normals. The
+    liveliest term is integrated exactly, and the rest over Sobol points.
+    """
+    from scipy.stats import qmc
+
+    _, stretch, turn = np.linalg.svd(np.linalg.solve(own, other))
+    shift = turn @ (gap @ other)
+    a, b, c = 1 - stretch**2, -2 * stretch * shift, -shift @ shift - limit
+    if not np.isfinite(c):
+        return float(c > 0)
+    order = np.argsort(-(2 * a**2 + b**2))
+    a, b, rest = a[order], b[order], np.full(_SOBOL_POINTS, c)
+    if len(a) > 1:
+        sobol = qmc.Sobol(len(a) - 1, seed=0)
+        for part in np.split(rest, 64):
+            z = ndtri(sobol.random(len(part)) + 2.0**-31)
+            part += z**2 @ a[1:] + z @ b[1:]
+    return float(np.mean(_chance_positive(a[0], abs(b[0]), rest)))
+
+
+def _chance_positive(a: float, b: float, c: NDArray[Any]) -> NDArray[Any]:
+    """P(a z² + b z + c > 0) for a standard normal z and b >= 0."""
+    if a == 0:
+        return np.asarray(ndtr(c / b) if b else c > 0)
+    real = b * b > 4 * a * c
+    q = -(b + np.sqrt(np.where(real, b * b - 4 * a * c, 1.0))) / 2  # the form that cannot cancel
+    low, high = np.minimum(q / a, c / q), np.maximum(q / a, c / q)
+    if a > 0:
+        return np.where(real, ndtr(low) + ndtr(-high), 1.0)
+    return np.where(real, ndtr(-low) - ndtr(-high), 0.0)

@@ -1,0 +1,1 @@
+"""Normal theory as functions of a scatter: covariances, rules and canonical functions."""

@@ -1,0 +1,129 @@
+"""Leave-one-out for the plain linear and quadratic rules, from the full-sample distances.
+
+Taking weight f of row x out of class c, with u = x - m_c and r = n_c / (n_c - f), moves the
+residual to r u and takes f r u u' from the cross-products. Sherman and Morrison do the rest.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..rows.score_function import Form, Output
+from ..rows.scoring import evaluate
+from ..rows.sums import Scatter
+from ..rows.table import as_table
+from ..runtime.arrays import Array, convert, indices, namespace, numerical
+from .estimates import Divisor, per_cross_product
+from .rules import Rule, distances_apart
+
+_MOST_CLASSES_HELD = 1024  # the distances between this many means take 8 MB
+
+
+class Removal(NamedTuple):
+    """What taking each row out does, apart from where the row lies. NaN if its class empties."""
+
+    loss: Array  # f r: the cross-products lose this times u u'
+    stretch: Array  # r
+    pooled_before: Array  # covariance over cross-products: pooled and own class, with and without
+    pooled_after: Array
+    own_before: Array
+    own_after: Array
+
+    def constants(self, separate: bool) -> Array:
+        """The pull on the covariance, r², and the factor on distances, as 3 x rows."""
+        before = self.own_before if separate else self.pooled_before
+        after = self.own_after if separate else self.pooled_after
+        return namespace(after).stack([self.loss * before, self.stretch**2, before / after])
+
+
+@numerical
+def removal(
+    s: Scatter, codes: Array, weights: Array | None, one_copy: bool, divisor: Divisor
+) -> Removal:
+    """Each row goes whole, or with `one_copy` only one unit of its weight does."""
+    xp = namespace(s.weights)
+    if weights is None:  # rows of one class are alike
+        each = removal(s, indices(s.n_classes, s.weights), xp.ones_like(s.weights), False, divisor)
+        table = xp.take(xp.stack(each), codes, axis=1)
+        return Removal(*(table[i, :] for i in range(len(each))))
+    f = xp.where(weights > 1, 1.0, weights) if one_copy else weights
+    gone = xp.astype((f == weights) & (f > 0), f.dtype)
+    own, own_rows = xp.take(s.weights, codes), xp.take(s.rows, codes)
+    weight, rows = xp.sum(s.weights), xp.sum(s.rows)
+    classes = xp.sum(xp.astype(s.present, weight.dtype))
+    # The weight that remains must not be lost in rounding either.
+    stretch = xp.where((own_rows > gone) & (own - f > 1e-6 * own), own / (own - f), xp.nan)
+    stretch = xp.where(f > 0, stretch, 1.0)
+    return Removal(
+        f * stretch,
+        stretch,
+        xp.zeros_like(f) + per_cross_product(weight, rows, classes, divisor),
+        per_cross_product(weight - f, rows - gone, classes, divisor),
+        per_cross_product(own, own_rows, 1, divisor),
+        per_cross_product(own - f, own_rows - gone, 1, divisor),
+    )
+
+
+def least_share(resolution: float) -> float:
+    """How little of the determinant may remain before too many digits cancel, and we refit."""
+    return 1e-3 if resolution < 1e-10 else 0.05
+
+
+@numerical
+def downdate(
+    distances: Array, codes: Array, constants: Array, apart: Array | None, p: Array, least: float
+) -> Array:
+    """Each row's squared distances without it; NaN where that would be singular, or nearly.
+
+    `apart` is D² from the mean of each row's class to every mean, or None if each class has its
+    own covariance. Then only the own class changes, and the change in its log determinant is added.
+    """
+    xp = namespace(distances)
+    pull, stretch, scale = (constants[i, :, None] for i in range(3))
+    is_own = codes[:, None] == indices(distances.shape[1], codes)
+    own = xp.sum(xp.where(is_own, distances, 0.0), axis=1, keepdims=True)
+    regular = 1 - pull * own > least
+    left = xp.where(regular, 1 - pull * own, 1.0)
+    to_own, to_others = scale * stretch * own / left, distances
+    if apart is None:
+        to_own = to_own + xp.log(left) - p * xp.log(scale)
+    else:
+        finite = xp.where(xp.isinf(distances), 0.0, distances)
+        inner = (finite + own - apart) / 2
+        to_others = scale * (finite + pull / left * inner**2) + (distances - finite)
+    return xp.where(regular, xp.where(is_own, to_own, to_others), xp.nan)
+
+
+class ClosedForm:
+    """Leave-one-out for an unshrunk rule."""
+
+    def __init__(self, s: Scatter, rule: Rule, separate: bool, least: float, fused: bool) -> None:
+        self.rule, self.separate, self.least, self.fused = rule, separate, least, fused
+        self.p = convert(rule.dimensions, s.weights)
+        held = not separate and s.n_classes <= _MOST_CLASSES_HELD
+        self._all_apart = distances_apart(rule.centroids) if held else None
+
+    def __call__(self, X: Any, codes: Array, going: Removal) -> Array:
+        """d² + ln|S| for each row and class, without that row."""
+        distances, constants = self.rule.mahalanobis(as_table(X)), going.constants(self.separate)
+        if self.fused:
+            from discrim_kernels.cpu.leave_out import downdate as in_place
+
+            apart, places = (np.empty((0, 0)), codes) if self.separate else self._apart(codes)
+            arrays = distances, codes, constants, apart, places
+            in_place(distances.dtype)(*arrays, int(self.p), self.least)
+        else:
+            apart = None if self.separate else namespace(codes).take(*self._apart(codes), axis=0)
+            distances = downdate(distances, codes, constants, apart, self.p, self.least)
+        return distances + self.rule.model.log_determinants if self.separate else distances
+
+    def _apart(self, codes: Array) -> tuple[Array, Array]:
+        """D² from some means to all of them, and where each row's own mean is among the former."""
+        if self._all_apart is not None:
+            return self._all_apart, codes
+        centroids, xp = self.rule.centroids, namespace(codes)
+        origin, axes = xp.zeros_like(centroids[0, :]), indices(centroids.shape[1], codes)
+        identity = xp.astype(axes[:, None] == axes, centroids.dtype)[None, ...]
+        form = Form(origin, True, identity, xp.zeros_like(centroids[:, 0]), centroids)
+        own_means = xp.take(centroids, codes, axis=0)
+        return evaluate(form, own_means, Output.SCORES), indices(codes.shape[0], codes)

@@ -1,0 +1,27 @@
+"""Fisher's criterion, as a loss for learning features."""
+
+from typing import Any
+
+from ..rows.sums import Scatter, beside
+from ..runtime.arrays import Array, namespace, numerical
+from ..runtime.errors import NO_NAMES, Checks
+from .canonical import rows_per_df
+from .estimates import Target
+from .model import normal_model
+
+
+@numerical
+def fisher_criterion(
+    s: Scatter, shrinkage: Any = None, *, shrinkage_target: Target = "diagonal"
+) -> Array:
+    """tr(W⁻¹B), the sum of the canonical eigenvalues: how well the columns separate the classes.
+
+    Its negative is a loss for learning features. It needs no eigenvectors, so its gradient is
+    finite with dead features, tied eigenvalues and empty classes. Where a batch may have too few
+    rows for its columns, or separate perfectly, give a `shrinkage`.
+    """
+    s = beside(s, shrinkage)
+    checks = Checks(s.status)
+    model = normal_model(s, 1, shrinkage, shrinkage_target, "df", NO_NAMES, checks, separate=False)
+    whitened = s.deviations() @ model.whiteners[0, ...]
+    return namespace(whitened).sum(s.shares[:, None] * whitened**2) * rows_per_df(s, "df")

@@ -1,0 +1,38 @@
+"""Leave-one-out posteriors on any device."""
+
+from typing import Any
+
+from ..rows.score_function import Output, from_scores
+from ..rows.sums import Scatter, moved
+from ..rows.table import as_table
+from ..runtime.arrays import Array, convert, dtype_for, numerical
+from .closed_form import ClosedForm, least_share, removal
+from .decision import log_priors
+from .rule_spec import Recipe
+
+
+@numerical
+def left_out_posterior(
+    s: Scatter,
+    X: Any,
+    codes: Any,
+    weights: Any = None,
+    *,
+    quadratic: bool = False,
+    priors: Any = None,
+) -> Array:
+    """The posteriors of the scatter's own rows, each from the rule fitted without it.
+
+    This is the closed form alone, for any array library and under `jit`. Each row goes with all of
+    its weight, priors are held, and a row whose fold is singular, or nearly, gets NaN.
+    `leave_one_out` refits those, and also takes shrinkage.
+    """
+    table = as_table(X)
+    s = moved(s, table.like)
+    rule = Recipe(quadratic, priors).rule(s)
+    codes = convert(codes, s.weights, dtype_for(s.weights, "signed integer"))
+    going = removal(s, codes, None if weights is None else convert(weights, s.weights), False, "df")
+    least = least_share(max(table.resolution()))
+    deviances = ClosedForm(s, rule, quadratic, least, fused=False)(table, codes, going)
+    posterior = from_scores(log_priors(rule.priors) - deviances / 2, Output.POSTERIOR)
+    return table.xp.astype(posterior, table.dtype)

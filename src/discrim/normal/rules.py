@@ -1,0 +1,230 @@
+"""Classification rules. Building one does all the decomposing; scoring is products and sums."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..rows.few_rows import score_few
+from ..rows.score_function import Form, Output
+from ..rows.scoring import Then, evaluate
+from ..rows.table import Table, as_table
+from ..runtime.arrays import Array, branch, is_foreign, namespace, numerical, record
+from ..runtime.errors import check_choice
+from ..runtime.options import is_small
+from .boundary import Boundary, boundary
+from .decision import log_priors
+from .model import NormalModel
+from .tails import chi2_tail
+from .typicality import ScaledF, distance_distribution
+
+
+@record
+class Rule:
+    """What linear and quadratic rules share.
+
+    Results come in the library, on the device and in the precision of X. With NumPy, a row that is
+    not finite raises. Elsewhere scoring never waits to look: such a row gets NaN, or class -1.
+
+    Attributes
+    ----------
+    model
+        The class means and covariances, and which columns are `kept`.
+    axes : (1 or classes, columns, width)
+        Distances are Euclidean in `x @ axes`.
+    centroids : (classes, width)
+        The class means, less the model's origin, in that space.
+    priors : (classes,)
+    costs : (classes, classes) or None
+    status
+        A `Status` code; under `jit` it says why the results are NaN.
+    """
+
+    model: NormalModel
+    axes: Array
+    centroids: Array
+    priors: Array
+    costs: Array | None
+    status: Array
+    triangular: bool
+
+    def posterior(self, X: Any) -> Array:
+        """P(class | row), as rows x classes."""
+        few = self._score_few(X, Output.POSTERIOR)
+        return self.apply(X, Output.POSTERIOR) if few is None else few
+
+    def log_posterior(self, X: Any) -> Array:
+        """The logarithms of the posteriors, right even where those underflow."""
+        few = self._score_few(X, Output.LOG_POSTERIOR)
+        return self.apply(X, Output.LOG_POSTERIOR) if few is None else few
+
+    def classify(self, X: Any, then: Then = None) -> Array:
+        """The code of the likeliest class, or of least expected cost. The first wins a tie."""
+        if (few := self._score_few(X, Output.LABEL)) is None:
+            return self.apply(X, Output.LABEL, then)
+        return then(few) if then else few
+
+    def _score_few(self, X: Any, output: Output) -> Array | None:
+        X = X.data if type(X) is Table else X
+        if type(X) is not np.ndarray or not is_small(X.size):
+            return None
+        form = self._forms_for_few.get(X.dtype)
+        if (
+            form is None
+            or X.shape[1:] != form.origin.shape
+            or not is_small(len(X) * form.width // 8)
+        ):
+            return None
+        return score_few(form, X, output)
+
+    @cached_property
+    def _forms_for_few(self) -> dict[Any, Form]:
+        if type(self.axes) is not np.ndarray or self.axes.ndim != 3:
+            return {}
+        kinds = [np.float64] + [np.float32] * bool(self.model.float32_resolves)
+        with np.errstate(over="ignore"):
+            return {np.dtype(t): self._form(t is np.float32).on(self.axes, t) for t in kinds}
+
+    def mahalanobis(self, X: Any) -> Array:
+        """Squared distances to the class means, as rows x classes."""
+        return evaluate(self._distances(1.0), X, Output.SCORES)
+
+    def nearest(self, X: Any, then: Then = None) -> Array:
+        """The code of the nearest class by Mahalanobis distance; priors and costs play no part.
+
+        With a covariance for each class this is not the Bayes rule: it leaves out ln|S_k|.
+        """
+        return evaluate(self._distances(-1.0), X, Output.LABEL, then)
+
+    def typicality(self, X: Any, distribution: str = "F") -> Array:
+        """The chance that a new member of each class lies farther from its mean than the row does.
+
+        "F" allows for the error in the estimates, and goes by all the columns in use. "chi2" takes
+        the estimates as true, as SPSS does, and goes by the distances of `mahalanobis`.
+        """
+        check_choice("distribution", distribution, ("F", "chi2"))
+        if distribution == "chi2":
+            df = self.dimensions
+            return self._of_distances(X, lambda distances: chi2_tail(distances, df))
+        on_host = type(self.axes) is np.ndarray  # elsewhere, a cache could keep a tracer of jit
+        found = self._distribution if on_host else distance_distribution(self.model)
+        return self._on_all_columns()._of_distances(X, found.tail)
+
+    @cached_property
+    def _distribution(self) -> ScaledF:
+        return distance_distribution(self.model)
+
+    def _of_distances(self, X: Any, then: Callable[[Array], Array]) -> Array:
+        return evaluate(self._distances(1.0), X, Output.SCORES, then)
+
+    @numerical
+    def _on_all_columns(self) -> "Rule":
+        """For distances alone. A rule on the first canonical functions measures along those."""
+        if self.axes.shape == self.model.whiteners.shape:
+            return self
+        axes = self.model.whiteners
+        return replace(self, axes=axes, centroids=self.model.centres @ axes[0, ...])
+
+    @property
+    def dimensions(self) -> Array:
+        """How many directions the distances span: the kept columns, or the functions in use."""
+        xp = namespace(self.axes)
+        return xp.count_nonzero(xp.any(self.axes[0, ...] != 0, axis=0))
+
+    @numerical
+    def boundary(self, first: int = 0, second: int = 1) -> Boundary:
+        """Where the rule is undecided between two classes, and the cut-off that it uses."""
+        return boundary(self.model, self.axes, self.priors, self.costs, first, second)
+
+    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+        """Any output of the discriminant scores, which are log posteriors up to a row constant."""
+        return evaluate(self._form(single=False), X, output, then)
+
+    def _form(self, single: bool) -> Form:
+        """Those scores as arithmetic, for float32 rows if `single`."""
+        bias = log_priors(self.priors) - self.model.log_determinants / 2
+        return replace(self._distances(-0.5), bias=bias, costs=self.costs)
+
+    def _distances(self, scale: float) -> Form:
+        xp = namespace(self.priors)
+        nowhere = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
+        start = self.model.origin, self.model.float32_resolves
+        return Form(*start, self.axes, nowhere, self.centroids, None, scale, self.triangular)
+
+
+@record
+class QuadraticRule(Rule):
+    """The Bayes rule for normal classes that each have their own covariance matrix."""
+
+
+@record
+class LinearRule(Rule):
+    """The Bayes rule for normal classes that share a covariance matrix.
+
+    Class k scores `(x - origin) @ slopes[:, k] + intercepts[k]`. Those terms grow with the square
+    of the distance between classes, and if one class lies very far off they drown the difference
+    between two near ones. The rule then scores by distances, which do not; `far_in_float32` and
+    `far_in_float64` say when.
+    """
+
+    slopes: Array
+    intercepts: Array
+    far_in_float32: Array
+    far_in_float64: Array
+
+    @numerical
+    def classification_functions(self) -> tuple[Array, Array]:
+        """Fisher's functions as SPSS prints them: columns x classes coefficients, and constants.
+
+        They are m_k'S⁻¹x - m_k'S⁻¹m_k / 2 + ln π_k, and the class with the largest value wins.
+        """
+        xp, axes = namespace(self.axes), self.axes[0, ...]
+        means = self.centroids + self.model.origin @ axes
+        return axes @ means.mT, log_priors(self.priors) - xp.sum(means * means, axis=1) / 2
+
+    @numerical
+    def decision_coefficients(self) -> tuple[Array, Array]:
+        """The scores as `x @ coefficients.T + constants`; with two classes, the log odds."""
+        coefficients, constants = self.slopes.mT, self.intercepts - self.model.origin @ self.slopes
+        if constants.shape[0] > 2:
+            return coefficients, constants
+        return coefficients[1:, :] - coefficients[:1, :], constants[1:] - constants[:1]
+
+    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+        table = as_table(X)
+        single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
+        far = self.far_in_float32 if single else self.far_in_float64
+        return branch(
+            far,
+            lambda: evaluate(self._by_distance(), table, output, then),
+            lambda: evaluate(self._linear(), table, output, then),
+        )
+
+    def _form(self, single: bool) -> Form:
+        far = self.far_in_float32 if single else self.far_in_float64
+        return self._by_distance() if far else self._linear()
+
+    def _linear(self) -> Form:
+        start = self.model.origin, self.model.float32_resolves
+        return Form(*start, self.slopes[None, ...], self.intercepts, costs=self.costs)
+
+    @numerical
+    def _by_distance(self) -> Form:
+        """The same scores as distances, within the few directions that tell classes apart."""
+        form = replace(self._distances(-0.5), bias=log_priors(self.priors), costs=self.costs)
+        k, width = self.centroids.shape
+        if k >= width or is_foreign(self.axes):  # there, QR could wait or have no derivative
+            return form
+        basis = namespace(self.axes).linalg.qr(self.centroids.mT).Q
+        points = self.centroids @ basis
+        return replace(form, matrices=self.axes @ basis, points=points, triangular=False)
+
+
+def distances_apart(centroids: Array) -> Array:
+    """D² between every two class means."""
+    xp = namespace(centroids)
+    return xp.stack(
+        [xp.sum((centroids - centroids[c, :]) ** 2, axis=1) for c in range(centroids.shape[0])]
+    )

@@ -1,0 +1,310 @@
+"""Rows to a `Scatter`, by the best road for where they are."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arrays import (
+    Array,
+    convert,
+    cuda_kernels,
+    device,
+    dtype_for,
+    fused,
+    is_cupy,
+    is_foreign,
+    is_jax,
+    is_traced,
+    namespace,
+    numerical,
+    to_numpy,
+    widest_float,
+)
+from ..runtime.errors import Checks, DiscrimError, Names, Status, first
+from ..runtime.gpu_streaming import stream, using_gpu
+from ..runtime.options import streaming_gpu, wants_cuda_kernels, wants_kernels
+from ..runtime.parallel import blocks, even_ranges, in_order
+from .rounding import survives_float32
+from .summation import centre_by_class, class_products, pooled_products, summarize_weights
+from .sums import Scatter, Sums, effective_size, merge
+from .table import Table, as_table
+
+LARGEST_SCATTER_BYTES = 2**32
+
+_RANGE_WORK = 6e7  # multiply-adds, or their like, that make a range worth a thread's while
+_CACHED_CELLS = 2**18  # of the matrices that one pass can add to in turn
+_MERGED_MEAN_CELLS = 2**19  # the ranges' means are held together until they merge
+
+
+@numerical
+def scatter(
+    X: Any,
+    codes: Any,
+    n_classes: int | None = None,
+    weights: Any = None,
+    *,
+    pooled: bool = False,
+) -> Scatter:
+    """Reduce rows to the weight, mean and centred cross-products of each class.
+
+    Parameters
+    ----------
+    X : (rows, columns)
+        An array of any library, layout and real dtype. It is not copied or changed.
+    codes : (rows,)
+        Each row's class, from 0 to `n_classes - 1`. A class may have no rows.
+    n_classes
+        By default one more than the largest code. It must be given under `jit`.
+    weights : (rows,)
+        Frequencies, 0 or more. A row of weight 0 is not looked at.
+    pooled
+        Keep one matrix of cross-products, not one for each class. A linear rule needs no more.
+    """
+    table = as_table(X)
+    if table.xp is np and (traced := next(filter(is_traced, (codes, weights)), None)) is not None:
+        table = table.beside(traced)
+    codes = per_row("codes", codes, table)
+    weights = None if weights is None else per_row("weights", weights, table)
+    k = _count_classes(codes, n_classes)
+    refuse_oversize(1 if pooled else k, table.p)
+    checks, gpu = Checks.starting_on(table.like), streaming_gpu() if table.xp is np else None
+    if gpu is None and table.xp is np and wants_kernels(table.n * max(table.p, k)):
+        (result,) = _reduce_with_kernel(table, codes, weights, k, pooled, checks)
+    else:
+        _check_codes_and_weights(codes, weights, k, checks)
+        if gpu is None:
+            result = _reduce_portably(table, codes, weights, k, pooled)
+        else:
+            result = _reduce_through_gpu(table, codes, weights, k, pooled, gpu)
+    return _checked(result, table, weights, checks)
+
+
+@numerical
+def scatters_by_part(
+    table: Table, codes: Array, k: int, weights: Array | None, parts: Sequence[Array], pooled: bool
+) -> list[Scatter] | None:
+    """The scatter of each part of the rows, from one pass in order. The parts must not overlap.
+
+    None where gathering each part's rows is the better way.
+    """
+    matrices = len(parts) * (1 if pooled else k)
+    if table.xp is not np or streaming_gpu() is not None or not wants_kernels(table.n * table.p):
+        return None
+    if matrices * table.p**2 > _CACHED_CELLS or sum(map(len, parts)) != table.n:
+        return None
+    cells = np.full(table.n, len(parts) * k, np.min_scalar_type((len(parts) + 1) * k))
+    for i, rows in enumerate(parts):
+        cells[rows] = i * k
+    if cells.max() == len(parts) * k:
+        return None
+    cells += codes.astype(cells.dtype, copy=False)
+    checks = Checks.starting_on(table.like)
+    each = _reduce_with_kernel(table, cells, weights, k, pooled, checks, len(parts))
+    return [_checked(s, table, weights, checks) for s in each]
+
+
+def _checked(result: Scatter, table: Table, weights: Array | None, checks: Checks) -> Scatter:
+    """NaN and infinity show in the sums, so the rows are searched only when there is one."""
+    xp = table.xp
+
+    def explain() -> str:
+        table.refuse_bad_cell(None if weights is None else weights > 0)
+        overflowed = ~xp.all(xp.isfinite(xp.linalg.diagonal(result.products)), axis=0)
+        columns = Names(table.names).columns_where(overflowed)
+        raise DiscrimError(f"Sums of squares overflow in {columns}: rescale.", Status.OUT_OF_RANGE)
+
+    checks.require(xp.all(xp.isfinite(result.products)), Status.NOT_FINITE, explain)
+    if xp is np:
+        return result
+    sums = {name: checks.spoil(getattr(result, name)) for name in Sums._fields}
+    return replace(result, **sums, status=checks.status)
+
+
+def per_row(name: str, values: Any, table: Table) -> Array:
+    """One value a row. Host values stay there until checked, as a device might narrow them."""
+    if not is_foreign(values):
+        if np.ma.is_masked(values):
+            raise DiscrimError(f"{name} has a missing value in row {first(values.mask)}.")
+        values = np.asarray(values)
+        if values.dtype.kind not in "biuf":
+            raise DiscrimError(f"{name} must be numbers, not {values.dtype}.")
+    elif table.xp is np:
+        values = to_numpy(values)
+    elif namespace(values) is not table.xp or device(values) != device(table.data):
+        raise DiscrimError(f"X and {name} must be in one array library and on one device.")
+    if values.shape != (table.n,):
+        raise DiscrimError(f"X has {table.n} rows, but {name} has shape {tuple(values.shape)}.")
+    xp = namespace(values)
+    return xp.astype(values, xp.uint8) if values.dtype == xp.bool else values
+
+
+def _count_classes(codes: Array, n_classes: int | None) -> int:
+    xp = namespace(codes)
+    if not xp.isdtype(codes.dtype, "integral") and codes.shape[0]:
+        raise DiscrimError(f"codes must be integers, not {codes.dtype}.", Status.BAD_CODE)
+    if n_classes is None:
+        if is_traced(codes) or not codes.shape[0]:
+            raise DiscrimError("Give n_classes: it cannot be read from these codes.")
+        return max(int(xp.max(codes)), 0) + 1
+    if operator.index(n_classes) < 1:
+        raise DiscrimError(f"n_classes must be 1 or more; got {n_classes}.")
+    return int(n_classes)
+
+
+def refuse_oversize(matrices: int, p: int) -> None:
+    if (size := 8 * matrices * p * p) > LARGEST_SCATTER_BYTES:
+        raise DiscrimError(
+            f"{matrices:,} covariance matrices of {p:,} columns would take {size / 2**30:,.1f} GiB;"
+            f" the limit is {LARGEST_SCATTER_BYTES >> 30} GiB. Use fewer columns or classes."
+        )
+
+
+def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks: Checks) -> None:
+    xp = namespace(codes)
+    codes = xp.astype(codes, dtype_for(codes, "signed integer"), copy=False)
+    known = (codes >= 0) & (codes < k)
+    checks.require(
+        xp.all(known),
+        Status.BAD_CODE,
+        lambda: (
+            f"Row {first(~known)} has class code {int(codes[first(~known)])}, outside 0 to {k - 1}."
+        ),
+    )
+    if weights is not None:
+        check_weights(weights, checks)
+
+
+def check_weights(weights: Array, checks: Checks) -> None:
+    valid = (weights >= 0) & namespace(weights).isfinite(weights)
+    checks.require(
+        namespace(weights).all(valid),
+        Status.BAD_WEIGHT,
+        lambda: (
+            f"Weights must be finite and not negative, but row {first(~valid)} has "
+            f"{float(weights[first(~valid)])}."
+        ),
+    )
+
+
+def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:
+    """In the widest float, and without waiting for a device."""
+    xp, wide = namespace(X), widest_float(X)
+    codes = xp.astype(codes, dtype_for(X, "signed integer"), copy=False)
+    weights = None if weights is None else xp.astype(weights, wide, copy=False)
+    found = None
+    if is_cupy(X) and wants_cuda_kernels():
+        found = cuda_kernels("centre").centre_by_class(X, codes, weights, k, xp)
+    *sums, centred = found or centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
+    totals, rows, anchors, offsets = sums
+    if pooled:
+        products = pooled_products(centred, weights)
+    else:
+        products = class_products(centred, codes, weights, k)
+    return Sums(
+        totals, rows, anchors, offsets, products, *summarize_weights(codes, weights, totals)
+    )
+
+
+def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
+    like, resolution = table.like, tuple(table.resolution())
+
+    def beside(values: Array, kind: str) -> Array:
+        return values if is_foreign(values) else convert(values, like, dtype_for(like, kind))
+
+    def block(rows: slice) -> tuple[Array, Array, Array | None]:
+        return (
+            table.read(rows, table.dtype),
+            beside(codes[rows], "signed integer"),
+            None if weights is None else beside(weights[rows], "real floating"),
+        )
+
+    if is_jax(like):
+        reduce = fused(_reduce_in_jax, like, static=(3, 4, 5))
+        return reduce(*block(slice(0, table.n)), k, pooled, resolution)
+    pieces = table.blocks(width=k if pooled else max(k, 2 * table.p, 64))
+    parts = (_sum_block(*block(rows), k, pooled).scatter(resolution) for rows in pieces)
+    return functools.reduce(operator.add, parts)
+
+
+def _reduce_in_jax(
+    X: Array, codes: Array, weights: Array, k: int, pooled: bool, resolution: tuple[float, ...]
+) -> Scatter:
+    from ..runtime.jax_support import block_rows, fold_rows
+
+    def summarize(*block: Array) -> Scatter:
+        return _sum_block(block[0], block[1], block[2], k, pooled).scatter(resolution)
+
+    block = block_rows(max(X.shape[1], k))
+    return fold_rows(summarize, (X, codes, weights), block)
+
+
+def _reduce_through_gpu(
+    table: Table, codes: Array, weights: Array | None, k: int, pooled: bool, gpu: int
+) -> Scatter:
+    resolution = table.resolution()
+    with using_gpu(gpu):
+        work = functools.partial(_sum_block, k=k, pooled=pooled)
+        parts = (sums for _, sums in stream(table, [codes, weights], 4 * k, work))
+        copies = (Sums(*(field.copy() for field in sums)).scatter(resolution) for sums in parts)
+        return functools.reduce(operator.add, copies)
+
+
+def _reduce_with_kernel(
+    table: Table,
+    codes: Array,
+    weights: Array | None,
+    classes: int,
+    pooled: bool,
+    checks: Checks,
+    parts: int = 1,
+) -> list[Scatter]:
+    """A scatter for each part. A row of class c in part i has the code i * classes + c."""
+    from discrim_kernels.cpu.reduce import Reduction, compiled
+
+    n, p, k = table.n, table.p, parts * classes
+    resolution, matrices = table.resolution(), parts if pooled else k
+
+    def reduce(dtype: np.dtype[Any], rows: slice) -> Scatter:
+        sums = Reduction(k, p, dtype, matrices)
+        pieces = blocks(rows, 2**17) if table.reads_in_place(dtype) else table.blocks(rows)
+        for piece in pieces:
+            if not sums.add(
+                table.read(piece, dtype),
+                np.require(codes[piece], np.intp, ["C", "A"]),
+                None if weights is None else np.require(weights[piece], np.float64, ["C", "A"]),
+                last=piece is pieces[-1],
+            ):
+                _check_codes_and_weights(codes, weights, k, checks)
+        totals, counts, anchors, offsets, products = (np.asarray(x, float) for x in sums.result())
+        squared_shares, fractional = sums.of_weights()
+        effective = totals if weights is None else effective_size(squared_shares)
+        fields = Sums(totals, counts, anchors, offsets, products, effective, fractional)
+        return fields.scatter(resolution)
+
+    # The ranges depend on the shape alone, so the bits do not depend on the threads.
+    most = min(
+        n * (p * p / 2 + 30 * p + 200) / _RANGE_WORK,
+        n / (4096 * matrices),  # rows must outweigh setting up and merging matrices
+        max(_MERGED_MEAN_CELLS / (k * p), 2),
+        256,
+    )
+
+    def reduce_all(dtype: np.dtype[Any]) -> list[Scatter]:
+        compiled(dtype)
+        whole = merge(in_order(functools.partial(reduce, dtype), even_ranges(n, most)))
+        return [whole] if parts == 1 else _split(whole, parts)
+
+    result = reduce_all(np.dtype(table.dtype))
+    if table.dtype == np.float32 and not all(map(survives_float32, result)):
+        return reduce_all(np.dtype(np.float64))
+    return result
+
+
+def _split(whole: Scatter, parts: int) -> list[Scatter]:
+    names = [name for name in Sums._fields if name != "fractional"]
+    pieces = zip(*(np.split(getattr(whole, name), parts) for name in names), strict=True)
+    return [replace(whole, **dict(zip(names, each, strict=True))) for each in pieces]

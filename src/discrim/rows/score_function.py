@@ -1,0 +1,105 @@
+"""What scoring computes: the portable code that defines the answer of every scoring kernel."""
+
+import enum
+import math
+from typing import Any
+
+from ..runtime.arrays import Array, convert, detach, indices, is_jax, namespace, record
+from ..runtime.errors import DiscrimError, Status
+
+
+class Output(enum.Enum):
+    SCORES = enum.auto()
+    POSTERIOR = enum.auto()
+    LOG_POSTERIOR = enum.auto()
+    LABEL = enum.auto()
+    LOG_ODDS = enum.auto()  # of the second class against the first
+
+
+@record
+class Form:
+    """Scores as a function of a row. Every rule, distance and projection is one of these.
+
+    With z = (x - origin) @ matrix, class c scores `z[c] + bias[c]` if there are no points, and
+    otherwise `scale * |z - points[c]|² + bias[c]`, with one matrix or one for each class.
+    """
+
+    origin: Array  # (columns,)
+    float32_resolves: Array  # whether float32 rows can show the spread around the origin
+    matrices: Array  # (1 or classes, columns, width)
+    bias: Array  # (classes,)
+    points: Array | None = None  # (classes, width)
+    costs: Array | None = None  # labels minimize expected cost, not maximize the score
+    scale: float = 1.0
+    triangular: bool = False  # whether the matrices are zero below the diagonal
+
+    @property
+    def width(self) -> int:
+        """How many numbers the portable code holds for each row."""
+        return int(math.prod((self.bias if self.points is None else self.points).shape))
+
+    def on(self, like: Array, dtype: Any) -> "Form":
+        """In the library, on the device and in the precision of some rows."""
+        xp = namespace(like)
+        origin, matrices, bias, points, costs = (
+            None if field is None else convert(field, like, dtype)
+            for field in (self.origin, self.matrices, self.bias, self.points, self.costs)
+        )
+        if dtype == xp.float32 and is_jax(self.float32_resolves) and is_jax(like):
+            origin = xp.where(self.float32_resolves, origin, xp.nan)
+        elif dtype == xp.float32 and not self.float32_resolves:
+            raise DiscrimError(
+                "These rows are float32, which is too coarse for this rule: a column's spread is "
+                "below float32's rounding at its mean. Use float64, or centre before fitting.",
+                Status.OUT_OF_RANGE,
+            )
+        return Form(origin, True, matrices, bias, points, costs, self.scale, self.triangular)
+
+    def for_kernel(self, output: Output) -> tuple[Any, ...]:
+        arrays = self.origin, self.matrices, self.bias, self.points
+        return *arrays, float(self.scale), self.triangular, self.costs, output.name
+
+
+def score_block(form: Form, X: Array, output: Output) -> Array:
+    """The definition of every output. A row whose scores are not finite gets NaN, or label -1."""
+    scores = _scores(form, X)
+    scores = scores + form.bias + (scores - scores)  # infinity becomes NaN, in a way XLA can fuse
+    return from_scores(scores, output, form.costs)
+
+
+def from_scores(scores: Array, output: Output, costs: Array | None = None) -> Array:
+    xp = namespace(scores)
+    if output is Output.SCORES:
+        return scores
+    if output is Output.LOG_ODDS:
+        return scores[:, 1] - scores[:, 0]
+    shifted = _less_the_best(scores)
+    if output is Output.LABEL and costs is None:
+        return _first_zero(shifted)
+    odds = xp.exp(shifted)
+    if output is Output.LABEL:
+        return _first_zero(_less_the_best(-(odds @ costs)))
+    total = xp.sum(odds, axis=1, keepdims=True)
+    return odds / total if output is Output.POSTERIOR else shifted - xp.log(total)
+
+
+def _scores(form: Form, X: Array) -> Array:
+    xp = namespace(X)
+    if form.points is None:
+        return (X - form.origin) @ form.matrices[0, ...]
+    g, p, r = form.matrices.shape
+    side_by_side = xp.reshape(xp.permute_dims(form.matrices, (1, 0, 2)), (p, g * r))
+    gaps = xp.reshape((X - form.origin) @ side_by_side, (X.shape[0], g, r)) - form.points
+    return form.scale * xp.sum(gaps * gaps, axis=2)
+
+
+def _less_the_best(scores: Array) -> Array:
+    """One NaN spreads to its whole row."""
+    return scores - detach(namespace(scores).max(scores, axis=1, keepdims=True))
+
+
+def _first_zero(shifted: Array) -> Array:
+    """The argmax, or -1 for a row of NaN. XLA fuses this with the product; it does not argmax."""
+    xp, k = namespace(shifted), shifted.shape[1]
+    first = xp.min(xp.where(shifted == 0, indices(k, shifted), k), axis=1)
+    return xp.where(first < k, first, -1)

@@ -1,0 +1,318 @@
+"""Rows of numbers, read a block at a time so that no layout or dtype costs a copy of the whole."""
+
+import itertools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ..runtime.arrays import (
+    Array,
+    convert,
+    detach,
+    dtype_for,
+    is_foreign,
+    is_on_another_gpu,
+    namespace,
+    to_numpy,
+    widest_float,
+)
+from ..runtime.errors import DiscrimError, Names, Status
+from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
+
+Ranges = Mapping[int, Sequence[tuple[float, float]]]  # closed, for some columns by number
+
+_HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
+
+
+class Table:
+    """A matrix of any array library, with what messages need to know about it.
+
+    `missing` says what scoring does with a row that is not finite: "raise", or "allow" it to give
+    NaN. The default raises on the host, where looking is free, and allows on a device.
+    """
+
+    first_row, place = 0, ""  # where a chunk lies, for messages
+
+    def __init__(
+        self,
+        data: Any,
+        names: Sequence[Any] | None = None,
+        missing: Literal["raise", "allow"] | None = None,
+    ) -> None:
+        self.data, self.names = data, names
+        self.xp = namespace(data)
+        self.missing = missing or ("raise" if self.xp is np else "allow")
+        self.n, self.p = data.shape
+        self.dtype = working_dtype(data)
+
+    @property
+    def like(self) -> Array:
+        """An array of the table's library and device."""
+        return np.empty(0, self.dtype) if self.xp is np else self.data
+
+    def resolution(self) -> list[float]:
+        """The relative rounding that each column's values have been through."""
+        return [rounding(self.data)] * self.p
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        """Some rows in `dtype`, as a view where that is possible. Masked cells become NaN."""
+        block = self.data if rows == slice(0, self.n) else self.data[rows, :]
+        if self.xp is not np:
+            return self.xp.astype(block, dtype, copy=False)
+        if isinstance(block, np.ma.MaskedArray):
+            return np.ma.filled(block.astype(dtype), np.nan)
+        block = np.asarray(block, dtype)
+        return block if block.flags.aligned else block.copy()
+
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        """The rows with these numbers, from a table on the host."""
+        contiguous = self.data.flags.c_contiguous  # otherwise `take` would copy everything first
+        block = self.data.take(rows, axis=0) if contiguous else self.data[rows]
+        return Table(block).read(slice(0, len(rows)), dtype)
+
+    def span(self, rows: slice, dtype: Any) -> "Table":
+        """Consecutive rows, converted to `dtype` as they are read. NaN is allowed in them."""
+        if self.xp is not np or self.reads_in_place(dtype):
+            # Narrow floats stay as they are stored, which is how a table knows their rounding.
+            stored = self.data.dtype if dtype == self.dtype else dtype
+            return Table(self.read(rows, stored), None, "allow")
+        return _Span(self, rows, dtype)
+
+    def spans(self, width: int) -> list[slice]:
+        """Pieces to take by `span`, for work that holds `width` cells a row and no copy of X."""
+        if self.xp is not np:
+            return self.blocks(width=width)
+        return even_ranges(self.n, 2 * self.n * max(width, self.p / 8) / _HOST_BLOCK_CELLS)
+
+    def subset(self, rows: Array | None = None, columns: Array | None = None) -> "Table":
+        """Some rows and columns, by number. On the host they are gathered only as they are read."""
+        if self.xp is np:
+            return _Subset(self, rows, columns)
+        data, index = self.data, dtype_for(self.data, "signed integer")
+        for axis, chosen in enumerate((rows, columns)):
+            if chosen is not None:
+                data = self.xp.take(data, convert(chosen, data, index), axis=axis)
+        return Table(data, None, self.missing)
+
+    def beside(self, traced: Array) -> "Table":
+        """Host rows as a constant in a traced computation, provided that it can hold them."""
+        rows, xp = self.read(slice(0, self.n), self.dtype), namespace(traced)
+        if self.dtype == np.float64 and widest_float(traced) == xp.float32:
+            size, spread = np.abs(rows).max(axis=0, initial=0), np.ptp(rows, axis=0)
+            if (lost := (spread > 0) & (spread < size * 2.0**-12)).any():
+                raise DiscrimError(
+                    f"With JAX's 64-bit mode off, {Names(self.names).columns_where(lost)} would "
+                    "lose most of their digits. Subtract the means first, or turn it on.",
+                    Status.OUT_OF_RANGE,
+                )
+        return Table(xp.asarray(rows), self.names)
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        data = self.data
+        plain = isinstance(data, np.ndarray) and not isinstance(data, np.ma.MaskedArray)
+        return plain and data.dtype == dtype and data.flags.aligned
+
+    def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
+        """Pieces of `rows` small enough to copy, at `width` working cells a row or more."""
+        cells = _HOST_BLOCK_CELLS if self.xp is np else DEVICE_BLOCK_CELLS
+        return blocks(rows or slice(0, self.n), cells // max(self.p, width))
+
+    def complete_rows(self) -> Array:
+        """Which rows hold no NaN."""
+        xp = self.xp
+
+        def gaps(rows: slice) -> Array:
+            return xp.any(xp.isnan(self.read(rows, self.dtype)), axis=1)
+
+        each = in_order(gaps, self.blocks()) if xp is np else map(gaps, self.blocks())
+        return ~xp.concat(list(each))
+
+    def row_name(self, row: int) -> str:
+        return f"row {self.first_row + row}{self.place}"
+
+    def refuse_bad_cell(self, among: Array | None = None) -> None:
+        """Raise for the first NaN or infinity in the rows that `among` marks, if there is one."""
+        xp = self.xp
+        for rows in self.blocks():
+            block = detach(self.read(rows, self.dtype))
+            bad = ~xp.isfinite(block)
+            if among is not None:
+                bad = bad & convert(among[rows], block, xp.bool)[:, None]
+            if xp.any(bad):
+                row, column = map(int, np.argwhere(to_numpy(bad))[0])
+                value = "a missing value (NaN)" if xp.isnan(block[row, column]) else "an infinity"
+                place = f"{self.row_name(rows.start + row)}, {Names(self.names).column(column)}"
+                raise DiscrimError(f"X has {value} in {place}.", Status.NOT_FINITE)
+
+
+class _Span(Table):
+    def __init__(self, whole: Table, rows: slice, dtype: Any) -> None:
+        super().__init__(stand_in((rows.stop - rows.start, whole.p), dtype), None, "allow")
+        self._whole, self._start = whole, rows.start
+
+    def resolution(self) -> list[float]:
+        return self._whole.resolution()
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        return False
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        return self._whole.read(slice(self._start + rows.start, self._start + rows.stop), dtype)
+
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        return self._whole.gather(self._start + rows, dtype)
+
+    def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
+        return self._whole.blocks(rows or slice(0, self.n), width)
+
+
+class _Subset(Table):
+    def __init__(self, whole: Table, rows: Array | None, columns: Array | None) -> None:
+        self._whole, self._rows = whole, rows
+        self._columns = slice(None) if columns is None else columns
+        shape = whole.n if rows is None else len(rows), whole.p if columns is None else len(columns)
+        names = whole.names if columns is None else Names(whole.names).of_columns(columns).columns
+        super().__init__(stand_in(shape, whole.dtype), names, whole.missing)
+
+    def resolution(self) -> list[float]:
+        return list(np.array(self._whole.resolution())[self._columns])
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        return False
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        if self._rows is None:
+            return self._whole.read(rows, dtype)[:, self._columns]
+        return self._whole.gather(self._rows[rows], dtype)[:, self._columns]
+
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        rows = rows if self._rows is None else self._rows[rows]
+        return self._whole.gather(rows, dtype)[:, self._columns]
+
+    def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
+        return super().blocks(rows, max(width, self._whole.p))
+
+
+class _Changed(Table):
+    """A host table whose blocks are changed as they are read."""
+
+    def __init__(
+        self, whole: Table, names: Any, width: int, change: Callable[[Array], Array]
+    ) -> None:
+        super().__init__(stand_in((whole.n, width), whole.dtype), names, whole.missing)
+        self._whole, self._change = whole, change
+        self.first_row, self.place = whole.first_row, whole.place
+
+    def reads_in_place(self, dtype: Any) -> bool:
+        return False
+
+    def read(self, rows: slice, dtype: Any) -> Array:
+        return self._change(self._whole.read(rows, dtype))
+
+    def gather(self, rows: Array, dtype: Any) -> Array:
+        return self._change(self._whole.gather(rows, dtype))
+
+
+def gap_bounds(ranges: Ranges, p: int) -> list[Array]:
+    """The first range of each column, then the second and so on, each as lows above highs."""
+    by_column = (ranges.get(j, ()) for j in range(p))
+    return [np.array(x).T for x in itertools.zip_longest(*by_column, fillvalue=(np.inf, -np.inf))]
+
+
+def with_gaps(table: Table, ranges: Ranges) -> Table:
+    """With NaN for the values that are codes for "missing"."""
+    xp = table.xp
+
+    def change(block: Array) -> Array:
+        for bounds in gap_bounds(ranges, table.p):
+            lows, highs = (convert(each, block) for each in bounds)
+            block = xp.where((block >= lows) & (block <= highs), xp.nan, block)
+        return block
+
+    if not ranges:
+        return table
+    if xp is np:
+        return _Changed(table, table.names, table.p, change)
+    return Table(change(table.read(slice(0, table.n), table.dtype)), table.names, table.missing)
+
+
+def padded(table: Table, places: Sequence[int], names: Sequence[Any]) -> Table:
+    """A host table's columns at these places among `names`, with 0 in the columns between."""
+
+    def change(block: Array) -> Array:
+        wide = np.zeros((len(block), len(names)), block.dtype)
+        wide[:, list(places)] = block
+        return wide
+
+    return table if len(places) == len(names) else _Changed(table, names, len(names), change)
+
+
+def stand_in(shape: tuple[int, int], dtype: Any) -> Array:
+    """An array that takes no memory, for a table that keeps its data elsewhere."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def as_table(X: Any) -> Table:
+    return X if isinstance(X, Table) else Table(as_matrix(X))
+
+
+def as_matrix(X: Any) -> Array:
+    """X as a real two-dimensional array, without a copy if it is one."""
+    if hasattr(X, "toarray"):
+        raise TypeError("Sparse input is not supported, as centring fills it in: use X.toarray().")
+    if not is_foreign(X):
+        X = np.asanyarray(X)
+        if X.dtype.kind in "OUS":
+            X = _parse_numbers(X)
+        if X.dtype.kind not in "biuf":
+            kind = "Complex data not supported" if X.dtype.kind == "c" else "X must hold numbers"
+            raise DiscrimError(f"{kind}: its dtype is {X.dtype}.")
+    elif namespace(X).isdtype(X.dtype, "complex floating"):
+        raise DiscrimError("Complex data not supported.")
+    elif is_on_another_gpu(X):
+        raise DiscrimError("X is not on CuPy's current device: call this under `with X.device:`.")
+    if X.ndim != 2:
+        raise DiscrimError(
+            f"X must have rows and columns, but its shape is {tuple(X.shape)}. Reshape your data: "
+            "X.reshape(-1, 1) for a single column, X.reshape(1, -1) for a single row."
+        )
+    if X.shape[1] == 0:
+        shape = tuple(X.shape)
+        raise DiscrimError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return X
+
+
+def _parse_numbers(cells: Array) -> Array:
+    try:
+        return cells.astype(np.float64)
+    except (ValueError, TypeError):
+        numbers = np.empty(cells.shape)
+    missing = getattr(sys.modules.get("pandas"), "NA", None)
+    for place, cell in np.ndenumerate(cells):
+        try:
+            numbers[place] = np.nan if cell is missing else cell
+        except ValueError:
+            where = "row {}, column {}".format(*place) if cells.ndim == 2 else f"cell {place}"
+            raise DiscrimError(f"X must hold numbers, but {where} is {str(cell)!r}.") from None
+    return numbers
+
+
+def _is_float(x: Array) -> bool:
+    if is_foreign(x):
+        return bool(namespace(x).isdtype(x.dtype, "real floating"))
+    return bool(x.dtype.kind == "f")
+
+
+def working_dtype(x: Array) -> Any:
+    """float32 for floats that narrow or narrower, else the widest float that there is."""
+    xp = namespace(x)
+    return xp.float32 if _is_float(x) and xp.finfo(x.dtype).bits <= 32 else widest_float(x)
+
+
+def rounding(x: Array) -> float:
+    """The machine epsilon of x's values, once they are in a float that we compute with."""
+    xp = namespace(x)
+    working = float(xp.finfo(working_dtype(x)).eps)
+    return max(float(xp.finfo(x.dtype).eps), working) if _is_float(x) else working

@@ -1,0 +1,349 @@
+"""Where array libraries are known by name, so that the mathematics never asks where it runs.
+
+It fills the gaps in the Array API, and never imports a library that the caller has not.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.util
+import operator
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast, dataclass_transform
+
+import array_api_compat as compat
+import numpy as np
+from numpy.typing import NDArray
+
+Array = Any  # the Array API has no static type that its libraries share
+Namespace = Any
+Floats = NDArray[np.float64]
+T = TypeVar("T")
+P = ParamSpec("P")
+
+_unregistered: list[type] = []
+_registering = threading.Lock()
+_NUMPY = np.ndarray, np.generic
+_AS_IT_IS = contextlib.nullcontext()
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def record(cls: type[T]) -> type[T]:
+    """An immutable bundle of arrays, which is a pytree under JAX. `bool` fields are static."""
+    made = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    _unregistered.append(made)
+    register_pytrees()
+    return made
+
+
+def register_pytrees() -> None:
+    """Tell JAX of our records, once JAX is loaded."""
+    if _unregistered and "jax" in sys.modules:
+        from jax.tree_util import register_dataclass
+
+        with _registering:
+            while _unregistered:
+                fields = dataclasses.fields(_unregistered[-1])
+                static = [field.name for field in fields if field.type is bool]
+                leaves = [field.name for field in fields if field.name not in static]
+                register_dataclass(_unregistered[-1], leaves, static)
+                _unregistered.pop()
+
+
+def numerical(function: Callable[P, T]) -> Callable[P, T]:
+    """Run with full-precision products, and without NumPy's warnings: we check for NaN ourselves.
+
+    JAX on recent GPUs, and torch under autocast, would otherwise round operands to 10 bits or 7.
+    """
+
+    silent = np.errstate(all="ignore")(function)
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+        if not (jax or torch):
+            return silent(*args, **kwargs)
+        register_pytrees()
+        precise = jax.default_matmul_precision("highest") if jax else _AS_IT_IS
+        with precise, _without_autocast(torch) if torch else _AS_IT_IS:
+            return silent(*args, **kwargs)
+
+    return run
+
+
+def _without_autocast(torch: Any) -> Any:
+    stack = contextlib.ExitStack()
+    for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+        stack.enter_context(torch.autocast(kind, enabled=False))
+    return stack
+
+
+def is_foreign(x: object) -> bool:
+    """Whether `x` is an array of a library other than NumPy."""
+    return not isinstance(x, _NUMPY) and bool(compat.is_array_api_obj(x))
+
+
+def namespace(x: object) -> Namespace:
+    return np if type(x) is np.ndarray or not is_foreign(x) else compat.array_namespace(x)
+
+
+def is_jax(x: object) -> bool:
+    return is_foreign(x) and bool(compat.is_jax_array(x))
+
+
+def is_cupy(x: object) -> bool:
+    return bool(compat.is_cupy_array(x))
+
+
+def is_on_another_gpu(x: Array) -> bool:
+    """CuPy makes new arrays on the current device, wherever their operands are."""
+    return is_cupy(x) and x.device.id != sys.modules["cupy"].cuda.runtime.getDevice()
+
+
+def is_traced(x: object) -> bool:
+    """Whether `x` stands for a value that is not known yet, as under `jit`."""
+    if isinstance(x, _NUMPY):
+        return False
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(x, jax.core.Tracer)
+
+
+def device(x: Array) -> Any:
+    """Where to make small arrays that will meet `x`. JAX places those by itself."""
+    return compat.device(x) if is_foreign(x) and not is_jax(x) else None
+
+
+def dtype_for(x: Array, kind: str) -> Any:
+    """The widest "real floating" or "signed integer" type on the device of `x`."""
+    if not is_foreign(x):
+        return np.float64 if kind == "real floating" else np.intp
+    xp = namespace(x)
+    available = xp.__array_namespace_info__().dtypes(device=device(x), kind=kind)
+    return available[max(available, key=lambda name: int(name.lstrip("aflnoit")))]
+
+
+def widest_float(x: Array) -> Any:
+    return dtype_for(x, "real floating")
+
+
+def to_numpy(x: Array) -> NDArray[Any]:
+    if type(x) is np.ndarray:
+        return x
+    if compat.is_torch_array(x):
+        x = x.detach().cpu()
+        x = x.float() if x.dtype == sys.modules["torch"].bfloat16 else x  # NumPy has none
+    elif is_cupy(x):
+        x = x.get()
+    elif is_foreign(x) and not is_jax(x):
+        x = np.from_dlpack(x, device="cpu")
+    return np.asarray(x)
+
+
+def convert(values: Any, like: Array, dtype: Any = None) -> Array:
+    """`values` in the library and on the device of `like`, and by default in its dtype."""
+    dtype = like.dtype if dtype is None else dtype
+    if type(values) is type(like) is np.ndarray:  # by far the most common case
+        return np.asarray(values, dtype)
+    xp = namespace(like)
+    if not is_foreign(values):
+        if xp is not np and isinstance(values, np.ndarray):
+            values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])  # for torch
+        return xp.asarray(values, dtype=dtype, device=device(like))
+    if namespace(values) is not xp:
+        return convert(to_numpy(values), like, dtype)
+    if device(values) != device(like):
+        if dtype_for(values, "real floating") != dtype_for(like, "real floating"):
+            return convert(to_numpy(values), like, dtype)
+        values = compat.to_device(values, device(like))
+    return xp.astype(values, dtype, copy=False)
+
+
+def indices(count: int, like: Array) -> Array:
+    return namespace(like).arange(count, device=device(like))
+
+
+def identity(size: int, like: Array) -> Array:
+    return namespace(like).eye(size, dtype=like.dtype, device=device(like))
+
+
+def total(x: Array) -> Array:
+    """The sum along the last axis, which is kept. NumPy's `sum` takes twice as long to call."""
+    if type(x) is np.ndarray:
+        return np.add.reduce(x, -1, keepdims=True)
+    return namespace(x).sum(x, axis=-1, keepdims=True)
+
+
+def at_least(x: Array, floor: Any) -> Array:
+    """`maximum`, which not every library takes with a Python number."""
+    return namespace(x).where(x < floor, floor, x)
+
+
+def at_most(x: Array, ceiling: Any) -> Array:
+    return namespace(x).where(x > ceiling, ceiling, x)
+
+
+def detach(x: Array) -> Array:
+    """The same values, as a constant to differentiation."""
+    if isinstance(x, _NUMPY):
+        return x
+    if is_traced(x):
+        return sys.modules["jax"].lax.stop_gradient(x)
+    return x.detach() if compat.is_torch_array(x) else x
+
+
+def settled(flag: Array) -> Array:
+    """A Python bool where the value is known, so that later use never waits for a device."""
+    return flag if is_traced(flag) else bool(flag)
+
+
+def branch(flag: Array, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
+    """An `if` that also works under `jit`."""
+    if is_traced(flag):
+        return cast(T, sys.modules["jax"].lax.cond(flag, then, otherwise))
+    return then() if flag else otherwise()
+
+
+def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
+    """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX."""
+    if not is_jax(matrices):
+        return factor(matrices)
+    from .jax_support import matrix_by_matrix
+
+    return cast(T, matrix_by_matrix(factor)(matrices))
+
+
+def inverse_cholesky(matrices: Array) -> Array:
+    """L⁻¹ for each L L' in a stack of positive definite matrices."""
+    if is_jax(matrices):
+        return differentiated_by(_inverse_factor_in_jax, _change_of_inverse_factor, matrices)[0]
+    xp = namespace(matrices)
+    lower = xp.linalg.cholesky(matrices)
+    return _invert_lower(lower) if xp is np else xp.tril(xp.linalg.inv(lower))
+
+
+def _solve_for_inverse(matrices: Array) -> Array:
+    from jax.scipy.linalg import solve_triangular
+
+    xp = namespace(matrices)
+    unit = xp.broadcast_to(identity(matrices.shape[-1], matrices), matrices.shape)
+    return solve_triangular(xp.linalg.cholesky(matrices), unit, lower=True)
+
+
+def _inverse_factor_in_jax(matrices: Array) -> tuple[Array]:
+    return (factorized(_solve_for_inverse, matrices),)
+
+
+@numerical
+def _change_of_inverse_factor(_: Array, results: tuple[Array], change: Array) -> tuple[Array]:
+    """With M = L⁻¹, dM = -Φ(M dA M') M, where Φ keeps the lower triangle and half the diagonal."""
+    (inverse,) = results
+    inner = inverse @ ((change + change.mT) / 2) @ inverse.mT
+    halved = inner * (1 - identity(inner.shape[-1], inner) / 2)
+    return (-namespace(inner).tril(halved) @ inverse,)
+
+
+def _invert_lower(lower: NDArray[Any]) -> NDArray[Any]:
+    """By halves. NumPy has no triangular inverse, and SciPy's wakes a second pool of threads."""
+    half = lower.shape[-1] // 2
+    if half <= 16:
+        return np.linalg.inv(lower.mT).mT  # an upper triangle needs no pivots, so zeros stay exact
+    inverse = np.zeros_like(lower)
+    top = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
+    bottom = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
+    inverse[..., half:, :half] = -bottom @ (lower[..., half:, :half] @ top)
+    return inverse
+
+
+def differentiated_by(
+    function: Callable[[Array], tuple[Array, ...]], change: Callable[..., Any], x: Array
+) -> tuple[Array, ...]:
+    """`function(x)`, with `change(x, results, dx)` in place of the library's own derivative."""
+    if is_jax(x):
+        from . import jax_support
+
+        return tuple(jax_support.with_derivative(function, change)(x))
+    if not getattr(x, "requires_grad", False):
+        return function(x)
+    fixed = x.detach()
+    results = function(fixed)
+    return tuple(map(operator.add, results, change(fixed, results, x - fixed)))
+
+
+def cuda_kernels(module: str) -> Any:
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise ImportError('The fused GPU kernels need numba-cuda: install the "cuda" extra.')
+    return importlib.import_module(f"discrim_kernels.cuda.{module}")
+
+
+def fused(function: Callable[..., T], like: Array, static: tuple[int, ...]) -> Callable[..., T]:
+    """`function`, compiled as a whole if `like` is JAX's. `static` lists its other arguments."""
+    if not is_jax(like):
+        return function
+    from . import jax_support
+
+    return jax_support.compiled(function, static)
+
+
+def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
+    """The m least values of each row, in rising order, and their places."""
+    if is_jax(x):
+        values, places = sys.modules["jax"].lax.top_k(-x, m)
+        return -values, places
+    if compat.is_torch_array(x):
+        return cast(tuple[Array, Array], tuple(x.topk(m, largest=False)))
+    xp = namespace(x)
+    if not hasattr(x, "argpartition"):
+        places = xp.argsort(x, axis=1)[:, :m]
+    else:
+        places = x.argpartition(m - 1, axis=1)[:, :m]
+        order = xp.argsort(xp.take_along_axis(x, places, axis=1), axis=1)
+        places = xp.take_along_axis(places, order, axis=1)
+    return xp.take_along_axis(x, places, axis=1), places
+
+
+def upper_gamma(shape: Array, x: Array) -> Array:
+    """The regularized upper incomplete gamma function."""
+    if is_jax(x):
+        from jax.scipy.special import gammaincc
+    elif compat.is_torch_array(x):
+        from torch.special import gammaincc
+    elif is_cupy(x):
+        from cupyx.scipy.special import gammaincc
+    else:
+        from scipy.special import gammaincc
+
+        return convert(gammaincc(to_numpy(shape), to_numpy(x)), x)
+    return gammaincc(shape, x)
+
+
+def lower_beta(a: Array, b: Array, x: Array) -> Array:
+    """The regularized incomplete beta function."""
+    if is_jax(x):
+        from jax.scipy.special import betainc
+    elif compat.is_torch_array(x):
+        return _lower_beta_in_torch(a, b, x)
+    elif is_cupy(x):
+        from cupyx.scipy.special import betainc
+    else:
+        from scipy.special import betainc
+
+        return convert(betainc(to_numpy(a), to_numpy(b), to_numpy(x)), x)
+    return betainc(a, b, x)
+
+
+def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
+    """torch has none. This is the continued fraction of DLMF 8.17.22, cut at a fixed length."""
+    torch = sys.modules["torch"]
+    swap = x > (a + 1) / (a + b + 2)  # beyond this it converges for I(1 - x; b, a) instead
+    a, b, x = torch.where(swap, b, a), torch.where(swap, a, b), torch.where(swap, 1 - x, x)
+    fraction = torch.ones_like(x)
+    for m in range(64, -1, -1):
+        fraction = 1 - (a + m) * (a + b + m) / ((a + 2 * m) * (a + 2 * m + 1)) * x / fraction
+        fraction = (
+            1 + m * (b - m) / ((a + 2 * m - 1) * (a + 2 * m)) * x / fraction if m else fraction
+        )
+    logs = a * x.log() + b * (-x).log1p() + (a + b).lgamma() - (a + 1).lgamma() - b.lgamma()
+    result = logs.exp() / fraction
+    return torch.where(swap, 1 - result, result)

@@ -1,0 +1,144 @@
+"""Why there is no answer: an exception where we can raise, a status code under `jit`."""
+
+import enum
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Array, convert, is_traced, namespace, to_numpy
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+REMEDY = 'Use shrinkage="auto" to fit all the same.'
+_quiet = ContextVar("quiet", default=False)
+
+
+class Status(enum.IntEnum):
+    """The `status` of a result. Under `jit`, anything but OK comes with NaN results."""
+
+    OK = 0
+    BAD_CODE = 1
+    BAD_WEIGHT = 2
+    NOT_FINITE = 3
+    OUT_OF_RANGE = 4
+    BAD_PARAMETER = 5
+    TOO_FEW_CLASSES = 6
+    NO_SPREAD = 7
+    TOO_FEW_ROWS = 8
+    SEPARATOR = 9
+    SINGULAR_CLASS = 10
+
+
+class DiscrimError(ValueError):
+    """The data or the parameters admit no answer. `status` gives the cause as a code."""
+
+    def __init__(self, message: str, status: Status = Status.BAD_PARAMETER) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def without_remedy(self) -> "DiscrimError":
+        """The cause alone, for a test or a search, which shrinkage would not help."""
+        return DiscrimError(str(self).replace(f" {REMEDY}", ""), self.status)
+
+
+class DiscrimWarning(UserWarning):
+    """The answer is right, but the data deserve a look."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back our warnings in this thread: a fold would only repeat those of the whole sample."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the caller's own line."""
+    if _quiet.get():
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DiscrimWarning, stacklevel=level)
+
+
+class Checks:
+    """Raises at the first failed requirement, or under `jit` records it in `status`."""
+
+    def __init__(self, status: Array) -> None:
+        self.status = status
+        if not is_traced(status) and int(status):
+            cause = Status(int(status))
+            raise DiscrimError(f"This was computed from bad input: {cause.name}.", cause)
+
+    @classmethod
+    def starting_on(cls, like: Array) -> "Checks":
+        return cls(convert(0, like, namespace(like).int32))
+
+    def require(self, holds: Array, otherwise: Status, explain: Callable[[], str]) -> None:
+        if is_traced(holds):
+            xp = namespace(holds)
+            self.status = xp.where((self.status == 0) & ~holds, int(otherwise), self.status)
+        elif not holds:
+            raise DiscrimError(explain(), otherwise)
+
+    def spoil(self, values: Array) -> Array:
+        """`values`, or NaN if a requirement has failed."""
+        if not is_traced(self.status):
+            return values
+        return namespace(self.status).where(self.status == 0, values, np.nan)
+
+
+class Names(NamedTuple):
+    """What to call columns and classes in messages. Without names they go by number."""
+
+    columns: Sequence[Any] | None = None
+    classes: Sequence[Any] | None = None
+
+    def column(self, index: int) -> str:
+        return f"column {_name(self.columns, index)}"
+
+    def of_columns(self, chosen: Iterable[int]) -> "Names":
+        """For a table of just these columns, which keep their old names or numbers."""
+        return self._replace(
+            columns=[j if self.columns is None else self.columns[j] for j in chosen]
+        )
+
+    def of_class(self, code: int) -> str:
+        return f"class {_name(self.classes, code)}"
+
+    def columns_where(self, mask: Array) -> str:
+        chosen = np.flatnonzero(to_numpy(mask))
+        names = listing(_name(self.columns, int(j)) for j in chosen)
+        return f"column{'s' * (len(chosen) > 1)} {names}"
+
+
+NO_NAMES = Names()
+
+
+def _name(names: Sequence[Any] | None, index: int) -> str:
+    name = index if names is None else names[index]
+    return repr(name.item() if isinstance(name, np.generic) else name)
+
+
+def listing(words: Iterable[str], most: int = 8) -> str:
+    every = list(words)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def first(mask: Array) -> int:
+    """The position of the first true value."""
+    return int(np.argmax(to_numpy(mask)))
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise DiscrimError(f"{name} must be {' or '.join(map(repr, choices))}; got {value!r}.")

@@ -1,0 +1,143 @@
+"""What JAX needs beyond the Array API. Imported only once a JAX array has been seen."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from .parallel import DEVICE_BLOCK_CELLS
+
+T = TypeVar("T")
+Array = Any
+
+_CPU_BLOCK_CELLS = 2**20
+
+
+@functools.cache
+def compiled(function: Callable[..., T], static: tuple[int, ...]) -> Callable[..., T]:
+    return cast(Callable[..., T], jax.jit(function, static_argnums=static))
+
+
+def block_rows(width: int) -> int:
+    """Rows to take at a time: enough to fill an accelerator, or to stay in a CPU's cache."""
+    cells = _CPU_BLOCK_CELLS if jax.default_backend() == "cpu" else DEVICE_BLOCK_CELLS
+    return max(cells // width, 1)
+
+
+def _in_runs(arrays: T) -> T:
+    """Rows split into as many runs as there are devices, along a new first axis.
+
+    The runs then advance side by side, so if the rows are sharded each device reads its own.
+    """
+    n = jax.tree.leaves(arrays)[0].shape[0]
+    runs = math.gcd(n, jax.device_count()) if n else 1
+    return cast(T, jax.tree.map(lambda x: x.reshape(runs, n // runs, *x.shape[1:]), arrays))
+
+
+def _as_jax_sees_fit(function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool) -> T:
+    """With explicit mesh axes JAX would ask how to shard each step. Let it choose instead."""
+    sharding = jax.typeof(arrays[0]).sharding
+    if not sharding.mesh.explicit_axes:
+        return function(*arrays)
+    spec = jax.sharding.PartitionSpec(*sharding.spec[: int(by_rows)])
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        run = jax.sharding.auto_axes(function, out_sharding=sharding.update(spec=spec))
+        return cast(T, run(*arrays))
+
+
+def map_rows(function: Callable[[Any, Array], Array], model: Any, X: Array, block: int) -> Array:
+    """`function(model, X)` a block of rows at a time, as a loop in the compiled program."""
+
+    def along(model: Any, run: Array) -> Array:
+        def step(out: Array, start: Array) -> tuple[Array, None]:
+            # A block that would overrun is moved back, in both calls alike.
+            result = function(model, lax.dynamic_slice_in_dim(run, start, block))
+            return lax.dynamic_update_slice_in_dim(out, result, start, 0), None
+
+        if len(run) <= 2 * block:
+            return function(model, run)
+        blank = jax.eval_shape(function, model, run)
+        starts = jnp.arange(0, len(run), block)
+        return lax.scan(step, jnp.zeros(blank.shape, blank.dtype), starts)[0]
+
+    def whole(X: Array, model: Any) -> Array:
+        results = _each_run(functools.partial(along, model), _in_runs(X))
+        return results.reshape(len(X), *results.shape[2:])
+
+    if len(X) <= 2 * block:
+        return function(model, X)
+    return _as_jax_sees_fit(whole, (X, model), by_rows=True)
+
+
+def _each_run(function: Callable[..., T], *runs: Array) -> T:
+    if len(runs[0]) > 1:
+        return cast(T, jax.vmap(function)(*runs))
+    result = function(*jax.tree.map(lambda x: x[0], runs))
+    return cast(T, jax.tree.map(lambda x: x[None], result))
+
+
+def fold_rows(summarize: Callable[..., T], arrays: tuple[Array, ...], block: int) -> T:
+    """The sum of `summarize(*arrays)` over blocks of rows. Only sums travel between devices."""
+
+    def fold(*arrays: Array) -> T:
+        parts = _each_run(functools.partial(_fold_run, summarize, block), *_in_runs(arrays))
+        first, rest = (jax.tree.map(lambda x, i=i: x[i], parts) for i in (0, slice(1, None)))
+        if not len(jax.tree.leaves(rest)[0]):
+            return cast(T, first)
+        return cast(T, lax.scan(lambda total, part: (total + part, None), first, rest)[0])
+
+    return _as_jax_sees_fit(fold, arrays, by_rows=False)
+
+
+def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:
+    n = arrays[0].shape[0]
+    if n <= 2 * block:
+        return summarize(*arrays)
+
+    def part(start: Array, size: int) -> Any:
+        return summarize(*jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size), arrays))
+
+    @jax.checkpoint  # type: ignore[untyped-decorator]
+    def step(total: Any, start: Array) -> tuple[Any, None]:
+        return total + part(start, block), None
+
+    head = n % block or block
+    return cast(T, lax.scan(step, part(0, head), jnp.arange(head, n, block))[0])
+
+
+@functools.cache
+def with_derivative(function: Callable[[Array], T], change: Callable[..., T]) -> Callable[..., T]:
+    """`function`, differentiated by `change(x, result, dx)`."""
+    custom = jax.custom_jvp(function)
+
+    def derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[T, T]:
+        result = custom(*primals)
+        return result, change(*primals, result, *tangents)
+
+    custom.defjvp(derivative)
+    return cast(Callable[..., T], custom)
+
+
+@functools.cache
+def matrix_by_matrix(factor: Callable[[Array], T]) -> Callable[[Array], T]:
+    """`factor` for a matrix or a stack; on the CPU as a loop, also under the caller's `vmap`.
+
+    jaxlib hands a stack to its thread pool and makes one of the pool's own threads wait for it.
+    With as many factorizations under way as there are cores, all wait for ever. The loop has no
+    derivative, so the caller must supply one or detach the matrices.
+    """
+
+    def looped(matrices: Array) -> T:
+        each = jax.custom_batching.sequential_vmap(lambda matrix: factor(matrix))
+        for _ in matrices.shape[:-2]:
+            each = jax.vmap(each)
+        return cast(T, each(matrices))
+
+    def anywhere(matrices: Array) -> T:
+        return cast(T, lax.platform_dependent(matrices, cpu=looped, default=factor))
+
+    return compiled(anywhere, ())

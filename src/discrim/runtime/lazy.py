@@ -1,0 +1,41 @@
+"""Results that are made only when they are first asked for."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar, cast
+
+from .errors import DiscrimError
+
+T = TypeVar("T")
+
+
+class once(Generic[T]):
+    """A cached property that remembers a failure too, which would else be met for each table."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.key = compute, f"_{compute.__name__}"
+
+    def __get__(self, owner: Any, kind: type | None = None) -> T:
+        known = vars(owner)
+        if self.key not in known:
+            try:
+                known[self.key] = self.compute(owner)
+            except DiscrimError as error:
+                known[self.key] = error
+        if isinstance(known[self.key], DiscrimError):
+            raise known[self.key].with_traceback(None)
+        return cast(T, known[self.key])
+
+
+class Later(Generic[T]):
+    """A call that an estimator can hold: making it later leaves the estimator's attributes be."""
+
+    def __init__(self, make: Callable[..., T], *arguments: Any) -> None:
+        self._make = partial(make, *arguments)
+
+    @cached_property
+    def _made(self) -> T:
+        return self._make()
+
+    def __call__(self) -> T:
+        return self._made

@@ -1,0 +1,76 @@
+"""Ranges of rows, and threads to work through them."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from operator import length_hint
+from typing import Any, TypeVar
+
+from .options import options, thread_count
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+DEVICE_BLOCK_CELLS = 2**26  # long enough to hide the cost of launching work
+
+
+def blocks(rows: slice, size: int) -> list[slice]:
+    """Cut a range of rows into pieces of `size`. An empty range gives one empty piece."""
+    starts = range(rows.start, max(rows.stop, rows.start + 1), max(size, 1))
+    return [slice(start, min(start + starts.step, rows.stop)) for start in starts]
+
+
+def even_ranges(n: int, most: float) -> list[slice]:
+    """Cut n rows into at most `most` ranges; a power of two, which threads share evenly."""
+    count = 1 << (max(int(most), 1).bit_length() - 1)
+    return blocks(slice(0, n), -(-n // (count * 64)) * 64)
+
+
+def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+    """`map(work, items)` on threads, with few results held at a time.
+
+    The threads live for one call: a pool that outlived it would hang in a forked child.
+    """
+    count = length_hint(items, sys.maxsize)
+    threads = min(thread_count(), count) if count > 1 else 1
+    if threads == 1:
+        yield from map(work, items)
+        return
+
+    def alone(item: Item) -> T:
+        with options(threads=1):  # the threads are all taken
+            return work(item)
+
+    pool = ThreadPoolExecutor(threads, "discrim")
+    pending: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(copy_context().run, alone, item))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def in_turn(work: Callable[[Item], Any]) -> Iterator[Callable[[Item], None]]:
+    """A function that hands items to `work` on one other thread, which is at most a few behind."""
+    pending: deque[Future[Any]] = deque()
+
+    def hand_over(item: Item) -> None:
+        pending.append(pool.submit(copy_context().run, work, item))
+        if len(pending) > 4:
+            pending.popleft().result()
+
+    pool = ThreadPoolExecutor(1, "discrim")
+    try:
+        yield hand_over
+        for future in pending:
+            future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)  # after a failure, the items that wait are dropped

@@ -1,0 +1,184 @@
+"""Tables that describe the cases and the groups, and test how the groups differ."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ...inference.covariances import log_determinants
+from ...inference.multivariate import manova, pairwise_tests
+from ...inference.univariate import Anova, categories_anova
+from ..analysis import Analysis
+from .result import Result, matrix, table
+
+
+def cases(a: Analysis) -> Result:
+    c = a.cases
+    ungrouped = c.complete & (c.codes < 0)
+    counts = {
+        "used": c.used.sum(),
+        "ungrouped: classified, not fitted": ungrouped.sum(),
+        "left out for missing values": (~c.complete).sum(),
+    }
+    if c.weights is not None:
+        counts["no weight: classified, not fitted"] = (c.complete & ~ungrouped & ~c.used).sum()
+    values = np.array([*counts.values(), c.table.n])
+    figures = {"rows": (values, "count"), "share": (values / c.table.n, "share")}
+    return table({"cases": [*counts, "all"]}, figures)
+
+
+def variables(a: Analysis) -> Result:
+    roles = np.full(len(a.variables), "not selected", object)
+    roles[a.columns] = np.where(a.pooled.kept, "used", "dropped: redundant")
+    roles[a.anova.ss_total == 0] = "dropped: constant"
+    roles = np.append(roles, list(a.cases.passed_over.values()))
+    return table({"column": [*a.variables, *a.cases.passed_over]}, {"role": (roles, "text")})
+
+
+def groups(a: Analysis) -> Result:
+    s = a.everything
+    weights = {} if a.cases.weights is None else {"weight": (s.weights, "count")}
+    figures = {"rows": (s.rows, "count"), **weights, "share": (s.shares, "share")}
+    return table({"group": a.groups}, figures)
+
+
+def means(a: Analysis) -> Result:
+    values = np.vstack([a.description.means, a.description.total_mean]).T
+    return matrix({"variable": a.variables}, [*a.groups, "all groups"], values, "number")
+
+
+def deviations(a: Analysis) -> Result:
+    values = np.vstack([a.description.sds, a.description.total_sd]).T
+    return matrix({"variable": a.variables}, [*a.groups, "all groups"], values, "number")
+
+
+def square(field: str, style: str, a: Analysis) -> Result:
+    """A covariance or correlation matrix, or one for each group."""
+    values, p = getattr(a.description, field), len(a.variables)
+    if values.ndim == 2:
+        return matrix({"variable": a.variables}, a.variables, values, style)
+    index = {
+        "group": [g for g in a.groups for _ in range(p)],
+        "variable": a.variables * len(values),
+    }
+    return matrix(index, a.variables, values.reshape(-1, p), style)
+
+
+def anova_table(index: dict[str, Any], tests: Anova, note: str = "") -> Result:
+    figures = {
+        "SS between": (tests.ss_between, "number"),
+        "SS within": (tests.ss_within, "number"),
+        "Wilks' lambda": (tests.wilks, "fixed"),
+        "eta squared": (tests.eta_squared, "fixed"),
+        "F": (tests.F, "fixed"),
+        "df1": (tests.df1, "count"),
+        "df2": (tests.df2, "count"),
+        "p": (tests.p, "p"),
+    }
+    return table(index, figures, note)
+
+
+def anova(a: Analysis) -> Result:
+    """A nominal variable has one row, however it is coded."""
+    c, columns = a.cases, a.cases.first_columns
+    tests = np.array([np.broadcast_to(x, len(a.variables))[columns] for x in a.anova], float)
+    note = "Eta squared is the share of a variable's variance that lies between the groups."
+    if c.nominal:
+        note += " A variable of m categories is tested as m - 1 indicators, by Rao's F."
+    for name, nominal in c.nominal.items():
+        counts = nominal.counts * (a.everything.sizes / a.everything.weights)
+        tests[:, c.variables.index(name)] = categories_anova(counts)
+    return anova_table({"variable": c.variables}, Anova._make(tests), note)
+
+
+def determinants(a: Analysis) -> Result:
+    found = log_determinants(a.s, names=a.names)
+    figures = {
+        "rank": (np.append(found.ranks, found.pooled_rank), "count"),
+        "log determinant": (np.append(found.classes, found.pooled), "fixed"),
+    }
+    note = "A singular matrix has no log determinant." * bool(np.isnan(found.classes).any())
+    return table({"covariance": [*a.groups, "pooled"]}, figures, note)
+
+
+def box(a: Analysis) -> Result:
+    found = a.box
+    figures = {
+        "M": (found.M, "fixed"),
+        "statistic": ([found.chi2, found.F], "fixed"),
+        "df1": (found.df1, "count"),
+        "df2": ([np.nan, found.df2], "count"),
+        "p": ([found.p_chi2, found.p_F], "p"),
+    }
+    note = "The test also rejects for heavy tails, and in large samples for trivial differences."
+    return table({"approximation": ["chi-square", "F"]}, figures, note)
+
+
+def multivariate(a: Analysis) -> Result:
+    values = np.array(manova(a.s, names=a.names)).T
+    styles = {"value": "number", "F": "fixed", "df1": "count", "df2": "count", "p": "p"}
+    figures = {name: pair for name, *pair in zip(styles, values, styles.values(), strict=True)}
+    tests = ["Wilks' lambda", "Pillai's trace", "Hotelling-Lawley trace", "Roy's largest root"]
+    note = "Wilks' F is Rao's. Roy's F is an upper bound, so its p is a lower one."
+    return table({"test": tests}, figures, note + nominal(a))  # type: ignore[arg-type]
+
+
+def nominal(a: Analysis) -> str:
+    if a.stepwise is not None:
+        return " After a stepwise search, p-values are only nominal."
+    if a.scored_by_groups:
+        return " Categories were scored by the groups, so p-values are only nominal."
+    if a.copies is not None:
+        return " Every copy of a row counts as a case here, so p-values are only nominal."
+    return ""
+
+
+def pairwise(a: Analysis) -> Result:
+    found = pairwise_tests(a.s, names=a.names)
+    first, second = zip(*itertools.combinations(range(len(a.groups)), 2), strict=True)
+    figures = {
+        "D²": (found.D2[first, second], "fixed"),
+        "F": (found.F[first, second], "fixed"),
+        "df1": (found.df1, "count"),
+        "df2": (found.df2, "count"),
+        "p": (found.p[first, second], "p"),
+    }
+    index = {"group": [a.groups[i] for i in first], "against": [a.groups[i] for i in second]}
+    return table(index, figures, "The p-values are not adjusted for the number of pairs.")
+
+
+def steps(a: Analysis) -> Result | None:
+    if a.search is None:
+        return None
+    headings = {
+        "action": ("action", "text"),
+        "variable": ("variable", "text"),
+        "F": ("F", "fixed"),
+        "df1": ("df1", "count"),
+        "df2": ("df2", "count"),
+        "p": ("p", "p"),
+        "partial_r2": ("partial R²", "fixed"),
+        "tolerance": ("tolerance", "fixed"),
+        "wilks": ("Wilks' lambda", "number"),
+    }
+    if a.search.plan.criterion != "wilks":
+        headings["criterion"] = a.search.plan.criterion, "number"
+    figures = {
+        heading: ([getattr(step, field) for step in a.search.steps], style)
+        for field, (heading, style) in headings.items()
+    }
+    return table({"step": np.arange(1, len(a.search.steps) + 1)}, figures, nominal(a).strip())
+
+
+def standing(inside: bool, a: Analysis) -> Result | None:
+    """The variables in, or out, after each step."""
+    if a.search is None:
+        return None
+    flags, F, p, tolerance, _ = map(np.array, zip(*a.search.tables, strict=True))
+    step, column = places = np.nonzero(flags == inside)
+    figures = {
+        "tolerance": (tolerance[places], "fixed"),
+        "F to remove" if inside else "F to enter": (F[places], "fixed"),
+        "p": (p[places], "p"),
+    }
+    return table({"after step": step, "variable": [a.variables[j] for j in column]}, figures)

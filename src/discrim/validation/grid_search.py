@@ -1,0 +1,149 @@
+"""Choosing settings by validation."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ..runtime.errors import DiscrimError, check_choice, warn
+from .assessment import Assessment
+from .results import Settings, Trial
+from .run import run_trial
+
+_SCORES: dict[str, Callable[[Assessment], float]] = {
+    "accuracy": lambda result: result.accuracy,
+    "neg_expected_cost": lambda result: -result.expected_cost,
+    "neg_log_loss": lambda result: -result.log_loss,
+}
+
+
+def _delegated(name: str) -> Any:
+    def method(self: "GridSearch", X: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.best_estimator_, name)(X)
+
+    method.__name__, method.__doc__ = name, f"`{name}` of the best estimator."
+    return available_if(lambda self: hasattr(self.estimator, name))(method)
+
+
+class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Try every combination of settings, and refit the best on all the rows.
+
+    For `LDA` and `QDA` the rows are read once to fit and once to score, however large the grid.
+    The best score is optimistic: for an honest one, validate the search itself.
+
+    Parameters
+    ----------
+    estimator, param_grid
+        As in scikit-learn's `GridSearchCV`. The first of equally good settings wins.
+    cv, random_state
+        As in `cross_validate`; "loo" is leave-one-out.
+    scoring
+        "accuracy", "neg_expected_cost" or "neg_log_loss", averaged over the splits; larger is
+        better. Cost is judged by the priors and costs of `estimator`, whatever the grid tries.
+
+    Attributes
+    ----------
+    best_params_, best_score_, best_index_, best_estimator_, cv_results_, classes_
+        As in `GridSearchCV`. Settings that have no fit in some fold score NaN, with a warning.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        cv: Any = 10,
+        scoring: str = "accuracy",
+        *,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.scoring = scoring
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        check_choice("scoring", self.scoring, tuple(_SCORES))
+        grid = list(ParameterGrid(self.param_grid))
+        if not grid:
+            raise DiscrimError("param_grid holds no settings to try.")
+        candidates = [clone(self.estimator).set_params(**clone(x, safe=False)) for x in grid]
+        settings = Settings(self.cv, groups, self.random_state, "loss" in self.scoring, False)
+        trial = run_trial(candidates, X, y, sample_weight, settings)
+        scores = self._scores(trial, grid)
+        means = scores.mean(axis=1)
+        if not np.isfinite(means).any():
+            raise DiscrimError(
+                f"No setting has a finite {self.scoring!r} in every fold. A class with prior 0, or "
+                "with no training rows in some fold, makes the log loss infinite."
+            )
+        best = int(np.flatnonzero(means == np.nanmax(means))[0])
+        self.best_estimator_ = trial.fit(candidates[best], X, y, sample_weight)
+        self.best_index_, self.best_params_, self.best_score_ = best, grid[best], float(means[best])
+        self.cv_results_ = _results(grid, scores)
+        return self
+
+    def _scores(self, trial: Trial, grid: list[dict[str, Any]]) -> Any:
+        """Candidates x splits."""
+        standards, score = trial.standards(self.estimator), _SCORES[self.scoring]
+        folds = [fold for fold in trial.folds if fold.tally.confusion[0].any()]
+        scores = np.array(
+            [
+                [
+                    score(
+                        Assessment.of(trial.classes, table, loss, sizes=trial.tested, **standards)
+                    )
+                    for table, loss in zip(fold.tally.confusion, fold.tally.loss, strict=True)
+                ]
+                for fold in folds
+            ]
+        ).T
+        if errors := {i: error for fold in trial.folds for i, error in fold.errors.items()}:
+            scores[list(errors)] = np.nan
+            index, error = next(iter(errors.items()))
+            warn(
+                f"{len(errors)} of {len(grid)} settings have no fit, such as {grid[index]}. {error}"
+            )
+        return scores
+
+    predict = _delegated("predict")
+    predict_proba = _delegated("predict_proba")
+    predict_log_proba = _delegated("predict_log_proba")
+    decision_function = _delegated("decision_function")
+
+    @property
+    def classes_(self) -> Any:
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> Any:
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.best_estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = copy.deepcopy(get_tags(self.estimator).input_tags)
+        return tags
+
+
+def _results(grid: list[dict[str, Any]], scores: Any) -> dict[str, Any]:
+    means = scores.mean(axis=1)
+    results: dict[str, Any] = {"params": grid}
+    for name in dict.fromkeys(name for settings in grid for name in settings):
+        results[f"param_{name}"] = np.fromiter((x.get(name) for x in grid), object, len(grid))
+    results |= {f"split{i}_test_score": column for i, column in enumerate(scores.T)}
+    with np.errstate(invalid="ignore"):
+        results |= {"mean_test_score": means, "std_test_score": scores.std(axis=1)}
+    results["rank_test_score"] = rankdata(np.where(np.isnan(means), np.inf, -means), "min")
+    return results

@@ -1,0 +1,69 @@
+"""A test of the hit rate against those of shuffled labels."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.labels import encode
+from ..runtime.arrays import to_numpy
+from ..runtime.errors import DiscrimError, quietly
+from ..runtime.progress import progress
+from .results import Settings
+from .strategies.refits import in_memory
+from .validate import validate
+
+
+class PermutationTest(NamedTuple):
+    accuracy: float
+    p: float
+    permuted: NDArray[np.float64]  # the accuracy under each shuffle of the labels
+
+
+def permutation_test(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    cv: Any = "loo",
+    n_permutations: int = 999,
+    *,
+    groups: Any = None,
+    random_state: Any = 0,
+) -> PermutationTest:
+    """Is the validated hit rate better than chance? The whole validation is run on shuffled labels.
+
+    p is (1 + the shuffles that do as well) / (1 + `n_permutations`). With `groups`, labels are
+    shuffled within each group, or between whole groups if each has a single label.
+    """
+    if n_permutations < 1:
+        raise DiscrimError(f"n_permutations must be 1 or more; got {n_permutations}.")
+    cv = list(cv) if hasattr(cv, "__next__") else cv
+    X, y, _ = in_memory(estimator, X, y, None)
+    labels, rng = encode(y), np.random.default_rng(random_state)
+    labels.refuse_missing()
+    y = to_numpy(labels.classes)[to_numpy(labels.codes).astype(np.intp)]
+    seed = int(rng.integers(2**31))
+    settings = Settings(cv, groups, seed, with_loss=False, keep_rows=False, lenient=True)
+    shuffled = _shuffler(y, None if groups is None else to_numpy(encode(groups).codes), rng)
+
+    def accuracy(y: NDArray[Any]) -> float:
+        return validate(estimator, X, y, None, settings).accuracy
+
+    observed = accuracy(y)
+    with quietly():
+        permuted = np.array(
+            [accuracy(shuffled()) for _ in progress(range(n_permutations), "shuffles")]
+        )
+    as_good = np.count_nonzero(permuted >= observed - 1e-12)
+    return PermutationTest(observed, float((1 + as_good) / (1 + n_permutations)), permuted)
+
+
+def _shuffler(y: NDArray[Any], groups: Any, rng: np.random.Generator) -> Callable[[], Any]:
+    if groups is None:
+        return lambda: rng.permutation(y)
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    if (y == y[firsts][groups]).all():
+        return lambda: rng.permutation(y[firsts])[groups]
+    back = np.argsort(np.argsort(groups, kind="stable"))
+    return lambda: y[np.lexsort((rng.random(len(y)), groups))][back]

@@ -1,0 +1,1 @@
+"""Refitting, and the faster strategies that give the same results."""
