@@ -17,7 +17,7 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 
 import discrim
-from discrim.runtime.arrays import to_numpy
+from discrim.runtime.arrays import to_host
 from formulas import quadratic_formula
 from shapes import close, simulate
 
@@ -42,7 +42,7 @@ def measure(name, call, expected=None, rounds=5):
         cupy.cuda.Device().synchronize()
         times.append(time.perf_counter() - start)
         if expected is not None and len(times) == 1:
-            close(2e-3)(to_numpy(result[: len(expected)]), expected)
+            close(2e-3)(to_host(result[: len(expected)]), expected)
     return save("milliseconds", name, 1e3 * statistics.median(times[1:]))
 
 

@@ -10,7 +10,7 @@ import pytest
 from discrim import File
 from discrim.cli import main
 from discrim.data.conventions import Conventions
-from discrim.data.loading import load
+from discrim.data.loading import load_variables
 
 CODES = pd.DataFrame(
     {
@@ -40,11 +40,13 @@ def labels(encoded):
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.xlsx"])
 def test_codes_in_another_format_mean_the_same(name, sav, tmp_path):
     roles = ["x", "job", "town"], ["job"], "g"
-    stored = json.dumps(load(File(sav, na="77"), *roles).conventions._asdict(), allow_nan=False)
+    stored = json.dumps(
+        load_variables(File(sav, na="77"), *roles).conventions._asdict(), allow_nan=False
+    )
     write = {"t.csv": CODES.to_csv, "t.parquet": CODES.to_parquet, "t.xlsx": CODES.to_excel}[name]
     write(tmp_path / name, index=False)
     file = File(tmp_path / name, na="1.5")
-    columns = load(file, *roles, remembered=Conventions(**json.loads(stored))).columns
+    columns = load_variables(file, *roles, remembered=Conventions(**json.loads(stored))).columns
     np.testing.assert_array_equal(columns["x"], [np.nan, np.nan, 3, np.nan, np.nan])
     assert labels(columns["job"]) == ["clerk", "nurse", None, "nurse", "3"]
     assert labels(columns["town"]) == ["a", None, "b", "b", "a"]
@@ -57,7 +59,7 @@ def test_model_that_knows_codes_gets_them_from_a_labelled_file(sav):
 
 
 def test_frames_have_no_conventions():
-    loaded = load(CODES, ["x"], (), "g")
+    loaded = load_variables(CODES, ["x"], (), "g")
     assert (loaded.conventions, loaded.first_row, loaded.place) == (None, 0, "")
 
 

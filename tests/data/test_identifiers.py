@@ -13,7 +13,7 @@ import pytest
 import discrim
 from commands import command as command
 from discrim import LDA, DiscrimError, DiscrimWarning, File
-from discrim.data.loading import load
+from discrim.data.loading import load_variables
 from textbook import close, posterior
 
 RNG = np.random.default_rng(0)
@@ -62,9 +62,9 @@ IDS = {
 @pytest.mark.parametrize("name", IDS)
 def test_ids_are_left_out_unless_named(name, form, tmp_path):
     data = as_form(NOISE.assign(**{name: IDS[name]}), form, tmp_path)
-    loaded = load(data, None, (), "g")
+    loaded = load_variables(data, None, (), "g")
     assert (loaded.variables, loaded.passed_over) == (["x", "y"], {name: "identifies the rows"})
-    assert load(data, ["x", name], (), "g").variables == ["x", name]
+    assert load_variables(data, ["x", name], (), "g").variables == ["x", name]
 
 
 MEASUREMENTS = {
@@ -86,7 +86,7 @@ MEASUREMENTS = {
 @pytest.mark.parametrize("rows", [N, 12, 5])
 def test_measurements_are_used(rows, form, tmp_path):
     frame = NOISE.assign(**MEASUREMENTS).drop(columns="month" if rows == 12 else [])[:rows]
-    loaded = load(as_form(frame, form, tmp_path), None, (), "g")
+    loaded = load_variables(as_form(frame, form, tmp_path), None, (), "g")
     assert (loaded.variables, loaded.passed_over) == (list(frame.drop(columns="g")), {})
 
 
@@ -94,7 +94,7 @@ def test_measurements_are_used(rows, form, tmp_path):
 @pytest.mark.parametrize("spread", [10, 60, 1000, 10**6])
 def test_random_whole_numbers_are_used_even_if_sorted(n, spread):
     values = np.sort(np.random.default_rng(n).integers(0, spread, (n, 100)), axis=0)
-    assert not load(pd.DataFrame(values), None, (), None).passed_over
+    assert not load_variables(pd.DataFrame(values), None, (), None).passed_over
 
 
 @pytest.mark.parametrize(
@@ -102,14 +102,14 @@ def test_random_whole_numbers_are_used_even_if_sorted(n, spread):
 )
 def test_reference_tables_lose_only_their_id(path):
     for data in path, pd.read_csv(path):
-        assert list(load(data, None, (), "group").passed_over) == ["id"]
+        assert list(load_variables(data, None, (), "group").passed_over) == ["id"]
 
 
 @pytest.mark.parametrize("form", ["pandas", "csv", "parquet"])
 def test_shuffled_ids_of_a_long_table(form, tmp_path):
     rng, n = np.random.default_rng(0), 120_000
     frame = pd.DataFrame({"k": rng.permutation(n), "cents": rng.integers(0, 10**7, n)})
-    assert load(as_form(frame, form, tmp_path), None, (), None).variables == ["cents"]
+    assert load_variables(as_form(frame, form, tmp_path), None, (), None).variables == ["cents"]
 
 
 @pytest.mark.parametrize("form", ["pandas", "csv"])
@@ -118,26 +118,26 @@ def test_unclear_column_stops_the_study(values, form, tmp_path):
     data = as_form(NOISE.assign(k=values), form, tmp_path)
     with pytest.raises(DiscrimError, match=r"'k' may be an id or a measurement.*--id.*--variables"):
         discrim.analyze(data, "g")
-    assert load(data, None, (), "g", ids="k").variables == ["x", "y"]
+    assert load_variables(data, None, (), "g", ids="k").variables == ["x", "y"]
 
 
 def test_stored_index_of_pandas(tmp_path):
     frame = NOISE.set_index(pd.Index(far_apart(), name="k"))
     frame.to_parquet(tmp_path / "t.parquet")
     for data in tmp_path / "t.parquet", pa.table(frame):
-        assert load(data, None, (), "g").passed_over == {"k": "identifies the rows"}
+        assert load_variables(data, None, (), "g").passed_over == {"k": "identifies the rows"}
 
 
 def test_stored_index_with_no_name(tmp_path):
     frame = NOISE.set_index(far_apart())
     frame.to_parquet(tmp_path / "t.parquet")
     for data in tmp_path / "t.parquet", pa.table(frame), pl.read_parquet(tmp_path / "t.parquet"):
-        assert load(data, None, (), "g").variables == ["x", "y"]
+        assert load_variables(data, None, (), "g").variables == ["x", "y"]
 
 
 def test_row_index_of_polars_in_a_small_table():
     frame = pl.from_pandas(NOISE[:6]).with_row_index()
-    assert load(frame, None, (), "g").variables == ["x", "y"]
+    assert load_variables(frame, None, (), "g").variables == ["x", "y"]
 
 
 def test_noise_sorted_by_group_is_not_classified_by_its_id(command):

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 import discrim
 from discrim import LDA, QDA, BoxCox, DiscrimError, KernelDA, NeighborsDA, Ranks, Stepwise
 from discrim.cli import main
-from discrim.runtime.arrays import to_numpy
+from discrim.runtime.arrays import to_host
 from libraries import CPU_LIBRARIES
 from textbook import close, posterior, random_table
 
@@ -64,8 +64,8 @@ def assert_same(loaded, model, rows, tolerance, names=METHODS + ATTRIBUTES):
     for name in filter(lambda name: hasattr(model, name), names):
         found, expected = (getattr(each, name) for each in (loaded, model))
         found, expected = (found(rows), expected(rows)) if name in METHODS else (found, expected)
-        close(to_numpy(found), to_numpy(expected), tolerance)
-    assert (to_numpy(loaded.predict(rows)) == to_numpy(model.predict(rows))).all()
+        close(to_host(found), to_host(expected), tolerance)
+    assert (to_host(loaded.predict(rows)) == to_host(model.predict(rows))).all()
 
 
 @pytest.mark.parametrize("name", ["numpy", "strict", "torch", "jit", "jax in 32 bits"])

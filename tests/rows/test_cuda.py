@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import discrim
-from discrim.rows.score_function import Form, Output, score_block
+from discrim.rows.score_function import Output, ScoreFunction, score_block
 from discrim.rows.scoring import score_with_cuda_kernel
 from discrim.rows.summation import centre_by_class
 from libraries import ON_GPU
@@ -35,15 +35,19 @@ def host(array):
     return array.get() if ON_GPU else array
 
 
-def random_form(kind, p, k):
+def random_function(kind, p, k):
     rng = np.random.default_rng(0)
     shape = {"linear": (1, p, k), "pooled": (1, p, 2), "quadratic": (k, p, p)}[kind]
     matrices = rng.normal(size=shape) / p**0.5
-    form = Form(rng.normal(size=p), True, matrices, np.r_[rng.normal(size=k - 1), -np.inf][::-1])
+    function = ScoreFunction(
+        rng.normal(size=p), True, matrices, np.r_[rng.normal(size=k - 1), -np.inf][::-1]
+    )
     if kind == "linear":
-        return form
-    form = replace(form, points=rng.normal(size=(k, shape[2])), scale=-0.5)
-    return replace(form, matrices=np.triu(matrices), triangular=True) if shape[0] > 1 else form
+        return function
+    function = replace(function, points=rng.normal(size=(k, shape[2])), scale=-0.5)
+    return (
+        replace(function, matrices=np.triu(matrices), triangular=True) if shape[0] > 1 else function
+    )
 
 
 @runs_kernels
@@ -54,13 +58,16 @@ def random_form(kind, p, k):
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_scoring_kernel(output, kind, p, k, dtype, order):
-    form, X = random_form(kind, p, k), random_table(0, 131, p)[0].astype(dtype, order)
+    function, X = random_function(kind, p, k), random_table(0, 131, p)[0].astype(dtype, order)
     X[3, 1], X[130, 0] = np.nan, np.inf
     if output == "least cost":
-        form, output = replace(form, costs=np.random.default_rng(0).random((k, k))), Output.LABEL
+        function, output = (
+            replace(function, costs=np.random.default_rng(0).random((k, k))),
+            Output.LABEL,
+        )
     rows = xp.asarray(X)
-    found = host(score_with_cuda_kernel(form.on(rows, rows.dtype), rows, output))
-    expected = score_block(form.on(X, X.dtype), X, output)
+    found = host(score_with_cuda_kernel(function.to_device(rows, rows.dtype), rows, output))
+    expected = score_block(function.to_device(X, X.dtype), X, output)
     assert found.dtype == expected.dtype
     tolerance = 1e-5 if dtype == "f4" else 1e-12
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
@@ -88,8 +95,8 @@ def test_centring_kernel(n, p, weighted):
 @runs_kernels
 def test_wide_rule_is_left_to_cublas():
     rows = xp.zeros((5, 400))
-    form = random_form("linear", 400, 3).on(rows, rows.dtype)
-    assert score_with_cuda_kernel(form, rows, Output.POSTERIOR) is None
+    function = random_function("linear", 400, 3).to_device(rows, rows.dtype)
+    assert score_with_cuda_kernel(function, rows, Output.POSTERIOR) is None
 
 
 @outside_the_simulator

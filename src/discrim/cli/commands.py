@@ -94,13 +94,13 @@ def _score_plainly(
     """As `score_file` would, a second sooner."""
     from ..data.formats.annotating import annotate, classification
 
-    with archive.blaming(options.model):
+    with archive.reporting_damage(options.model):
         rule, columns = cast(Rule, stored_fit(stored).rule), stored.columns or []
     used = np.flatnonzero(rule.model.kept).tolist()
     names, reading = [columns[j] for j in used], file.open(stored.conventions)
 
     def results(batch: Any) -> Any:
-        rows = padded(batch.table(names, "allow"), used, columns)
+        rows = padded(batch.table(names, "drop"), used, columns)
         return classification(stored.state["classes"], rule.posterior(rows), rule.classify(rows))
 
     return annotate(reading, names, as_names(options.id), results, target, options.verbatim)

@@ -10,11 +10,11 @@ import discrim
 
 from ..data.file import File
 from ..data.labels import as_list
-from ..data.sources import FileSource, Survey, survey
+from ..data.sources import DataSummary, FileSource, survey
 from ..data.unused import mention_unused
 from ..export import archive
 from ..export.normal_state import NormalFit, normal_state
-from ..normal.rule_spec import Recipe
+from ..normal.rule_spec import RuleSpec
 from ..normal.rules import Rule
 from ..rows.sums import Scatter
 from ..runtime.errors import DiscrimError, listing
@@ -34,12 +34,12 @@ def fit_and_save(file: File, group: str, settings: dict[str, Any], path: str) ->
         return _saved(analysis_of(file, group, **settings).pipeline, path)
 
     mention_unused(passed_over)
-    source = FileSource(replace(named, variables=variables), group, weights, "allow")
+    source = FileSource(replace(named, variables=variables), group, weights, "drop")
     found = survey(source, pooled=kind == "LDA")
     given = {name: settings.get(name) for name in ("priors", "costs", "shrinkage")}
     if search is not None:
         return _saved(_selecting(search, getattr(discrim, kind)(**given), source, found), path)
-    fit = NormalFit.solving(Recipe.of(kind == "QDA", given), found.scatter, found.names)
+    fit = NormalFit.solving(RuleSpec.of(kind == "QDA", given), found.scatter, found.names)
     state, rule = normal_state(fit, found.classes, found.n_incomplete), cast(Rule, fit.rule)
     archive.write(path, [archive.Stored(kind, variables, given, state, source.conventions)])
     used = [name for name, kept in zip(variables, rule.model.kept, strict=True) if kept]
@@ -47,7 +47,7 @@ def fit_and_save(file: File, group: str, settings: dict[str, Any], path: str) ->
     return "\n".join(_description(kind, *facts, variables, used))
 
 
-def _selecting(search: Any, model: Any, source: FileSource, found: Survey) -> Any:
+def _selecting(search: Any, model: Any, source: FileSource, found: DataSummary) -> Any:
     from sklearn.pipeline import make_pipeline
 
     search.set_params(priors=model.priors)

@@ -11,7 +11,7 @@ from ..data.loading import load_columns
 from ..data.unused import mention_unused
 from ..rows.scatter import scatter
 from ..rows.table import Table
-from ..runtime.arrays import Floats, numerical, to_numpy
+from ..runtime.arrays import Floats, numerical, to_host
 from ..runtime.errors import DiscrimError, Names, Status, check_choice
 from .distances import EUCLIDEAN, METRICS, condensed, coordinates
 from .divisive import divide
@@ -67,7 +67,7 @@ def cluster(
     table = read_table(X, "raise")
     refuse_size(table.n if of == "cases" else table.p, of, linkage, metric)
     table.refuse_bad_cell()
-    rows = to_numpy(table.read(slice(0, table.n), table.dtype)).astype(float)
+    rows = to_host(table.read(slice(0, table.n), table.dtype)).astype(float)
     s = scatter(rows, np.zeros(len(rows), np.intp), 1) if of == "variables" else None
     first = rows[:, 0].copy()
     if standardize:

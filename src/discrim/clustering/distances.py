@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..normal.rule_spec import Recipe
+from ..normal.rule_spec import RuleSpec
 from ..rows.scatter import scatter
 from ..runtime.arrays import Floats
 from ..runtime.errors import Checks, DiscrimError, Names, first
@@ -42,7 +42,7 @@ def _whitened(objects: Floats, names: Names) -> Floats:
     s = scatter(objects, np.zeros(n, np.intp), 2, pooled=True)
     twice = s + s.with_classes([1, 0], 2)  # a rule's model needs two classes
     try:
-        model = Recipe(False).model(twice, names._replace(classes=None), Checks(s.status))
+        model = RuleSpec(False).model(twice, names._replace(classes=None), Checks(s.status))
     except DiscrimError as error:
         raise error.without_remedy() from None
     return np.asarray((objects - model.origin) @ model.whiteners[0][:, model.kept])

@@ -12,7 +12,7 @@ from ..data.frames import read_table
 from ..data.labelled import check_same_columns
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Floats, to_numpy
+from ..runtime.arrays import Floats, to_host
 from ..runtime.errors import DiscrimError, check_choice
 from . import plots
 
@@ -110,7 +110,7 @@ class Tree:
             check_same_columns(self.columns, table.names)
         if table.p != len(self):
             raise DiscrimError(f"X has {table.p} columns, but the tree has {len(self)}.")
-        rows = to_numpy(table.read(slice(0, table.n), table.dtype))
+        rows = to_host(table.read(slice(0, table.n), table.dtype))
         if by == "representative":
             return rows[:, self.representatives(n_clusters)]
         sds, summaries = np.sqrt(np.diag(s.within) / (s.weights[0] - 1)), []

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from ..rows.table import Table, as_matrix, rounding, stand_in
+from ..rows.table import Table, as_matrix, placeholder, rounding
 from ..runtime.errors import DiscrimError, listing
 from .conventions import Conventions
 from .labels import Encoded
 
 
-def read_table(X: Any, missing: Literal["raise", "allow"]) -> Table:
+def read_table(X: Any, missing: Literal["raise", "drop"]) -> Table:
     """An array, a frame or nested lists, with the frame's column names if it has any."""
     if isinstance(X, Table):
         return X
@@ -138,7 +138,7 @@ class NamedColumns:
 
     def table(self, names: Sequence[Any]) -> Table:
         """Some columns as a table in which missing values are allowed."""
-        table = _table_of([self._numbers(name) for name in names], list(names), "allow")
+        table = _table_of([self._numbers(name) for name in names], list(names), "drop")
         table.first_row, table.place = self.origin.first_row, self.origin.place
         return table
 
@@ -248,14 +248,12 @@ def _parse(series: nw.Series[Any]) -> NDArray[np.float64]:
 
 
 def table_of_arrays(
-    arrays: Sequence[NDArray[Any]], names: list[Any], missing: Literal["raise", "allow"]
+    arrays: Sequence[NDArray[Any]], names: list[Any], missing: Literal["raise", "drop"]
 ) -> Table:
     return FrameTable([_Column([array]) for array in arrays], names, missing)
 
 
-def _table_of(
-    columns: list[_Column], names: list[Any], missing: Literal["raise", "allow"]
-) -> Table:
+def _table_of(columns: list[_Column], names: list[Any], missing: Literal["raise", "drop"]) -> Table:
     """Columns that lie evenly spaced in one buffer, as pandas often keeps them, are a matrix."""
     views = [c.pieces[0] for c in columns if len(c.pieces) == 1 and type(c.pieces[0]) is np.ndarray]
     if len(views) == len(columns) > 1 and views[0].base is not None:
@@ -271,11 +269,11 @@ class FrameTable(Table):
     """Columns of any mix of dtypes, gathered into a matrix one block at a time."""
 
     def __init__(
-        self, columns: list[_Column], names: list[Any], missing: Literal["raise", "allow"]
+        self, columns: list[_Column], names: list[Any], missing: Literal["raise", "drop"]
     ) -> None:
         self._samples = [column.pieces[0][:0] for column in columns]
         shape = columns[0].ends[-1], len(columns)
-        super().__init__(stand_in(shape, np.result_type(*self._samples)), names, missing)
+        super().__init__(placeholder(shape, np.result_type(*self._samples)), names, missing)
         self._columns = columns
 
     def resolution(self) -> list[float]:

@@ -30,7 +30,7 @@ def source_of(
     X: Any, y: Any, weights: Any, missing: Missing, remembered: Conventions | None = None
 ) -> Source:
     if not is_streamed(X, y):
-        return InMemory(label(read_table(X, missing), y, weights).on_host())
+        return InMemory(label(read_table(X, missing), y, weights).to_host())
     if isinstance(X, Source):
         return X
     if is_file(X):

@@ -9,12 +9,12 @@ import numpy as np
 from ..rows.scatter import check_weights, per_row, scatter
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, convert, is_foreign, namespace, to_numpy, widest_float
+from ..runtime.arrays import Array, is_foreign, namespace, to_device, to_host, widest_float
 from ..runtime.errors import Checks, DiscrimError, Names, listing
 from .labels import Encoded, as_list, encode, places_in, sorted_classes
 
 
-class Labelled(NamedTuple):
+class LabelledRows(NamedTuple):
     """A table whose row i is of class `classes[codes[i]]`. Incomplete rows have weight 0."""
 
     table: Table
@@ -34,27 +34,29 @@ class Labelled(NamedTuple):
     def labels(self) -> tuple[Array, Array | None]:
         return self.codes, self.weights
 
-    def among(self, classes: Array) -> "Labelled":
+    def among(self, classes: Array) -> "LabelledRows":
         """With codes for sorted classes that include its own."""
         if len(self.classes) in (0, len(classes)):
             return self._replace(classes=classes)
         places = places_in(classes, self.classes).astype(np.min_scalar_type(len(classes)))
         return self._replace(classes=classes, codes=places[self.codes])
 
-    def on_host(self) -> "Labelled":
+    def to_host(self) -> "LabelledRows":
         """With classes, codes and weights in NumPy. The table stays where it is."""
-        weights = None if self.weights is None else to_numpy(self.weights)
+        weights = None if self.weights is None else to_host(self.weights)
         if weights is not None:  # now, while rows still have their own numbers
             check_weights(weights, Checks.starting_on(weights))
-        codes = to_numpy(self.codes)
+        codes = to_host(self.codes)
         codes = codes.view(np.uint8) if codes.dtype == bool else codes
-        return self._replace(classes=to_numpy(self.classes), codes=codes, weights=weights)
+        return self._replace(classes=to_host(self.classes), codes=codes, weights=weights)
 
-    def subset(self, rows: Array, columns: Array | None = None) -> "Labelled":
+    def subset(self, rows: Array, columns: Array | None = None) -> "LabelledRows":
         weights = None if self.weights is None else self.weights[rows]
-        return Labelled(self.table.subset(rows, columns), self.classes, self.codes[rows], weights)
+        return LabelledRows(
+            self.table.subset(rows, columns), self.classes, self.codes[rows], weights
+        )
 
-    def covering(self, rows: Array) -> tuple["Labelled", Array | None]:
+    def covering(self, rows: Array) -> tuple["LabelledRows", Array | None]:
         """Data that count just these rows, and where they lie in it if it holds others too.
 
         Rows that fill a third of a stretch are read in place, with weight 0 for those between them:
@@ -66,10 +68,10 @@ class Labelled(NamedTuple):
         places, weights = rows - run.start, np.zeros(run.stop - run.start)
         weights[places] = 1 if self.weights is None else self.weights[rows]
         table = self.table.span(run, self.table.dtype)
-        return Labelled(table, self.classes, self.codes[run], weights), places
+        return LabelledRows(table, self.classes, self.codes[run], weights), places
 
 
-def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -> Labelled:
+def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -> LabelledRows:
     """Join labels to a table. If the table allows missing values, incomplete rows are set aside.
 
     A `partial` table is a chunk of a larger one, so it need not have any labelled row.
@@ -80,15 +82,15 @@ def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -
         labels.refuse_missing(table.row_name)
     else:
         complete = table.complete_rows()
-        complete = complete & convert(codes >= 0, complete)
+        complete = complete & to_device(codes >= 0, complete)
         if weights is not None:
-            complete = complete & convert(weights == weights, complete)
+            complete = complete & to_device(weights == weights, complete)
         if incomplete := int(table.xp.count_nonzero(~complete)):
             codes = namespace(codes).where(codes >= 0, codes, 0)
             weights = _zero_unless(complete, weights, table)
     if not (partial or labels.classes.shape[0]):
         raise no_rows()
-    return Labelled(table, labels.classes, codes, weights, incomplete)
+    return LabelledRows(table, labels.classes, codes, weights, incomplete)
 
 
 def no_rows() -> DiscrimError:
@@ -99,7 +101,7 @@ def merge_by_label(
     parts: Sequence[tuple[Array, Scatter]], declared: Sequence[Array] = ()
 ) -> tuple[Array, Scatter]:
     """Merge scatters that each have their own classes. `declared` classes get a place too."""
-    every = sorted_classes([*(to_numpy(classes) for classes, _ in parts), *declared])
+    every = sorted_classes([*(to_host(classes) for classes, _ in parts), *declared])
     first, *others = (
         s if s.n_classes == len(every) else s.with_classes(places_in(every, classes), len(every))
         for classes, s in parts
@@ -136,7 +138,7 @@ def _zero_unless(complete: Array, weights: Any, table: Table) -> Array:
     xp = table.xp
     if weights is None:
         return complete
-    weights = convert(weights, complete, widest_float(complete))
+    weights = to_device(weights, complete, widest_float(complete))
     return xp.where(complete, weights, 0.0)
 
 

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, convert, is_foreign, namespace, to_numpy
+from ..runtime.arrays import Array, is_foreign, namespace, to_device, to_host
 from ..runtime.errors import DiscrimError, Status, first, listing
 from ..runtime.options import wants_kernels
 from ..runtime.parallel import blocks, in_order
@@ -214,38 +214,38 @@ def _encode_on_device(y: Array) -> Encoded:
         values = range(lowest, highest + 1)
         # A few consecutive integers need no sort, which would gather sharded labels.
         if highest - lowest < 64 and all(xp.any(labels == value) for value in values):
-            return Encoded(xp.astype(convert(list(values), labels), y.dtype), labels - lowest)
+            return Encoded(xp.astype(to_device(list(values), labels), y.dtype), labels - lowest)
     known = labels == labels
     classes = xp.sort(xp.unique_values(labels[known]))
-    _refuse_continuous(to_numpy(classes))
+    _refuse_continuous(to_host(classes))
     codes = xp.where(known, xp.searchsorted(classes, labels), MISSING)
     return Encoded(xp.astype(classes, y.dtype), codes, int(xp.count_nonzero(~known)))
 
 
 def as_list(classes: Array) -> list[Any]:
     """Labels as Python values. Times stay NumPy's, which would else turn into integers."""
-    host = to_numpy(classes)
+    host = to_host(classes)
     return list(host) if host.dtype.kind in "mM" else list(host.tolist())
 
 
 def places_in(classes: NDArray[Any], labels: Array) -> NDArray[np.intp]:
     """Where some labels stand among sorted classes that include them."""
-    return np.searchsorted(classes, to_numpy(labels).astype(classes.dtype))
+    return np.searchsorted(classes, to_host(labels).astype(classes.dtype))
 
 
 def labels_with_gaps(classes: Array, codes: Array) -> NDArray[Any]:
     """Labels on the host. Code -1 gives NaN among numbers and else None, never a class."""
-    if not ((codes := to_numpy(codes)) < 0).any():
-        return np.asarray(to_numpy(classes).take(codes))
+    if not ((codes := to_host(codes)) < 0).any():
+        return np.asarray(to_host(classes).take(codes))
     labels = [*as_list(classes), None]
-    if to_numpy(classes).dtype.kind in "iuf" and max(map(abs, as_list(classes))) < 2**53:
+    if to_host(classes).dtype.kind in "iuf" and max(map(abs, as_list(classes))) < 2**53:
         return np.asarray(np.array(labels, np.float64).take(codes))
     return np.asarray(np.fromiter(labels, object, len(labels)).take(codes))
 
 
 def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
     """Codes to labels, beside `like` if its library can hold them. None if codes will do."""
-    host = to_numpy(classes)
+    host = to_host(classes)
     if host.dtype == np.intp and host[0] == 0 and host[-1] == len(host) - 1:
         return None
     if is_foreign(like) and host.dtype.kind in "biuf":
@@ -253,9 +253,9 @@ def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
         available = xp.__array_namespace_info__().dtypes()
         for name in host.dtype.name, "int64", "int32":
             if name in available and (host.astype(name) == host).all():
-                table = convert(host.astype(name), like, available[name])
+                table = to_device(host.astype(name), like, available[name])
                 return functools.partial(xp.take, table)
-    return lambda codes: host.take(to_numpy(codes), mode="wrap")
+    return lambda codes: host.take(to_host(codes), mode="wrap")
 
 
 def by_code(codes: NDArray[Any]) -> list[NDArray[np.intp]]:

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Sample(NamedTuple):
+class Dataset(NamedTuple):
     X: NDArray[np.float64]
     y: NDArray[Any]
     columns: list[str]
     ids: NDArray[Any]
 
 
-def load_bordeaux() -> Sample:
+def load_bordeaux() -> Dataset:
     """The weather and the quality (good, medium, poor) of the Bordeaux vintages of 1924 to 1957.
 
     The columns are the sum of daily mean temperatures (°C), hours of sun, days of great heat and
@@ -25,4 +25,4 @@ def load_bordeaux() -> Sample:
         cells = np.loadtxt(text, str, delimiter=",")
     header, rows = cells[0].tolist(), cells[1:]
     quality = np.array(rows[:, -1].tolist())
-    return Sample(rows[:, 1:-1].astype(np.float64), quality, header[1:-1], rows[:, 0].astype(int))
+    return Dataset(rows[:, 1:-1].astype(np.float64), quality, header[1:-1], rows[:, 0].astype(int))

@@ -42,7 +42,7 @@ def as_names(names: Any) -> list[Any]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def load(
+def load_variables(
     data: Any,
     variables: Any,
     categorical: Any,
@@ -80,7 +80,7 @@ def load(
     if not chosen:
         if IDENTIFIER in reasons.values() and _differs_in_every_row(columns, group):
             # No rule can be fitted to such groups, and that is the error to report.
-            return load(columns, list(filter(columns.holds_numbers, others)), (), group)
+            return load_variables(columns, list(filter(columns.holds_numbers, others)), (), group)
         raise no_variables("The table", passed_over)
     return Loaded(columns, chosen, categorical, passed_over)
 
@@ -119,10 +119,10 @@ def load_columns(
         if name is not None:
             ways.setdefault(name, way)
 
-    def convert(batch: Any) -> list[Any]:
+    def convert_batch(batch: Any) -> list[Any]:
         return [getattr(batch, way)(name) for name, way in ways.items()]
 
-    batches = list(reading.map(convert, variables, list(ways), weights))
+    batches = list(reading.map(convert_batch, variables, list(ways), weights))
     if not batches:
         raise DiscrimError(f"{reading.title} has no rows.")
     parts: Sequence[Any] = list(zip(*batches, strict=True))

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError, Names
 from .conventions import Conventions
 from .file import File
 from .frames import read_table
-from .labelled import Labelled, check_same_columns, label, merge_by_label, no_rows
+from .labelled import LabelledRows, check_same_columns, label, merge_by_label, no_rows
 from .labels import as_list, sorted_classes
 from .unused import mention_unused as mention_unused
 
 T = TypeVar("T")
-Missing = Literal["raise", "allow"]
-Work = Callable[[Labelled, Any], T]
+Missing = Literal["raise", "drop"]
+Work = Callable[[LabelledRows, Any], T]
 
 MOST_CELLS_IN_MEMORY = 2**30
 
@@ -42,12 +42,12 @@ class Source:
             raise no_rows()
         return functools.reduce(merge, results, first)
 
-    def gathered(self) -> Labelled:
+    def gathered(self) -> LabelledRows:
         """All the rows at once, for methods that keep them."""
 
-        def copy(chunk: Labelled, _: int) -> Labelled:
+        def copy(chunk: LabelledRows, _: int) -> LabelledRows:
             table = chunk.table
-            rows = to_numpy(table.read(slice(0, table.n), table.dtype))
+            rows = to_host(table.read(slice(0, table.n), table.dtype))
             return chunk._replace(table=Table(rows, table.names, table.missing))
 
         chunks, n = [], 0
@@ -59,7 +59,7 @@ class Source:
         classes, first = sorted_classes([c.classes for c in chunks]), chunks[0].table
         table = Table(np.concatenate([c.table.data for c in chunks]), first.names, first.missing)
         labels = join_labels([chunk.among(classes).labels() for chunk in chunks])
-        return Labelled(table, classes, *labels, sum(chunk.n_incomplete for chunk in chunks))
+        return LabelledRows(table, classes, *labels, sum(chunk.n_incomplete for chunk in chunks))
 
 
 def refuse_too_many_cells(n: int, p: int) -> None:
@@ -87,21 +87,21 @@ def argument(each: Mapping[int, Any] | None, key: int) -> Any:
 
 
 class InMemory(Source):
-    def __init__(self, data: Labelled) -> None:
+    def __init__(self, data: LabelledRows) -> None:
         self.data = data
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
         yield work(self.data, argument(each, 0))
 
-    def gathered(self) -> Labelled:
+    def gathered(self) -> LabelledRows:
         return self.data
 
 
-def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> Labelled | None:
+def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> LabelledRows | None:
     """A chunk of (X, y) or (X, y, weights), or None if it is empty."""
     table = read_table(X, missing)
     table.place = place
-    return label(table, *labels, partial=True).on_host() if table.n else None
+    return label(table, *labels, partial=True).to_host() if table.n else None
 
 
 class Chunks(Source):
@@ -155,16 +155,16 @@ class FileSource(Source):
             table = batch.table(self.variables, self._missing)
             weights = None if self._weights is None else batch.weights(self._weights)
             chunk = label(table, batch.groups(self._group), weights, partial=True)
-            return work(chunk.on_host(), argument(each, batch.start))
+            return work(chunk.to_host(), argument(each, batch.start))
 
         return self.reading.map(run, self.variables, [self._group], self._weights)
 
-    def gathered(self) -> Labelled:
+    def gathered(self) -> LabelledRows:
         refuse_too_many_cells(self.reading.contents.n, len(self.variables))
         return super().gathered()
 
 
-class Survey(NamedTuple):
+class DataSummary(NamedTuple):
     """What one pass finds. Those of two chunks add up, and only this travels between machines."""
 
     scatter: Scatter
@@ -176,7 +176,7 @@ class Survey(NamedTuple):
     notes: dict[int, Any]
 
     @classmethod
-    def of(cls, chunk: Labelled, s: Scatter, key: int = 0) -> "Survey":
+    def of(cls, chunk: LabelledRows, s: Scatter, key: int = 0) -> "DataSummary":
         table, whole = chunk.table, are_whole(chunk.weights)
         return cls(s, chunk.classes, table.names, whole, chunk.n_incomplete, {key: table.n}, {})
 
@@ -193,7 +193,9 @@ class Survey(NamedTuple):
         return dict(zip(self.sizes, np.cumsum([0, *self.sizes.values()]).tolist(), strict=False))
 
 
-def survey(source: Source, pooled: bool, note: Callable[[Labelled], Any] | None = None) -> Survey:
+def survey(
+    source: Source, pooled: bool, note: Callable[[LabelledRows], Any] | None = None
+) -> DataSummary:
     """The scatter of a source, and whatever `note` makes of each chunk."""
     found = source.reduce(functools.partial(_survey_of, pooled, note), _both)
     if not len(found.classes):
@@ -201,18 +203,20 @@ def survey(source: Source, pooled: bool, note: Callable[[Labelled], Any] | None 
     return found
 
 
-def _survey_of(pooled: bool, note: Any, chunk: Labelled, key: int) -> Survey:
-    found = Survey.of(chunk, chunk.scatter(pooled), key)
+def _survey_of(pooled: bool, note: Any, chunk: LabelledRows, key: int) -> DataSummary:
+    found = DataSummary.of(chunk, chunk.scatter(pooled), key)
     return found._replace(notes={key: note(chunk)}) if note else found
 
 
-def _both(a: Survey, b: Survey) -> Survey:
+def _both(a: DataSummary, b: DataSummary) -> DataSummary:
     if a.columns is not None and b.columns is not None:
         check_same_columns(a.columns, b.columns)
     labelled = [(part.classes, part.scatter) for part in (a, b) if len(part.classes)]
     classes, s = merge_by_label(labelled) if labelled else (a.classes, a.scatter)
     summary = s, classes, a.columns or b.columns, a.one_copy and b.one_copy
-    return Survey(*summary, a.n_incomplete + b.n_incomplete, a.sizes | b.sizes, a.notes | b.notes)
+    return DataSummary(
+        *summary, a.n_incomplete + b.n_incomplete, a.sizes | b.sizes, a.notes | b.notes
+    )
 
 
 def are_whole(weights: NDArray[Any] | None) -> bool:

@@ -10,9 +10,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from ..data.inputs import is_streamed, source_of
-from ..data.labelled import Labelled, check_same_columns, label, merge_by_label
+from ..data.labelled import LabelledRows, check_same_columns, label, merge_by_label
 from ..data.labels import as_list, encode
-from ..data.sources import Survey, survey
+from ..data.sources import DataSummary, survey
 from ..inference.normal_error_rates import normal_error_rates
 from ..inference.robust import robust_scatter
 from ..normal.boundary import Boundary
@@ -20,13 +20,13 @@ from ..normal.canonical import Canonical
 from ..normal.decision import code_of
 from ..normal.model import is_unshrunk, refuse_too_few_rows
 from ..normal.move import copied
-from ..normal.rule_spec import Recipe
+from ..normal.rule_spec import RuleSpec
 from ..normal.rules import Rule
 from ..normal.wide import WideModel, is_wide, wide_fit, wide_rule
 from ..rows.scatter import refuse_oversize, scatter
 from ..rows.score_function import Output
 from ..rows.sums import Scatter
-from ..runtime.arrays import Array, convert, is_foreign, to_numpy
+from ..runtime.arrays import Array, is_foreign, to_device, to_host
 from ..runtime.errors import DiscrimError, Names, Status, check_choice, quietly
 from .classifier import Classifier
 from .reader import row_by_row
@@ -41,7 +41,7 @@ _CURABLE = {
 }
 
 
-def _scatter_of_first(data: Labelled, count: int) -> Scatter:
+def _scatter_of_first(data: LabelledRows, count: int) -> Scatter:
     return data._replace(table=data.table.subset(columns=np.arange(count))).scatter(pooled=True)
 
 
@@ -58,8 +58,8 @@ class Discriminant(Classifier):
     _known: bool  # made from parameters, not from rows
     _rule: Rule | DiscrimError
 
-    def _recipe(self) -> Recipe:
-        return Recipe.of(not self._pooled, vars(self))
+    def _spec(self) -> RuleSpec:
+        return RuleSpec.of(not self._pooled, vars(self))
 
     def _more_from(self, s: Scatter, rule: Rule, functions: Canonical | None) -> dict[str, Any]:
         """Fitted attributes beyond the rule. `functions` are given if they are known already."""
@@ -87,7 +87,7 @@ class Discriminant(Classifier):
         self._conventions = source.conventions
         return self
 
-    def _fit_rows(self, data: Labelled) -> Self:
+    def _fit_rows(self, data: LabelledRows) -> Self:
         table, k = data.table, data.classes.shape[0]
         state: dict[str, Any] = {"n_incomplete_": data.n_incomplete}
         if table.p > table.n and is_unshrunk(self.shrinkage):
@@ -98,12 +98,12 @@ class Discriminant(Classifier):
                 robust_scatter(data, self._pooled), data.classes, table.names, **state
             )
         if is_wide(table, k, self.shrinkage):
-            codes, weights = copy.deepcopy(data.on_host().labels())
-            if found := wide_fit(self._recipe(), table, codes, k, weights, data.names):
+            codes, weights = copy.deepcopy(data.to_host().labels())
+            if found := wide_fit(self._spec(), table, codes, k, weights, data.names):
                 rows = np.array(table.read(slice(0, table.n), table.dtype))
                 state["_wide_rows"] = rows, codes, weights
-                recipe = self._recipe()
-                rule = wide_rule(recipe.rule(found.means, data.names, found.model), recipe)
+                spec = self._spec()
+                rule = wide_rule(spec.rule(found.means, data.names, found.model), spec)
                 return self._adopt(found.means, data.classes, table.names, rule=rule, **state)
         return self._adopt(data.scatter(self._pooled), data.classes, table.names, **state)
 
@@ -124,15 +124,15 @@ class Discriminant(Classifier):
         if not self._is_wide():
             return rule
         with quietly():
-            recipe = Recipe.of(not self._pooled, self._fitted_settings)
-            recipe = recipe._replace(priors=rule.priors, costs=rule.costs)
-            return recipe.rule(self.scatter_, Names(self._columns, as_list(self.classes_)))
+            spec = RuleSpec.of(not self._pooled, self._fitted_settings)
+            spec = spec._replace(priors=rule.priors, costs=rule.costs)
+            return spec.rule(self.scatter_, Names(self._columns, as_list(self.classes_)))
 
     def _rule_with_axes(self) -> Rule:
         """A rule whose axes hold all that sets the classes apart. A wide QDA's do not."""
         return self.rule_ if self._pooled else self._dense_rule()
 
-    def _adopt_survey(self, found: Survey) -> Self:
+    def _adopt_survey(self, found: DataSummary) -> Self:
         return self._adopt(
             found.scatter, found.classes, found.columns, n_incomplete_=found.n_incomplete
         )
@@ -165,16 +165,16 @@ class Discriminant(Classifier):
             data = label(table, y, sample_weight)
             labels, new = data.classes, data.scatter(self._pooled)
             columns, incomplete = table.names, data.n_incomplete
-        declared = [] if classes is None else [to_numpy(encode(classes).classes)]
+        declared = [] if classes is None else [to_host(encode(classes).classes)]
         parts = []
         if started:
             parts.append((self.classes_, self.scatter_ if self._is_wide() else self._summary))
         every, s = merge_by_label([*parts, (labels, new)], declared)
-        if declared and (strays := np.setdiff1d(to_numpy(labels), declared[0]).tolist()):
+        if declared and (strays := np.setdiff1d(to_host(labels), declared[0]).tolist()):
             raise DiscrimError(f"y holds labels that are not in classes: {strays}.")
         return self._adopt(
             s,
-            convert(every, labels) if is_foreign(labels) else every,
+            to_device(every, labels) if is_foreign(labels) else every,
             (self._columns if started else None) or columns,
             wait=True,
             n_incomplete_=incomplete + (self.n_incomplete_ if started else 0),
@@ -195,7 +195,7 @@ class Discriminant(Classifier):
         if s.is_pooled and not cls._pooled:
             raise DiscrimError("QDA needs a covariance matrix for each class; for one, use LDA.")
         labels = encode(range(s.n_classes) if classes is None else classes)
-        if to_numpy(labels.codes).tolist() != list(range(s.n_classes)):
+        if to_host(labels.codes).tolist() != list(range(s.n_classes)):
             raise DiscrimError(f"classes must be {s.n_classes} distinct labels, in sorted order.")
         model = cls(priors=priors, **params)
         return model._adopt(s, labels.classes, None, n_incomplete_=0, _known=True)
@@ -258,7 +258,7 @@ class Discriminant(Classifier):
         return copied(self.rule_.model.kept)
 
     def _used_columns(self) -> list[int]:
-        return list(np.flatnonzero(to_numpy(self.rule_.model.kept)).tolist())
+        return list(np.flatnonzero(to_host(self.rule_.model.kept)).tolist())
 
     def __sklearn_is_fitted__(self) -> bool:
         return isinstance(getattr(self, "_rule", None), Rule)
@@ -276,7 +276,7 @@ class Discriminant(Classifier):
         self._by_distance_alone()
         solved: dict[str, Any]
         try:
-            rule = rule or self._recipe().rule(s, Names(columns, as_list(classes)))
+            rule = rule or self._spec().rule(s, Names(columns, as_list(classes)))
             solved = {"_rule": rule} | self._more_from(s, rule, None)
         except DiscrimError as error:
             if not wait or error.status not in _CURABLE:

@@ -11,11 +11,11 @@ from sklearn.base import ClassifierMixin
 
 from ..data.file import as_file, is_file
 from ..data.inputs import source_of
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.labels import decoder, labels_with_gaps, places_in, sorted_classes
 from ..normal.move import copied
 from ..rows.table import padded
-from ..runtime.arrays import Array, is_foreign, is_traced, to_numpy
+from ..runtime.arrays import Array, is_foreign, is_traced, to_host
 from .reader import TableReader, row_by_row
 
 
@@ -94,10 +94,10 @@ class Classifier(ClassifierMixin, TableReader):
         hits, size = source.reduce(functools.partial(self._hits, used), operator.add)
         return float(hits / size)
 
-    def _hits(self, used: list[int] | None, data: Labelled, _: int) -> Array:
+    def _hits(self, used: list[int] | None, data: LabelledRows, _: int) -> Array:
         table = data.table if used is None else padded(data.table, used, self._columns or ())
-        every = sorted_classes([to_numpy(self.classes_), data.classes])
-        codes = to_numpy(self._choose(self._read_as_fitted(table)))
+        every = sorted_classes([to_host(self.classes_), data.classes])
+        codes = to_host(self._choose(self._read_as_fitted(table)))
         hit = places_in(every, self.classes_)[codes] == data.among(every).codes
         weights = np.ones(len(hit), bool) if data.weights is None else data.weights
         return np.array([weights[hit].sum(), weights.sum()], float)

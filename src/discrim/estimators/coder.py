@@ -14,7 +14,7 @@ from ..data.frames import NamedColumns
 from ..data.inputs import is_dask
 from ..data.labelled import check_same_columns
 from ..data.labels import Encoded, as_list, as_text, categories_of
-from ..data.loading import as_names, load
+from ..data.loading import as_names, load_variables
 from ..preprocessing.categories import Coding, Indicators, coding, indicators
 from ..preprocessing.spellings import places_among
 from ..rows.table import Ranges, Table, with_gaps
@@ -179,7 +179,7 @@ class Coder(Columnwise):
         check_is_fitted(self)
         if is_file(X) and self._columns is not None:
             coded = list(self.codings_)
-            X = load(X, self._columns, coded, None, remembered=self._conventions).columns
+            X = load_variables(X, self._columns, coded, None, remembered=self._conventions).columns
         columns, names = self._split(X)
         if names is not None and self._columns is not None:
             check_same_columns(self._columns, names)
@@ -229,7 +229,7 @@ class Coder(Columnwise):
         table = Table(
             np.array(whole.read(slice(0, whole.n), np.float64)), names, self._missing_policy()
         )
-        table.refuse_bad_cell(table.complete_rows() if table.missing == "allow" else None)
+        table.refuse_bad_cell(table.complete_rows() if table.missing == "drop" else None)
         return table
 
     def _places(self, columns: NamedColumns, j: int, names: Any) -> NDArray[np.intp]:

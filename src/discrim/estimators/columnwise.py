@@ -14,7 +14,7 @@ from ..data.labelled import label
 from ..data.loading import as_names
 from ..normal.estimates import sample_size
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, convert, numerical, to_numpy
+from ..runtime.arrays import Array, Floats, numerical, to_device, to_host
 from ..runtime.errors import DiscrimError, Names
 from ..runtime.parallel import in_order
 from .reader import TableReader, column_number, row_by_row
@@ -29,7 +29,7 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, y: Any, weights: Any) -> "Groups":
-        data = label(table, np.zeros(table.n, int) if y is None else y, weights).on_host()
+        data = label(table, np.zeros(table.n, int) if y is None else y, weights).to_host()
         given = np.ones(table.n) if data.weights is None else data.weights.astype(float)
         if not len(rows := np.flatnonzero(given)):
             raise DiscrimError(
@@ -111,14 +111,14 @@ class Monotone(Columnwise):
                 values[j] = self._apply(j, values[j], table)
 
         list((in_order if table.n > 2**14 else map)(change, range(table.p)))
-        return convert(values.T, table.like, table.dtype)
+        return to_device(values.T, table.like, table.dtype)
 
     def _values(self, table: Table) -> Floats:
         """Columns x rows, in a copy."""
-        table.refuse_bad_cell(table.complete_rows() if table.missing == "allow" else None)
+        table.refuse_bad_cell(table.complete_rows() if table.missing == "drop" else None)
         values = np.empty((table.p, table.n))
         for rows in table.blocks():
-            values[:, rows] = to_numpy(table.read(rows, table.dtype)).T
+            values[:, rows] = to_host(table.read(rows, table.dtype)).T
         return values
 
     def __sklearn_tags__(self) -> Any:

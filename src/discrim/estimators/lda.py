@@ -4,14 +4,14 @@ from typing import Any, cast
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ..normal.canonical import Canonical, canonical_functions, plainly_of_full_rank
+from ..normal.canonical import Canonical, canonical_functions, is_clearly_of_full_rank
 from ..normal.estimates import Divisor, Target
 from ..normal.move import copied
 from ..normal.rule_spec import check_function_count
 from ..normal.rules import LinearRule, Rule
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, namespace
-from ..runtime.lazy import Later
+from ..runtime.lazy import Deferred
 from .base import Discriminant
 from .reader import row_by_row
 
@@ -57,7 +57,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
     """
 
     _pooled = True
-    _functions: Later[Canonical]
+    _functions: Deferred[Canonical]
     _width: int
 
     def __init__(
@@ -89,10 +89,10 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         if self.n_components is not None:
             check_function_count("n_components", self.n_components, s)
         columns = int(namespace(s.weights).count_nonzero(rule.model.kept))
-        later = Later(canonical_functions, s, rule.model, self.divisor, rule.status)
+        later = Deferred(canonical_functions, s, rule.model, self.divisor, rule.status)
         if functions is not None:
-            later = Later(copied, functions)
-        elif not plainly_of_full_rank(s, rule.model):
+            later = Deferred(copied, functions)
+        elif not is_clearly_of_full_rank(s, rule.model):
             later()  # now, for its warnings
         return {
             "_functions": later,

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from ..data.inputs import source_of
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.labels import as_list
 from ..nonparametric.densities import Densities, Window
 from ..nonparametric.neighbours import Neighbourhoods
 from ..nonparametric.rule import DensityRule, Estimate
-from ..nonparametric.training_rows import Sample
+from ..nonparametric.training_rows import TrainingRows
 from ..normal.decision import class_priors, cost_matrix
 from ..rows.score_function import Output, from_scores
 from ..runtime.arrays import Array, numerical
@@ -40,8 +40,8 @@ class Nonparametric(Classifier):
         with np.errstate(invalid="ignore"):
             return from_scores(scores, Output.POSTERIOR), from_scores(scores, Output.LABEL, costs)
 
-    def _sample_of(self, data: Labelled) -> Sample:
-        return Sample.of(data, self.metric, not self.pooled)
+    def _sample_of(self, data: LabelledRows) -> TrainingRows:
+        return TrainingRows.of(data, self.metric, not self.pooled)
 
     @numerical
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -53,7 +53,7 @@ class Nonparametric(Classifier):
         return self
 
     @numerical
-    def _adopt(self, sample: Sample, classes: Array, columns: Any, n_incomplete: int) -> Self:
+    def _adopt(self, sample: TrainingRows, classes: Array, columns: Any, n_incomplete: int) -> Self:
         s, names = sample.scatter, Names(columns, as_list(classes))
         priors = class_priors(self.priors, s, names, Checks(s.status))
         costs = cost_matrix(self.costs, s, names, Checks(s.status))

@@ -69,9 +69,9 @@ class TableReader(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def _missing_policy(self) -> Literal["raise", "allow"]:
+    def _missing_policy(self) -> Literal["raise", "drop"]:
         check_choice("missing", self.missing, ("raise", "drop"))
-        return "raise" if self.missing == "raise" else "allow"
+        return "raise" if self.missing == "raise" else "drop"
 
     def _read(self, X: Any) -> Table:
         return read_table(X, self._missing_policy())

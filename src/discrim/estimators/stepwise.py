@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..data.conventions import Conventions
 from ..data.file import as_file, is_file
 from ..data.inputs import is_dask, source_of
-from ..data.sources import Source, Survey, survey
+from ..data.sources import DataSummary, Source, survey
 from ..normal.decision import class_priors
-from ..rows.sums import Scatter, moved
+from ..rows.sums import Scatter
 from ..runtime.arrays import Array
 from ..runtime.errors import Checks, DiscrimError, Names, warn
 from ..selection.blocks import Block
@@ -143,7 +143,7 @@ class Stepwise(SelectorMixin, TableReader):
         return np.isin(np.arange(self.n_features_in_), self.selected_)
 
     def _search(
-        self, s: Scatter, names: Names, rows: tuple[Source, Survey] | None = None
+        self, s: Scatter, names: Names, rows: tuple[Source, DataSummary] | None = None
     ) -> Search:
         forced = [self.forced] if isinstance(self.forced, str | Integral) else self.forced
         columns = list(
@@ -155,7 +155,7 @@ class Stepwise(SelectorMixin, TableReader):
             self._blocks(names, s.n_columns),
         )  # type: ignore[call-arg]
         plan.check()
-        s, error = moved(s, np.empty(0)), None
+        s, error = s.to_host(), None
         checks = Checks(s.status)
         if self.criterion == "loo_error":
             if rows is None:

@@ -65,7 +65,7 @@ def write(path: PathLike, steps: Sequence[Stored], names: list[str] | None = Non
 
 
 @contextmanager
-def blaming(path: PathLike) -> Iterator[None]:
+def reporting_damage(path: PathLike) -> Iterator[None]:
     """Whatever goes wrong in making sense of a file, the file is the cause."""
     try:
         with quietly():  # its warnings were given when it was fitted
@@ -81,7 +81,7 @@ def require(holds: Any, what: str) -> None:
 
 def read(path: PathLike) -> tuple[int, list[Stored], list[str] | None]:
     """The format's version, the steps, and their names if they were those of a pipeline."""
-    with open(path, "rb") as stream, blaming(path), zipfile.ZipFile(stream) as archive:
+    with open(path, "rb") as stream, reporting_damage(path), zipfile.ZipFile(stream) as archive:
         document = json.loads(_document(archive, os.fstat(stream.fileno()).st_size))
         version = document["version"]
         if document["format"] != FORMAT or type(version) is not int or version < 1:

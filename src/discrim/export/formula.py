@@ -8,7 +8,7 @@ import numpy as np
 from ..data.labels import as_list
 from ..estimators.base import Discriminant
 from ..normal.move import move
-from ..rows.score_function import Form
+from ..rows.score_function import ScoreFunction
 from ..rows.table import Ranges
 from ..runtime.errors import DiscrimError
 from .pipelines import Parts
@@ -17,8 +17,8 @@ from .pipelines import Parts
 class Formula(NamedTuple):
     parts: Parts
     labels: list[Any]
-    scores: Form  # the log posteriors, up to a constant
-    nearness: Form | None  # what decides instead, for a rule that goes by distance alone
+    scores: ScoreFunction  # the log posteriors, up to a constant
+    nearness: ScoreFunction | None  # what decides instead, for a rule that goes by distance alone
     gaps: Ranges  # the values that mean "missing"
 
     @classmethod
@@ -33,8 +33,10 @@ class Formula(NamedTuple):
             )
         like = np.empty(0)
         rule = move(final._rule_with_axes(), like)
-        nearness = rule._distances(-1.0).on(like, dtype) if final.decision == "nearest" else None
-        scores = rule._form(single=dtype == np.float32).on(like, dtype)
+        nearness = (
+            rule._distances(-1.0).to_device(like, dtype) if final.decision == "nearest" else None
+        )
+        scores = rule.score_function(single=dtype == np.float32).to_device(like, dtype)
         scores, nearness = (
             _on_columns(scores, parts.used),
             nearness and _on_columns(nearness, parts.used),
@@ -44,8 +46,8 @@ class Formula(NamedTuple):
         return cls(parts, as_list(final.classes_), scores, nearness, gaps)
 
 
-def _on_columns(form: Form, columns: list[int]) -> Form:
-    if len(columns) == len(form.origin):
-        return form
-    origin, matrices = form.origin[columns], form.matrices[:, columns]
-    return replace(form, origin=origin, matrices=matrices, triangular=False)
+def _on_columns(function: ScoreFunction, columns: list[int]) -> ScoreFunction:
+    if len(columns) == len(function.origin):
+        return function
+    origin, matrices = function.origin[columns], function.matrices[:, columns]
+    return replace(function, origin=origin, matrices=matrices, triangular=False)

@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from ..data.atomic import PathLike
-from .archive import Stored, blaming, require_names
+from .archive import Stored, reporting_damage, require_names
 from .migration import read_steps
 from .states import KINDS
 
@@ -23,7 +23,7 @@ def model_of(
     stored: list[Stored], names: list[str] | None, path: PathLike, like: Any = None
 ) -> Any:
     """The model whose steps were read from `path`."""
-    with blaming(path):
+    with reporting_damage(path):
         steps = [_restored(step, like) for step in stored]
         if names is None and len(steps) <= 1:
             return steps[0]

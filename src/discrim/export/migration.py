@@ -7,7 +7,7 @@ here, once, as the fit found it.
 import numpy as np
 
 from ..data.atomic import PathLike
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.labels import as_list
 from ..normal.rule_spec import check_function_count
 from ..normal.wide import is_wide, wide_fit
@@ -18,7 +18,7 @@ from .archive import State, Stored
 from .normal_state import (
     NormalFit,
     normal_state,
-    recipe_of,
+    spec_of,
     stored_classes,
     stored_rows,
     stored_scatter,
@@ -32,7 +32,7 @@ def read_steps(path: PathLike) -> tuple[list[Stored], list[str] | None]:
     """The steps, and their names if they were those of a pipeline."""
     version, steps, names = archive.read(path)
     if version == 1:
-        with archive.blaming(path):
+        with archive.reporting_damage(path):
             steps = list(map(_from_format_1, steps))
     return steps, names
 
@@ -52,20 +52,20 @@ def _from_format_1(step: Stored) -> Stored:
     return step._replace(state=normal_state(fit, *facts))
 
 
-def _labelled(step: Stored) -> Labelled:
+def _labelled(step: Stored) -> LabelledRows:
     rows, codes, weights = stored_rows(step.state)
-    return Labelled(Table(rows, step.columns), step.state["classes"], codes, weights)
+    return LabelledRows(Table(rows, step.columns), step.state["classes"], codes, weights)
 
 
 def _from_rows(step: Stored) -> NormalFit:
-    data, recipe = _labelled(step), recipe_of(step)
+    data, spec = _labelled(step), spec_of(step)
     k = len(data.classes)
-    archive.require(is_wide(data.table, k, recipe.shrinkage), "the settings and the rows")
-    found = wide_fit(recipe, data.table, data.codes, k, data.weights, data.names)
+    archive.require(is_wide(data.table, k, spec.shrinkage), "the settings and the rows")
+    found = wide_fit(spec, data.table, data.codes, k, data.weights, data.names)
     if found is None:
         raise ValueError("its rows are not those of a wide fit")
-    rule = recipe.rule(found.means, data.names, found.model)
-    return NormalFit.of(recipe, found.means, rule, (data.table.data, data.codes, data.weights))
+    rule = spec.rule(found.means, data.names, found.model)
+    return NormalFit.of(spec, found.means, rule, (data.table.data, data.codes, data.weights))
 
 
 def _from_scatter(step: Stored) -> NormalFit:
@@ -82,7 +82,7 @@ def _from_scatter(step: Stored) -> NormalFit:
     try:
         if (count := step.settings.get("n_components")) is not None:
             check_function_count("n_components", count, s)
-        return NormalFit.solving(recipe_of(step), s, names)
+        return NormalFit.solving(spec_of(step), s, names)
     except DiscrimError as error:
         if error.status in (Status.BAD_PARAMETER, Status.OUT_OF_RANGE):
             raise

@@ -12,12 +12,12 @@ from ..data.labels import sorted_classes
 from ..normal.canonical import Canonical, canonical_functions, functions_with
 from ..normal.estimates import Intensities, fraction
 from ..normal.model import NormalModel
-from ..normal.rule_spec import Recipe, check_function_count
+from ..normal.rule_spec import RuleSpec, check_function_count
 from ..normal.rules import Rule
 from ..normal.wide import WideModel, wide_fit, wide_rule
-from ..rows.sums import Scatter, moved
+from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import NO_NAMES, Checks, DiscrimError, Names, Status
 from .archive import State, Stored, floats, require, require_names
 
@@ -36,19 +36,19 @@ class NormalFit(NamedTuple):
     rows: Rows | None = None  # of a wide fit
 
     @classmethod
-    def solving(cls, recipe: Recipe, s: Scatter, names: Names) -> "NormalFit":
-        return cls.of(recipe, s, recipe.rule(s, names))
+    def solving(cls, spec: RuleSpec, s: Scatter, names: Names) -> "NormalFit":
+        return cls.of(spec, s, spec.rule(s, names))
 
     @classmethod
-    def of(cls, recipe: Recipe, s: Scatter, rule: Rule, rows: Rows | None = None) -> "NormalFit":
-        if recipe.separate:
+    def of(cls, spec: RuleSpec, s: Scatter, rule: Rule, rows: Rows | None = None) -> "NormalFit":
+        if spec.separate:
             return cls(s, rule, None, rows)
-        return cls(s, rule, canonical_functions(s, rule.model, recipe.divisor, rule.status), rows)
+        return cls(s, rule, canonical_functions(s, rule.model, spec.divisor, rule.status), rows)
 
 
 def normal_state(fit: NormalFit, classes: Any, n_incomplete: int, known: bool = False) -> State:
     state = {"classes": classes, "n_incomplete": n_incomplete, "from_parameters": known}
-    s, rule = moved(fit.scatter, np.empty(0)), fit.rule
+    s, rule = fit.scatter.to_host(), fit.rule
     sums = {name: x for name, x in vars(s).items() if name != "status"}
     if not isinstance(getattr(rule, "model", None), WideModel):
         sums["products"] = triangles(s.products)
@@ -73,7 +73,7 @@ def normal_state(fit: NormalFit, classes: Any, n_incomplete: int, known: bool = 
 
 def triangles(matrices: Any) -> Any:
     """The upper triangle of each matrix, row by row, which halves the size of a file."""
-    matrices = to_numpy(matrices)
+    matrices = to_host(matrices)
     return matrices[:, np.tri(matrices.shape[1], dtype=bool).T]
 
 
@@ -94,7 +94,7 @@ def _between_classes(model: WideModel) -> Any:
 
 
 def rows_state(rows: Any, codes: Any, weights: Any) -> State:
-    weights = np.ones(len(rows)) if weights is None else to_numpy(weights).astype(np.float64)
+    weights = np.ones(len(rows)) if weights is None else to_host(weights).astype(np.float64)
     return {"rows": rows, "codes": codes, "weights": weights}
 
 
@@ -130,37 +130,37 @@ def stored_scatter(state: State) -> Scatter:
     return Scatter(**arrays, status=_OK)
 
 
-def recipe_of(stored: Stored) -> Recipe:
-    return Recipe.of(stored.estimator == "QDA", stored.settings)
+def spec_of(stored: Stored) -> RuleSpec:
+    return RuleSpec.of(stored.estimator == "QDA", stored.settings)
 
 
 def stored_fit(stored: Stored) -> NormalFit:
-    state, recipe, rows = stored.state, recipe_of(stored), None
+    state, spec, rows = stored.state, spec_of(stored), None
     if "no_rule" in state:
         error = DiscrimError(str(state["no_rule"]), Status(state["status"]))
         return NormalFit(stored_scatter(state), error)
     model: NormalModel
     if "codes" in state:
-        model, s = _wide_model(recipe, state, rows := stored_rows(state))
+        model, s = _wide_model(spec, state, rows := stored_rows(state))
     elif "variances" in state:
-        model = _model_without_rows(recipe, state)
+        model = _model_without_rows(spec, state)
         s = model.scatter
     else:
-        model = _dense_model(recipe, state)
+        model = _dense_model(spec, state)
         s = model.scatter
     require_names(stored.columns, s.n_columns)
-    functions = None if recipe.separate else _functions(recipe, model, state)
-    rule = recipe.assemble(model, functions, *stored_decisions(state), _OK)
+    functions = None if spec.separate else _functions(spec, model, state)
+    rule = spec.assemble(model, functions, *stored_decisions(state), _OK)
     return NormalFit(
-        s, wide_rule(rule, recipe) if isinstance(model, WideModel) else rule, functions, rows
+        s, wide_rule(rule, spec) if isinstance(model, WideModel) else rule, functions, rows
     )
 
 
-def _model_fields(recipe: Recipe, state: State, s: Scatter) -> dict[str, Any]:
+def _model_fields(spec: RuleSpec, state: State, s: Scatter) -> dict[str, Any]:
     k, p = s.anchors.shape
-    g, kept = k if recipe.separate else 1, state["kept"]
+    g, kept = k if spec.separate else 1, state["kept"]
     require(kept.shape == (p,) and kept.dtype == bool and kept.any(), "the arrays")
-    pooling = fraction("pooling", recipe.pooling, s.weights, Checks(_OK))
+    pooling = fraction("pooling", spec.pooling, s.weights, Checks(_OK))
     return {
         "origin": floats(state["origin"], p),
         "float32_resolves": bool(state["float32_resolves"]),
@@ -170,26 +170,26 @@ def _model_fields(recipe: Recipe, state: State, s: Scatter) -> dict[str, Any]:
         "shrinkage": floats(state["shrinkage"], g),
         "kept": kept,
         "scatter": s,
-        "pooling": pooling if recipe.separate else None,
-        "by_df": recipe.divisor == "df",
-        "to_diagonal": recipe.target == "diagonal",
+        "pooling": pooling if spec.separate else None,
+        "by_df": spec.divisor == "df",
+        "to_diagonal": spec.target == "diagonal",
     }
 
 
-def _dense_model(recipe: Recipe, state: State) -> NormalModel:
+def _dense_model(spec: RuleSpec, state: State) -> NormalModel:
     s = stored_scatter(state)
-    count = s.n_classes if recipe.separate else 1
-    require(not (recipe.separate and s.is_pooled), "the arrays")
+    count = s.n_classes if spec.separate else 1
+    require(not (spec.separate and s.is_pooled), "the arrays")
     return NormalModel(
-        **_model_fields(recipe, state, s),
+        **_model_fields(spec, state, s),
         covariances=_matrices(state["covariances"], count, s.n_columns, symmetric=True),
         whiteners=_matrices(state["whiteners"], count, s.n_columns, symmetric=False),
     )
 
 
-def _model_without_rows(recipe: Recipe, state: State) -> WideModel:
+def _model_without_rows(spec: RuleSpec, state: State) -> WideModel:
     k, p = len(stored_classes(state)), len(state["origin"])
-    require(not recipe.separate, "the settings and the arrays")
+    require(not spec.separate, "the settings and the arrays")
     variances, eps = floats(state["variances"], 1, p), np.finfo(float).eps
     s = Scatter(
         **{name: floats(state[name], k) for name in _COUNTS},
@@ -205,27 +205,27 @@ def _model_without_rows(recipe: Recipe, state: State) -> WideModel:
         ["covariances", "centre", "scales", "basis", "outside", "inner_whiteners"]
     )
     whiteners = floats(state["whiteners"], 1, p, state["whiteners"].shape[2])
-    fields = _model_fields(recipe, state, s)
+    fields = _model_fields(spec, state, s)
     return WideModel(**fields, **lacking, whiteners=whiteners, diagonals=variances)
 
 
-def _wide_model(recipe: Recipe, state: State, rows: Rows) -> tuple[WideModel, Scatter]:
+def _wide_model(spec: RuleSpec, state: State, rows: Rows) -> tuple[WideModel, Scatter]:
     """From the rows, with the intensities and the columns that fitting chose."""
     (X, codes, weights), k = rows, len(state["classes"])
-    recipe = recipe._replace(
-        shrinkage=Intensities(floats(state["shrinkage"], k if recipe.separate else 1))
+    spec = spec._replace(
+        shrinkage=Intensities(floats(state["shrinkage"], k if spec.separate else 1))
     )
     target = floats(state["target"], X.shape[1])
-    found = wide_fit(recipe, Table(X), codes, k, weights, NO_NAMES, target)
+    found = wide_fit(spec, Table(X), codes, k, weights, NO_NAMES, target)
     if found is None:
         raise ValueError("its rows are not those of a wide fit")
     return found.model, found.means
 
 
-def _functions(recipe: Recipe, model: NormalModel, state: State) -> Canonical:
+def _functions(spec: RuleSpec, model: NormalModel, state: State) -> Canonical:
     k, p = model.centres.shape
-    if recipe.n_functions is not None:
-        check_function_count("n_functions", recipe.n_functions, model.scatter)
+    if spec.n_functions is not None:
+        check_function_count("n_functions", spec.n_functions, model.scatter)
     eigenvalues = floats(state["eigenvalues"], min(p, k - 1))
     coefficients = floats(state["coefficients"], p, len(eigenvalues))
     return functions_with(model, eigenvalues, coefficients, _OK)

@@ -79,11 +79,11 @@ class _Job:
         if steps and isinstance(steps[0], Coder):
             rows, steps = self._coded(steps[0], batch), steps[1:]
         else:
-            rows = batch.table(self.names, "allow")
+            rows = batch.table(self.names, "drop")
         for step in steps:
             rows = step.transform(rows)
         names = final._columns or range(final.n_features_in_)
-        table = padded(read_table(rows, "allow"), self.parts.used, names)
+        table = padded(read_table(rows, "drop"), self.parts.used, names)
         table.names = final._columns
         return table
 

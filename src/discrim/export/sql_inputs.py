@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError
 from .formula import Formula
 from .sql_text import identifier, number
@@ -24,8 +24,12 @@ _LARGEST_CELL = 1e300
 
 def largest_coefficients(formula: Formula) -> NDArray[np.float64]:
     """For each column; 0 for one that the rule does not use."""
-    forms = [form for form in (formula.scores, formula.nearness) if form is not None]
-    return np.asarray(np.max([np.abs(form.matrices).max(axis=(0, 2)) for form in forms], axis=0))
+    functions = [
+        function for function in (formula.scores, formula.nearness) if function is not None
+    ]
+    return np.asarray(
+        np.max([np.abs(function.matrices).max(axis=(0, 2)) for function in functions], axis=0)
+    )
 
 
 def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
@@ -76,14 +80,14 @@ def _read_through_text(cell: str) -> tuple[str, str]:
 
 def _may_be_boolean(model: Any) -> NDArray[np.bool]:
     """Which columns have the class means and the spread of a column of zeros and ones."""
-    means, slack = to_numpy(model.means_), 1e-4  # for the rounding of float32
+    means, slack = to_host(model.means_), 1e-4  # for the rounding of float32
     possible = ~((means < -slack) | (means > 1 + slack)).any(axis=0)
     try:
         s = model.scatter_
     except DiscrimError:  # a wide model need not hold one
         return np.asarray(possible)
-    shares, total = to_numpy(s.shares), float(to_numpy(s.weights).sum())
-    variances = to_numpy(s.within).diagonal() / total
+    shares, total = to_host(s.shares), float(to_host(s.weights).sum())
+    variances = to_host(s.within).diagonal() / total
     expected = shares @ np.nan_to_num(means * (1 - means))
     # A column taken for boolean by mistake is only read more slowly, so the test is wide.
     return np.asarray(possible & (np.abs(variances - expected) <= expected / 2 + slack))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..rows.score_function import Form
+from ..rows.score_function import ScoreFunction
 from .formula import Formula
 from .sql_inputs import NEGLIGIBLE, largest_coefficients
 from .sql_text import joined, literal, number
@@ -59,7 +59,7 @@ def _kept(aliases: Iterable[str]) -> Step:
     return {alias: alias for alias in aliases}
 
 
-def _scores(form: Form, prefix: str, least: NDArray[np.float64]) -> Step:
+def _scores(function: ScoreFunction, prefix: str, least: NDArray[np.float64]) -> Step:
     """One expression for each class whose score is not minus infinity.
 
     Coefficients up to `least` are left out: they change no result, and could underflow.
@@ -71,13 +71,13 @@ def _scores(form: Form, prefix: str, least: NDArray[np.float64]) -> Step:
         return joined([*terms, number(constant if abs(constant) > NEGLIGIBLE else 0)])
 
     def score(c: int) -> str:
-        if form.points is None:
-            return combination(form.matrices[0, :, c], form.bias[c])
-        axes = zip(form.matrices[c % len(form.matrices)].T, form.points[c], strict=True)
+        if function.points is None:
+            return combination(function.matrices[0, :, c], function.bias[c])
+        axes = zip(function.matrices[c % len(function.matrices)].T, function.points[c], strict=True)
         squares = joined([f"POWER({combination(axis, -centre)}, 2)" for axis, centre in axes])
-        return f"{number(form.scale)} * {squares} + {number(form.bias[c])}"
+        return f"{number(function.scale)} * {squares} + {number(function.bias[c])}"
 
-    return {f"{prefix}{c}": score(int(c)) for c in np.flatnonzero(np.isfinite(form.bias))}
+    return {f"{prefix}{c}": score(int(c)) for c in np.flatnonzero(np.isfinite(function.bias))}
 
 
 def _odds(score: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..estimators.base import Discriminant
 from ..estimators.coder import MOST_INDICATORS, Coder
 from ..estimators.lda import LDA
@@ -17,7 +17,7 @@ from ..estimators.qda import QDA
 from ..estimators.stepwise import Stepwise
 from ..estimators.transformers import BoxCox, Power, Ranks
 from ..nonparametric.rule import DensityRule
-from ..nonparametric.training_rows import Metric, Sample
+from ..nonparametric.training_rows import Metric, TrainingRows
 from ..normal.move import move
 from ..normal.rules import Rule
 from ..preprocessing.categories import Coding, Indicators
@@ -77,7 +77,7 @@ def _nonparametric_state(model: Nonparametric, keep_rows: bool) -> State:
     }
 
 
-def nonparametric_state_from_rows(stored: Stored, data: Labelled) -> State:
+def nonparametric_state_from_rows(stored: Stored, data: LabelledRows) -> State:
     model = KINDS[stored.estimator].estimator(**stored.settings)
     model._adopt(model._sample_of(data), data.classes, stored.columns, stored.state["n_incomplete"])
     return _nonparametric_state(model, True)
@@ -94,7 +94,7 @@ def _restore_nonparametric(model: Nonparametric, stored: Stored, like: Any) -> i
         *floats([state["unit"], state["spread"]], 2).tolist(),
     )
     s = scatter(Table(rows), codes, k, weights, pooled=True)
-    estimate = model._estimate(Sample(rows, codes.astype(np.intp), weights, s, metric))
+    estimate = model._estimate(TrainingRows(rows, codes.astype(np.intp), weights, s, metric))
     rule = DensityRule(estimate, model._setting(), *stored_decisions(state))
     model._store(rule, state["classes"], stored.columns, int(state["n_incomplete"]))
     return int(p)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..rows.score_function import Form
+from ..rows.score_function import ScoreFunction
 from ..rows.table import gap_bounds
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError
 from ..runtime.extras import optional
 from .formula import Formula
@@ -27,7 +27,7 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
     onnx = optional("onnx", "onnx")
     if dtype is None:
         s = getattr(Parts.of(model).classifier, "_summary", None)
-        dtype = np.float32 if s and (to_numpy(s.resolution) > 1e-10).all() else np.float64
+        dtype = np.float32 if s and (to_host(s.resolution) > 1e-10).all() else np.float64
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise DiscrimError(f"dtype must be float32 or float64; got {dtype!r}.")
     formula, graph = Formula.of(model, np.dtype(dtype).type), _Graph(onnx)
@@ -77,15 +77,17 @@ def _labels(labels: list[Any]) -> Any:
     return np.array([*map(str, labels), ""], object)
 
 
-def _scores(graph: "_Graph", form: Form, centred: str) -> str:
+def _scores(graph: "_Graph", function: ScoreFunction, centred: str) -> str:
     """Before the bias."""
-    if form.points is None:
-        return graph.add("MatMul", centred, form.matrices[0])
-    g, p, r = form.matrices.shape
-    Z = graph.add("MatMul", centred, form.matrices.transpose(1, 0, 2).reshape(p, g * r))
-    gaps = graph.add("Sub", graph.add("Reshape", Z, np.array([-1, g, r], np.int64)), form.points)
+    if function.points is None:
+        return graph.add("MatMul", centred, function.matrices[0])
+    g, p, r = function.matrices.shape
+    Z = graph.add("MatMul", centred, function.matrices.transpose(1, 0, 2).reshape(p, g * r))
+    gaps = graph.add(
+        "Sub", graph.add("Reshape", Z, np.array([-1, g, r], np.int64)), function.points
+    )
     squares = graph.add("ReduceSumSquare", gaps, axes=[2], keepdims=0)
-    return graph.add("Mul", squares, np.array(form.scale, form.bias.dtype))
+    return graph.add("Mul", squares, np.array(function.scale, function.bias.dtype))
 
 
 class _Graph:

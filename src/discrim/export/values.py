@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import is_foreign, to_numpy
+from ..runtime.arrays import is_foreign, to_host
 
 # Each tag's type, and how it is written and read. A subclass stands before its base.
 _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -36,7 +36,7 @@ def encoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
         return [encoded(item, arrays) for item in values]
 
     if is_foreign(value):
-        value = to_numpy(value)
+        value = to_host(value)
     if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     if type(value) in (type(None), bool, int, str) or (

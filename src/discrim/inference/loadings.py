@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..rows.sums import Scatter
-from ..runtime.arrays import Floats, numerical, to_numpy
+from ..runtime.arrays import Floats, numerical, to_host
 from ..runtime.errors import NO_NAMES, DiscrimError
 from .sample import sample_of
 from .univariate import anova
@@ -38,7 +38,7 @@ class Varimax(NamedTuple):
 def structure(s: Scatter, coefficients: Floats | None = None) -> Structure:
     """The structure matrices of the canonical functions, or of any columns x functions matrix."""
     sample = sample_of(s, NO_NAMES)
-    A = sample.functions()[0].coefficients if coefficients is None else to_numpy(coefficients)
+    A = sample.functions()[0].coefficients if coefficients is None else to_host(coefficients)
     varies = np.where(anova(s).ss_total > 0, 1, np.nan)[:, None]
 
     def correlations(matrix: Floats) -> Floats:
@@ -57,7 +57,7 @@ def varimax(s: Scatter, coefficients: Floats | None = None) -> Varimax:
     To rotate only the first few functions, give their coefficients.
     """
     sample = sample_of(s, NO_NAMES)
-    A = sample.functions()[0].coefficients if coefficients is None else to_numpy(coefficients)
+    A = sample.functions()[0].coefficients if coefficients is None else to_host(coefficients)
     A = A[:, A.any(axis=0)]
     if A.shape[1] < 2:
         raise DiscrimError("There is nothing to rotate with fewer than two functions.")

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from ..normal.estimates import sample_size
 from ..normal.rules import LinearRule, Rule
 from ..rows.sums import Scatter
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError
 
 _SOBOL_POINTS = 2**16
@@ -31,7 +31,7 @@ def normal_error_rates(
     nearest
         Give the rates of `rule.nearest`, not those of `rule.classify`.
     """
-    if (k := rule.priors.shape[0]) != 2 or not to_numpy(rule.model.present).all():
+    if (k := rule.priors.shape[0]) != 2 or not to_host(rule.model.present).all():
         raise DiscrimError(f"Normal-theory error rates need two classes with rows; there are {k}.")
     volumes = _host(rule.model.log_determinants)
     # The first class wins where d²_1 - d²_2 <= limit.
@@ -44,21 +44,21 @@ def normal_error_rates(
         return _linear_rates(distance, limit)
     if sample is not None:
         raise DiscrimError("There is an unbiased estimate of the distance for linear rules only.")
-    kept = to_numpy(rule.model.kept)
+    kept = to_host(rule.model.kept)
     axes, gap = axes[:, kept][:, :, kept], (centres[0] - centres[1])[kept]
     first = _chance_farther(axes[0], axes[1], gap, limit)
     return np.array([first, _chance_farther(axes[1], axes[0], -gap, -limit)])
 
 
 def _host(x: Any) -> NDArray[np.float64]:
-    return to_numpy(x).astype(np.float64)
+    return to_host(x).astype(np.float64)
 
 
 def _unbiased(rule: LinearRule, sample: Scatter, distance: float) -> float:
     """((ν - p - 1) / ν) D² - p (1 / n_1 + 1 / n_2), for D² with divisor ν = n - 2."""
     if float(rule.model.shrinkage[0]) > 0:
         raise DiscrimError("There is no unbiased estimate of the distance under shrinkage.")
-    weights, kept = _host(sample.weights), to_numpy(rule.model.kept)
+    weights, kept = _host(sample.weights), to_host(rule.model.kept)
     n = float(sample_size(weights.sum(), _host(sample.rows).sum()))
     scale, p, j = n / weights.sum(), int(kept.sum()), int(np.argmax(kept))
     divisor = scale * _host(sample.within)[j, j] / _host(rule.model.covariances)[0, j, j]

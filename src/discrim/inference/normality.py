@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..rows.summation import sizes_for_tests
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
@@ -25,7 +25,7 @@ class Shape(NamedTuple):
 
 
 @numerical
-def shape(data: Labelled, s: Scatter) -> Shape:
+def shape(data: LabelledRows, s: Scatter) -> Shape:
     """`s` is the data's scatter, with a matrix for each class."""
     variances = np.linalg.diagonal(s.products) / s.weights[:, None]
     flat = ~(variances > (1e-15 * s.means) ** 2)

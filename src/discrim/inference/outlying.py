@@ -6,7 +6,7 @@ If such a row falls in a small group, it moves that group's mean more than norma
 import numpy as np
 from scipy.special import fdtrc
 
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..rows.sums import Scatter
 from ..runtime.arrays import inverse_cholesky, numerical
 from .multivariate import Test
@@ -16,7 +16,7 @@ _NEGLIGIBLE = 1.1  # a variance this much too large raises a level of 5% to abou
 
 
 @numerical
-def allowing_for_outlying_rows(test: Test, data: Labelled, s: Scatter) -> Test:
+def allowing_for_outlying_rows(test: Test, data: LabelledRows, s: Scatter) -> Test:
     """With fewer degrees of freedom, so that F has the variance that it has under shuffling.
 
     The factor is that of Box and Watson for regression, which Mardia extended to several groups.
@@ -39,7 +39,7 @@ def _excess_kurtosis(n: float, p: int, squared_leverages: float) -> float:
     return float((n - 1) / (p * (n - 3) * (n - p - 1)) * excess)
 
 
-def _squared_leverages(data: Labelled, s: Scatter) -> tuple[int, float]:
+def _squared_leverages(data: LabelledRows, s: Scatter) -> tuple[int, float]:
     """The rank of the columns, and Σ h² for the leverages h about the grand mean."""
     sample, table = sample_for_tests(s, data.names), data.table
     model = sample.model()

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtr, chdtri, fdtri
 
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.labels import by_code
 from ..normal.estimates import class_covariances, pooled_covariance
-from ..normal.rule_spec import Recipe
+from ..normal.rule_spec import RuleSpec
 from ..rows.scatter import scatter
-from ..rows.sums import Scatter, divide, moved
+from ..rows.sums import Scatter, divide
 from ..rows.table import Table
-from ..runtime.arrays import Floats, inverse_cholesky, numerical, to_numpy
+from ..runtime.arrays import Floats, inverse_cholesky, numerical, to_host
 from ..runtime.errors import Checks, DiscrimError, Status, quietly
 
 KEPT_SHARE = 0.975  # of a normal class
@@ -23,14 +23,14 @@ _SEARCHED_ROWS, _MOST_ROUNDS = 2000, 6
 
 
 @numerical
-def robust_scatter(data: Labelled, pooled: bool) -> Scatter:
+def robust_scatter(data: LabelledRows, pooled: bool) -> Scatter:
     """The scatter of the rows that the MCD finds regular, scaled to stand for all the rows.
 
     A pooled one starts from a single MCD of all rows about their class medians.
     """
-    data, table = data.on_host(), data.table
-    s = moved(data.scatter(pooled), np.empty(0))
-    X = to_numpy(table.read(slice(0, table.n), table.dtype))
+    data, table = data.to_host(), data.table
+    s = data.scatter(pooled).to_host()
+    X = to_host(table.read(slice(0, table.n), table.dtype))
     weights = np.ones(table.n) if data.weights is None else data.weights.astype(float)
     members = [rows[weights[rows] > 0] for rows in by_code(data.codes)]
     members = [rows for rows in members if len(rows)]
@@ -40,10 +40,14 @@ def robust_scatter(data: Labelled, pooled: bool) -> Scatter:
             Table(X, table.names), data.codes, s.n_classes, weights * chosen, pooled=pooled
         )
 
-    tame = _tame(X, members)  # one huge placeholder would make every column look redundant
+    moderate = _without_extremes(
+        X, members
+    )  # one huge placeholder would make every column look redundant
     try:
         with quietly():
-            kept = Recipe(not pooled).model(scatter_of(tame), data.names, Checks(s.status)).kept
+            kept = (
+                RuleSpec(not pooled).model(scatter_of(moderate), data.names, Checks(s.status)).kept
+            )
     except DiscrimError as error:
         raise error.without_remedy() from None
     regular, corrections = np.zeros(table.n, bool), np.ones(len(s.products))
@@ -57,16 +61,16 @@ def robust_scatter(data: Labelled, pooled: bool) -> Scatter:
     return _standing_for(s, scatter_of(regular), corrections)
 
 
-def _tame(X: NDArray[Any], members: list[NDArray[np.intp]]) -> NDArray[np.bool]:
-    tame = np.zeros(len(X), bool)
+def _without_extremes(X: NDArray[Any], members: list[NDArray[np.intp]]) -> NDArray[np.bool]:
+    moderate = np.zeros(len(X), bool)
     for rows in members:
         some = X[rows[:: len(rows) // _SEARCHED_ROWS + 1]]
         centre = np.median(some, axis=0)
         scales = np.median(np.abs(some - centre), axis=0)
-        tame[rows] = (np.abs(X[rows] - centre) <= np.where(scales > 0, 1e3 * scales, np.inf)).all(
-            axis=1
-        )
-    return tame
+        moderate[rows] = (
+            np.abs(X[rows] - centre) <= np.where(scales > 0, 1e3 * scales, np.inf)
+        ).all(axis=1)
+    return moderate
 
 
 def _thinned(values: Floats, weights: Floats, most: float) -> Floats:

@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..normal.canonical import Canonical, canonical_functions
 from ..normal.estimates import effective_scatter, pooled_covariance
 from ..normal.model import NormalModel, require_classes
-from ..normal.rule_spec import Recipe
-from ..rows.sums import Scatter, moved
+from ..normal.rule_spec import RuleSpec
+from ..rows.sums import Scatter
 from ..runtime.arrays import Floats
 from ..runtime.errors import Checks, DiscrimError, Names
 
@@ -30,7 +28,7 @@ class Sample(NamedTuple):
     def model(self) -> NormalModel:
         """The rank policy decides which columns count, in tests as in rules."""
         try:
-            return Recipe(False).model(self.s, self.names, Checks(self.s.status))
+            return RuleSpec(False).model(self.s, self.names, Checks(self.s.status))
         except DiscrimError as error:
             raise error.without_remedy() from None
 
@@ -42,11 +40,11 @@ class Sample(NamedTuple):
 
 def sample_for_tests(s: Scatter, names: Names) -> Sample:
     """For tests of significance, in which sampling weights count for their effective size."""
-    return sample_of(effective_scatter(moved(s, np.empty(0))), names)
+    return sample_of(effective_scatter(s.to_host()), names)
 
 
 def sample_of(s: Scatter, names: Names) -> Sample:
-    s = moved(s, np.empty(0))
+    s = s.to_host()
     require_classes(s, names, Checks(s.status))
     pooled, classes = pooled_covariance(s), int(s.present.sum())
     n = float(pooled.df[0]) + classes

@@ -9,11 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, Floats, convert, dtype_for, fused, indices, namespace, to_numpy
+from ..runtime.arrays import (
+    Array,
+    Floats,
+    compiled_whole,
+    dtype_for,
+    indices,
+    namespace,
+    to_device,
+    to_host,
+)
 from ..runtime.errors import DiscrimError, check_choice
 from .neighbours import TIE
 from .search import query_blocks, squared_distances, uses_kernel
-from .training_rows import Sample
+from .training_rows import TrainingRows
 
 # The power s in (1 - t² / r²)^s; -1 stands for the normal kernel.
 POWERS = {"normal": -1, "uniform": 0, "epanechnikov": 1, "biweight": 2, "triweight": 3}
@@ -45,9 +54,9 @@ def reference_radii(power: int, p: int, sizes: Floats) -> Floats:
 
 
 class Densities:
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: TrainingRows) -> None:
         self.sample, self._sizes = sample, sample.sizes
-        self._staying = sample.weights - sample.going()
+        self._staying = sample.weights - sample.removed_weights()
         metric, k = sample.metric, sample.scatter.n_classes
         self._spaces = list(range(k)) if len(metric.axes) > 1 else [0] * k
         members = [np.flatnonzero(sample.codes == code) for code in range(k)]
@@ -88,7 +97,9 @@ class Densities:
         power, p = POWERS[window.kernel], metric.axes.shape[2]
         return reference_radii(power, p, self._sizes) * metric.spread
 
-    def summer(self, like: Array, n: int, windows: Sequence[Window]) -> Callable[..., Floats]:
+    def log_sum_function(
+        self, like: Array, n: int, windows: Sequence[Window]
+    ) -> Callable[..., Floats]:
         """A function from rows to rows x windows x classes values of ln Σ w K(x - x_i).
 
         If the rows are the sample's `own`, given by number, each is left out.
@@ -121,14 +132,14 @@ class Densities:
 
 
 def _portable(like: Array, points: Floats, weights: Floats) -> Callable[..., Floats]:
-    cloud = convert(points.T, like), convert(weights, like)
-    add_up = fused(_log_sums, like, (5, 6))
+    cloud = to_device(points.T, like), to_device(weights, like)
+    add_up = compiled_whole(_log_sums, like, (5, 6))
 
     def smooth(Z: Array, skipped: NDArray[np.intp], *shape: Any) -> Floats:
-        left_out = convert(skipped, Z, dtype_for(Z, "signed integer"))
+        left_out = to_device(skipped, Z, dtype_for(Z, "signed integer"))
         scale, pieces = float(shape[0]), query_blocks(Z, len(points))
         parts = [add_up(*cloud, Z[rows, :], left_out[rows], scale, *shape[1:]) for rows in pieces]
-        return np.concatenate(list(map(to_numpy, parts))).astype(float)
+        return np.concatenate(list(map(to_host, parts))).astype(float)
 
     return smooth
 

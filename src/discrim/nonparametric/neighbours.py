@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, Floats, convert, dtype_for, namespace, to_numpy
+from ..runtime.arrays import Array, Floats, dtype_for, namespace, to_device, to_host
 from ..runtime.errors import DiscrimError, Status
 from .search import Points, Search
-from .training_rows import Sample
+from .training_rows import TrainingRows
 
 TIE = 1e-9  # distances that differ by less than this share are equal
 
@@ -20,7 +20,7 @@ TIE = 1e-9  # distances that differ by less than this share are equal
 class Neighbourhoods:
     """A neighbour counts if less than k of weight lies strictly nearer, so all those tied do."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: TrainingRows) -> None:
         self.sample = sample
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,7 +44,7 @@ class Neighbourhoods:
         """About how many numbers are held for each row."""
         return max(len(ks) * self.sample.scatter.n_classes, 2 * max(ks), 64)
 
-    def summer(self, like: Array, n: int, ks: Sequence[int]) -> Callable[..., Floats]:
+    def log_sum_function(self, like: Array, n: int, ks: Sequence[int]) -> Callable[..., Floats]:
         """A function from rows to rows x ks x classes logs of the votes.
 
         If the rows are the sample's `own`, given by number, each is left out.
@@ -56,7 +56,7 @@ class Neighbourhoods:
 
         def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
             m = int(distinct[-1]) + 1 + (own is not None)
-            grain = to_numpy(namespace(X).abs(X) @ convert(index.grain, X))[:, None]
+            grain = to_host(namespace(X).abs(X) @ to_device(index.grain, X))[:, None]
             votes = index.votes(search, self.sample.metric.coordinates(X), grain, own, distinct, m)
             return np.asarray(np.log(votes[:, chosen]))
 
@@ -66,8 +66,8 @@ class Neighbourhoods:
 class _Index:
     """The sample's distinct points, ready to search."""
 
-    def __init__(self, sample: Sample) -> None:
-        self._going, self._classes = sample.going(), sample.scatter.n_classes
+    def __init__(self, sample: TrainingRows) -> None:
+        self._removed_weights, self._classes = sample.removed_weights(), sample.scatter.n_classes
         firsts, self._places = _distinct(sample)
         self._codes, self._weights = sample.codes[firsts], np.bincount(self._places, sample.weights)
         rows, metric = sample.rows.take(firsts, axis=0).astype(float, copy=False), sample.metric
@@ -83,7 +83,7 @@ class _Index:
         squares, found = search(Z, m)
         weights = self._weights[found]
         if own is not None:
-            weights -= self._going[own, None] * (found == self._places[own, None])
+            weights -= self._removed_weights[own, None] * (found == self._places[own, None])
         distances, nearer = np.sqrt(squares), np.cumsum(weights, axis=1) - weights
         tied = np.diff(distances, axis=1) <= TIE * distances[:, 1:] + grain
         if tied.any():
@@ -101,7 +101,7 @@ class _Index:
         if len(unsure) and m < len(self._weights):  # those beyond the last may count too
             for rows in np.array_split(unsure, min(4, len(unsure))):
                 again = namespace(Z).take(
-                    Z, convert(rows, Z, dtype_for(Z, "signed integer")), axis=0
+                    Z, to_device(rows, Z, dtype_for(Z, "signed integer")), axis=0
                 )
                 votes[rows] = self.votes(
                     search, again, grain[rows], None if own is None else own[rows], ks, 4 * m
@@ -109,7 +109,7 @@ class _Index:
         return np.asarray(votes)
 
 
-def _distinct(sample: Sample) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _distinct(sample: TrainingRows) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """One row for each point, and each row's point.
 
     Copies of a row merge where there are many, so that ties stay few. The points are shuffled, as a

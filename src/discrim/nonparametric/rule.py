@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 
 from ..normal.decision import log_priors
 from ..rows.score_function import Output, from_scores
-from ..rows.scoring import Then
+from ..rows.scoring import Postprocess
 from ..rows.table import Table, as_table
 from ..runtime.arrays import (
     Array,
     Floats,
-    convert,
     detach,
     dtype_for,
     is_traced,
     numerical,
-    to_numpy,
+    to_device,
+    to_host,
     widest_float,
 )
 from ..runtime.errors import DiscrimError, Status, first
@@ -39,7 +39,7 @@ class DensityRule(NamedTuple):
     priors: Floats
     costs: Floats | None
 
-    def on(self, estimate: Estimate) -> "DensityRule":
+    def on_estimate(self, estimate: Estimate) -> "DensityRule":
         """The same on a sample that lacks a row, holding what leave-one-out holds."""
         shares = estimate.sample.sizes / np.maximum(self.estimate.sample.sizes, 1e-300)
         priors = self.priors * (shares if estimate.counts_votes(self.setting) else shares > 0)
@@ -51,10 +51,10 @@ class DensityRule(NamedTuple):
     def log_posterior(self, X: Any) -> Array:
         return self.apply(X, Output.LOG_POSTERIOR)
 
-    def classify(self, X: Any, then: Then = None) -> Array:
-        return self.apply(X, Output.LABEL, then)
+    def classify(self, X: Any, postprocess: Postprocess = None) -> Array:
+        return self.apply(X, Output.LABEL, postprocess)
 
-    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
         table = as_table(X)
         single = table.dtype == table.xp.float32 and output is not Output.LABEL
 
@@ -65,7 +65,7 @@ class DensityRule(NamedTuple):
             return from_scores(scores, output, self.costs)
 
         result = self._each_row(table, finish)
-        return then(result) if then else result
+        return postprocess(result) if postprocess else result
 
     def log_density(self, X: Any) -> Array:
         sizes = self.estimate.sample.sizes
@@ -78,7 +78,7 @@ class DensityRule(NamedTuple):
         parts = map_sums(self.estimate, [self.setting], table, lambda _, logs: finish(logs))
         result = np.concatenate(list(parts))
         dtype = table.dtype if result.dtype.kind == "f" else dtype_for(table.like, "signed integer")
-        return convert(result, table.like, dtype)
+        return to_device(result, table.like, dtype)
 
 
 def map_sums(
@@ -91,10 +91,10 @@ def map_sums(
     """`finish(rows, logs)` for blocks of rows. Incomplete ones have NaN for their logs."""
     xp, wide = table.xp, widest_float(table.like)
     like = xp.astype(detach(table.read(slice(0, 0), table.dtype)), wide)
-    log_sums = estimate.summer(like, table.n, settings)
+    log_sums = estimate.log_sum_function(like, table.n, settings)
     metric, limit = estimate.sample.metric, float(xp.finfo(wide).max) ** 0.5 / 4
-    centre = convert(metric.origin, like)
-    reach = convert(np.abs(metric.axes).sum(axis=2).max(axis=0), like)  # bounds a row's length
+    centre = to_device(metric.origin, like)
+    reach = to_device(np.abs(metric.axes).sum(axis=2).max(axis=0), like)  # bounds a row's length
 
     @numerical
     def block(rows: slice) -> Any:
@@ -104,7 +104,7 @@ def map_sums(
         finite = xp.all(xp.isfinite(X), axis=1)
         if not xp.all(finite):
             if table.missing == "raise" or (xp is np and np.isinf(X).any()):
-                table.refuse_bad_cell(table.complete_rows() if table.missing == "allow" else None)
+                table.refuse_bad_cell(table.complete_rows() if table.missing == "drop" else None)
             X = xp.where(finite[:, None], X, centre)
         if xp.any(lost := ~(xp.sum(xp.abs(X - centre) * reach, axis=1) < limit)):
             place = table.row_name(rows.start + first(lost))
@@ -112,7 +112,7 @@ def map_sums(
                 f"The distances overflow: {place} is out of range.", Status.OUT_OF_RANGE
             )
         logs = log_sums(X, np.arange(rows.start, rows.stop) if own else None)
-        logs[~to_numpy(finite)] = np.nan
+        logs[~to_host(finite)] = np.nan
         return finish(rows, logs)
 
     pairs = table.n * len(estimate.sample.codes)

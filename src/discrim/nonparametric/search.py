@@ -10,12 +10,12 @@ from scipy.spatial.distance import cdist
 from ..runtime.arrays import (
     Array,
     Floats,
-    convert,
-    fused,
+    compiled_whole,
     is_foreign,
     least_in_rows,
     namespace,
-    to_numpy,
+    to_device,
+    to_host,
 )
 from ..runtime.options import wants_kernels
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks
@@ -54,7 +54,7 @@ class Points:
         """A function from queries and m to the m least squared distances and their points."""
         n, p = self.points.shape
         if not uses_kernel(like, n * n_queries):
-            columns = convert(self.points.T, like)
+            columns = to_device(self.points.T, like)
             return lambda queries, m: _portably(columns, queries, m)
         # A tree's time grows with the dimension, and that of brute force with the points.
         kind = "tree" if n > 50 * 2.6 ** min(p, 40) else "kernel"
@@ -64,9 +64,9 @@ class Points:
 
 
 def _portably(columns: Array, queries: Array, m: int) -> Found:
-    measure, parts = fused(squared_distances, queries, ()), []
+    measure, parts = compiled_whole(squared_distances, queries, ()), []
     for rows in query_blocks(queries, columns.shape[1]):
-        parts.append(list(map(to_numpy, least_in_rows(measure(queries[rows, :], columns), m))))
+        parts.append(list(map(to_host, least_in_rows(measure(queries[rows, :], columns), m))))
     squares, found = map(np.concatenate, zip(*parts, strict=True))
     return squares.astype(float), found.astype(np.intp)
 

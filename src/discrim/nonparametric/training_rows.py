@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.sources import are_whole
 from ..normal.estimates import pooled_covariance, sample_size, target_variances
 from ..normal.model import require_classes
-from ..normal.rule_spec import Recipe
-from ..rows.score_function import Form, Output
-from ..rows.scoring import evaluate
-from ..rows.sums import Scatter, moved
+from ..normal.rule_spec import RuleSpec
+from ..rows.score_function import Output, ScoreFunction
+from ..rows.scoring import score_rows
+from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, to_numpy
+from ..runtime.arrays import Array, Floats, to_host
 from ..runtime.errors import Checks, DiscrimError, Names, Status, check_choice, warn
 
 METRICS = "mahalanobis", "diagonal", "euclidean"
@@ -32,11 +32,13 @@ class Metric(NamedTuple):
     spread: float = 1.0  # the typical deviation along an axis
 
     def coordinates(self, X: Array, g: int = 0) -> Array:
-        form = Form(self.origin, True, self.axes[g : g + 1], np.zeros(self.axes.shape[2]))
-        return evaluate(form, Table(X, None, "allow"), Output.SCORES)
+        function = ScoreFunction(
+            self.origin, True, self.axes[g : g + 1], np.zeros(self.axes.shape[2])
+        )
+        return score_rows(function, Table(X, None, "drop"), Output.SCORES)
 
 
-class Sample(NamedTuple):
+class TrainingRows(NamedTuple):
     """The rows that have weight, on the host."""
 
     rows: NDArray[Any]
@@ -47,12 +49,12 @@ class Sample(NamedTuple):
     whole_rows: bool = False  # whether leave-one-out takes all of a whole weight
 
     @classmethod
-    def of(cls, data: Labelled, metric: str, separate: bool) -> "Sample":
+    def of(cls, data: LabelledRows, metric: str, separate: bool) -> "TrainingRows":
         check_choice("metric", metric, METRICS)
-        data = data.on_host()
-        s = moved(data.scatter(pooled=not separate), np.empty(0))
+        data = data.to_host()
+        s = data.scatter(pooled=not separate).to_host()
         require_classes(s, data.names, Checks(s.status))
-        rows = to_numpy(data.table.read(slice(0, data.table.n), data.table.dtype))
+        rows = to_host(data.table.read(slice(0, data.table.n), data.table.dtype))
         weights = np.ones(len(rows)) if data.weights is None else data.weights.astype(float)
         kept = weights > 0
         weights = weights[kept] * (sample_size(weights.sum(), kept.sum()) / weights.sum())
@@ -69,13 +71,15 @@ class Sample(NamedTuple):
     def sizes(self) -> Floats:
         return np.bincount(self.codes, self.weights, self.scatter.n_classes).astype(float)
 
-    def bending(self, metric: str) -> NDArray[np.bool]:
+    def high_leverage(self, metric: str) -> NDArray[np.bool]:
         """Which rows count for so much in the metric that holding it would flatter them.
 
         On 100 rows of noise, a held metric gives hit rates of 0.8 with 80 columns, or with 20 if
         each class has its own. At these limits that is gone.
         """
-        sizes = np.bincount(self.codes, self.weights / self.going(), self.scatter.n_classes)
+        sizes = np.bincount(
+            self.codes, self.weights / self.removed_weights(), self.scatter.n_classes
+        )
         p = self.metric.axes.shape[2]
         if metric == "euclidean" or (sizes > 0).sum() < 2 or np.sort(sizes)[-2] <= 1:
             return np.zeros(len(self.codes), bool)
@@ -83,7 +87,7 @@ class Sample(NamedTuple):
             return np.asarray(sizes < (p * p if metric == "mahalanobis" else p))[self.codes]
         return np.full(len(self.codes), metric == "mahalanobis" and sizes.sum() < 5 * p)
 
-    def going(self) -> Floats:
+    def removed_weights(self) -> Floats:
         """The weight that leave-one-out takes from each row: one copy, or else all of it."""
         one_copy = are_whole(self.weights) and not self.whole_rows
         return np.ones(len(self.weights)) if one_copy else self.weights
@@ -98,11 +102,11 @@ def _metric(s: Scatter, kind: str, separate: bool, names: Names) -> Metric:
     if kind == "diagonal":
         s = replace(s, products=s.products * np.eye(p))
     try:
-        model = Recipe(separate).model(s, names, Checks(s.status))
+        model = RuleSpec(separate).model(s, names, Checks(s.status))
     except DiscrimError as error:
         if error.status not in _CURED_BY_SHRINKAGE:
             raise
         # Here the covariance is only a yardstick, and any regular one gives a valid rule.
-        model = Recipe(separate, shrinkage="auto").model(s, names, Checks(s.status))
+        model = RuleSpec(separate, shrinkage="auto").model(s, names, Checks(s.status))
         warn(f"{error.without_remedy()} The metric therefore uses a shrunk covariance.")
     return Metric(model.origin, model.whiteners[:, :, model.kept], model.log_determinants / 2)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..rows.table import as_table
-from ..runtime.arrays import Array, convert, is_traced, namespace, numerical, record
+from ..runtime.arrays import Array, is_traced, namespace, numerical, record, to_device
 from ..runtime.errors import DiscrimError
 from .decision import log_priors
 from .model import NormalModel
@@ -30,9 +30,9 @@ class Boundary:
         """U for each row."""
         table = as_table(X)
         rows = table.read(slice(0, table.n), table.dtype)
-        d = rows - convert(self.centre, rows)
-        slopes = d @ convert(self.quadratic, rows) + convert(self.coefficients, rows)
-        return table.xp.sum(slopes * d, axis=1) + convert(self.constant, rows)
+        d = rows - to_device(self.centre, rows)
+        slopes = d @ to_device(self.quadratic, rows) + to_device(self.coefficients, rows)
+        return table.xp.sum(slopes * d, axis=1) + to_device(self.constant, rows)
 
 
 def boundary(

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..rows.score_function import Form, Output
-from ..rows.scoring import evaluate
-from ..rows.sums import Scatter, beside, divide
+from ..rows.score_function import Output, ScoreFunction
+from ..rows.scoring import score_rows
+from ..rows.sums import Scatter, divide, traced_if_needed
 from ..runtime.arrays import Array, detach, is_traced, namespace, numerical, record
 from ..runtime.errors import NO_NAMES, Checks, Names, warn
 from .axes import principal_axes
@@ -73,8 +73,10 @@ class Canonical:
     def transform(self, X: Any, n_components: int | None = None) -> Array:
         """The rows' scores on the first `n_components` functions, or on all."""
         axes = self.coefficients[:, :n_components]
-        form = Form(self.origin, self.float32_resolves, axes[None, ...], -(self.centre @ axes))
-        return evaluate(form, X, Output.SCORES)
+        function = ScoreFunction(
+            self.origin, self.float32_resolves, axes[None, ...], -(self.centre @ axes)
+        )
+        return score_rows(function, X, Output.SCORES)
 
 
 @numerical
@@ -90,7 +92,7 @@ def canonical(
 
     The other parameters are those of `linear_rule`.
     """
-    s = beside(s, shrinkage)
+    s = traced_if_needed(s, shrinkage)
     checks = Checks(s.status)
     model = normal_model(s, 1, shrinkage, shrinkage_target, divisor, names, checks, separate=False)
     return canonical_functions(s, model, divisor, checks.status)
@@ -141,7 +143,7 @@ def _about_the_centre(model: NormalModel) -> tuple[Array, Array]:
     return centre, namespace(centre).where(model.present[:, None], model.centres - centre, 0.0)
 
 
-def plainly_of_full_rank(s: Scatter, model: NormalModel) -> bool:
+def is_clearly_of_full_rank(s: Scatter, model: NormalModel) -> bool:
     """Whether a NumPy model's functions are all far from zero, and so give nothing to warn of."""
     if namespace(s.weights) is not np:
         return False

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows.score_function import Form, Output
-from ..rows.scoring import evaluate
+from ..rows.score_function import Output, ScoreFunction
+from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
 from ..rows.table import as_table
-from ..runtime.arrays import Array, convert, indices, namespace, numerical
+from ..runtime.arrays import Array, indices, namespace, numerical, to_device
 from .estimates import Divisor, per_cross_product
 from .rules import Rule, distances_apart
 
@@ -99,13 +99,13 @@ class ClosedForm:
 
     def __init__(self, s: Scatter, rule: Rule, separate: bool, least: float, fused: bool) -> None:
         self.rule, self.separate, self.least, self.fused = rule, separate, least, fused
-        self.p = convert(rule.dimensions, s.weights)
+        self.p = to_device(rule.dimensions, s.weights)
         held = not separate and s.n_classes <= _MOST_CLASSES_HELD
         self._all_apart = distances_apart(rule.centroids) if held else None
 
-    def __call__(self, X: Any, codes: Array, going: Removal) -> Array:
+    def __call__(self, X: Any, codes: Array, removed: Removal) -> Array:
         """d² + ln|S| for each row and class, without that row."""
-        distances, constants = self.rule.mahalanobis(as_table(X)), going.constants(self.separate)
+        distances, constants = self.rule.mahalanobis(as_table(X)), removed.constants(self.separate)
         if self.fused:
             from discrim_kernels.cpu.leave_out import downdate as in_place
 
@@ -124,6 +124,6 @@ class ClosedForm:
         centroids, xp = self.rule.centroids, namespace(codes)
         origin, axes = xp.zeros_like(centroids[0, :]), indices(centroids.shape[1], codes)
         identity = xp.astype(axes[:, None] == axes, centroids.dtype)[None, ...]
-        form = Form(origin, True, identity, xp.zeros_like(centroids[:, 0]), centroids)
+        function = ScoreFunction(origin, True, identity, xp.zeros_like(centroids[:, 0]), centroids)
         own_means = xp.take(centroids, codes, axis=0)
-        return evaluate(form, own_means, Output.SCORES), indices(codes.shape[0], codes)
+        return score_rows(function, own_means, Output.SCORES), indices(codes.shape[0], codes)

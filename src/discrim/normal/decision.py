@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..rows.sums import Scatter, divide
-from ..runtime.arrays import Array, convert, namespace
+from ..runtime.arrays import Array, namespace, to_device
 from ..runtime.errors import Checks, DiscrimError, Names, Status, listing
 
 _PRIOR_SUM_TOLERANCE = 1e-5
@@ -61,7 +61,7 @@ def _labels(names: Names, k: int) -> Sequence[Any]:
 
 def _numbers(name: str, values: Any, shape: tuple[int, ...], like: Array) -> Array:
     try:
-        array = convert(values, like) * 1  # a copy: the caller may change theirs
+        array = to_device(values, like) * 1  # a copy: the caller may change theirs
     except (TypeError, ValueError) as error:
         raise DiscrimError(f"{name} must be numbers; got {values!r}.") from error
     if array.shape != shape:

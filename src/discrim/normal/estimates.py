@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..rows.rounding import arithmetic_floor
 from ..rows.sums import Scatter, divide
-from ..runtime.arrays import Array, convert, identity, namespace, total
+from ..runtime.arrays import Array, identity, namespace, to_device, total
 from ..runtime.errors import Checks, DiscrimError, Status, check_choice
 from .rank import rounding_variance
 
@@ -93,7 +93,7 @@ def fraction(name: str, value: Any, like: Array, checks: Checks) -> Array:
     message = f"{name} must be a number from 0 to 1; got {{!r}}."
     if isinstance(value, str | list | tuple | dict | None) or getattr(value, "shape", ()) != ():
         raise DiscrimError(message.format(value))
-    number = convert(value, like)
+    number = to_device(value, like)
     checks.require(
         (number >= 0) & (number <= 1), Status.BAD_PARAMETER, lambda: message.format(value)
     )

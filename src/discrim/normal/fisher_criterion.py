@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..rows.sums import Scatter, beside
+from ..rows.sums import Scatter, traced_if_needed
 from ..runtime.arrays import Array, namespace, numerical
 from ..runtime.errors import NO_NAMES, Checks
 from .canonical import rows_per_df
@@ -20,7 +20,7 @@ def fisher_criterion(
     finite with dead features, tied eigenvalues and empty classes. Where a batch may have too few
     rows for its columns, or separate perfectly, give a `shrinkage`.
     """
-    s = beside(s, shrinkage)
+    s = traced_if_needed(s, shrinkage)
     checks = Checks(s.status)
     model = normal_model(s, 1, shrinkage, shrinkage_target, "df", NO_NAMES, checks, separate=False)
     whitened = s.deviations() @ model.whiteners[0, ...]

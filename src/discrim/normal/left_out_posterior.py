@@ -3,12 +3,12 @@
 from typing import Any
 
 from ..rows.score_function import Output, from_scores
-from ..rows.sums import Scatter, moved
+from ..rows.sums import Scatter
 from ..rows.table import as_table
-from ..runtime.arrays import Array, convert, dtype_for, numerical
+from ..runtime.arrays import Array, dtype_for, numerical, to_device
 from .closed_form import ClosedForm, least_share, removal
 from .decision import log_priors
-from .rule_spec import Recipe
+from .rule_spec import RuleSpec
 
 
 @numerical
@@ -28,11 +28,13 @@ def left_out_posterior(
     `leave_one_out` refits those, and also takes shrinkage.
     """
     table = as_table(X)
-    s = moved(s, table.like)
-    rule = Recipe(quadratic, priors).rule(s)
-    codes = convert(codes, s.weights, dtype_for(s.weights, "signed integer"))
-    going = removal(s, codes, None if weights is None else convert(weights, s.weights), False, "df")
+    s = s.to_device(table.like)
+    rule = RuleSpec(quadratic, priors).rule(s)
+    codes = to_device(codes, s.weights, dtype_for(s.weights, "signed integer"))
+    removed = removal(
+        s, codes, None if weights is None else to_device(weights, s.weights), False, "df"
+    )
     least = least_share(max(table.resolution()))
-    deviances = ClosedForm(s, rule, quadratic, least, fused=False)(table, codes, going)
+    deviances = ClosedForm(s, rule, quadratic, least, fused=False)(table, codes, removed)
     posterior = from_scores(log_priors(rule.priors) - deviances / 2, Output.POSTERIOR)
     return table.xp.astype(posterior, table.dtype)

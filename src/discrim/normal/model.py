@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..rows.sums import Scatter, moved
+from ..rows.sums import Scatter
 from ..runtime.arrays import (
     Array,
-    convert,
     is_traced,
     namespace,
     numerical,
     record,
     settled,
-    to_numpy,
+    to_device,
+    to_host,
 )
 from ..runtime.errors import REMEDY, Checks, Names, Status, check_choice, first, warn
 from .estimates import (
@@ -33,8 +33,8 @@ from .estimates import (
 )
 from .rank import (
     dependent_columns,
+    factors_if_regular,
     inflation,
-    plainly_regular,
     restrict,
     rounding_variance,
     screen_columns,
@@ -125,7 +125,7 @@ def normal_model(
         own, intensity = regularize(pool(class_covariances(s, divisor), pooled, pooling))
         covariances = xp.where(s.present[:, None, None], own, common)
     sds = xp.sqrt(xp.linalg.diagonal(common))[0, :]
-    if xp is np and (factors := plainly_regular(s, covariances)):
+    if xp is np and (factors := factors_if_regular(s, covariances)):
         kept, (whiteners, log_determinants) = np.ones(len(sds), bool), factors
     else:
         require_range(s, within[0, :], names, checks)
@@ -136,7 +136,7 @@ def normal_model(
         whiteners, log_determinants = whiten(covariances, kept)
         if not is_traced(whiteners):
             _comment_on_columns(s, covariances, whiteners, kept, names)
-        whiteners = checks.spoil(whiteners)
+        whiteners = checks.nan_if_failed(whiteners)
     return NormalModel(
         **centring(s, sds, kept),
         covariances=covariances,
@@ -158,7 +158,7 @@ def centring(s: Scatter, sds: Array, kept: Array) -> dict[str, Any]:
     origin = s.origin()
     size = xp.abs(origin)
     resolved = ((size * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)) & (size < 2.0**127)
-    origin = xp.where(resolved, convert(xp.astype(origin, xp.float32), origin), origin)
+    origin = xp.where(resolved, to_device(xp.astype(origin, xp.float32), origin), origin)
     return {
         "origin": origin,
         "float32_resolves": settled(xp.all(resolved | ~kept)),
@@ -181,7 +181,7 @@ def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: i
         width = (2 * n + _FIRST_COLUMNS) << doublings
         if 2 * width > p:
             return
-        s = moved(scatter_of_first(width), np.empty(0))
+        s = scatter_of_first(width).to_host()
         if np.count_nonzero(s.present) < 2:
             return
         covariance = pooled_covariance(s).matrices
@@ -311,7 +311,7 @@ def _comment_on_columns(
         ):
             if xp.any(dropped):
                 warn(f"Dropped {names.columns_where(dropped)}: {reason}.")
-    factors = to_numpy(xp.max(inflation(covariances, whiteners), axis=0))
+    factors = to_host(xp.max(inflation(covariances, whiteners), axis=0))
     if (inflated := factors > float(xp.finfo(covariances.dtype).eps) ** -0.5).any():
         warn(
             f"The covariance is poorly conditioned: {names.columns_where(inflated)} are nearly "

@@ -5,8 +5,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ..rows.sums import Scatter, moved
-from ..runtime.arrays import Array, convert, is_foreign, namespace, numerical, widest_float
+from ..rows.sums import Scatter
+from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device, widest_float
 
 T = TypeVar("T")
 
@@ -25,14 +25,14 @@ def _move_field(value: Any, like: Array) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, Scatter):
-        return moved(value, like)
+        return value.to_device(like)
     if not hasattr(value, "dtype"):  # one of our records
         parts = ((field.name, getattr(value, field.name)) for field in fields(value))
         return replace(value, **{name: _move_field(x, like) for name, x in parts})
     xp, kind_is = namespace(like), namespace(value).isdtype
     if kind_is(value.dtype, "real floating"):
-        return convert(value, like, widest_float(like))
-    return convert(value, like, xp.bool if kind_is(value.dtype, "bool") else xp.int32)
+        return to_device(value, like, widest_float(like))
+    return to_device(value, like, xp.bool if kind_is(value.dtype, "bool") else xp.int32)
 
 
 def copied(value: T) -> T:

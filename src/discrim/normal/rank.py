@@ -89,7 +89,7 @@ def coarse_rounding(s: Scatter, whiteners: Array, sds: Array) -> float:
     return float(reach @ reach)
 
 
-def plainly_regular(s: Scatter, covariances: Array) -> tuple[Array, Array] | None:
+def factors_if_regular(s: Scatter, covariances: Array) -> tuple[Array, Array] | None:
     """What `whiten` gives for NumPy matrices that the policy would pass with a wide margin.
 
     Most tables are such, and this spares them the screening's own factorization.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from ..rows.sums import Scatter, beside
+from ..rows.sums import Scatter, traced_if_needed
 from ..runtime.arrays import Array, namespace, numerical, settled
 from ..runtime.errors import NO_NAMES, Checks, DiscrimError, Names, Status
 from .canonical import Canonical, canonical_functions
@@ -14,7 +14,7 @@ from .model import NormalModel, normal_model
 from .rules import LinearRule, QuadraticRule, Rule
 
 
-class Recipe(NamedTuple):
+class RuleSpec(NamedTuple):
     """All the settings that turn a scatter into a rule, so that any scatter can be given them."""
 
     separate: bool
@@ -27,7 +27,7 @@ class Recipe(NamedTuple):
     divisor: Divisor = "df"
 
     @classmethod
-    def of(cls, separate: bool, settings: Mapping[str, Any]) -> "Recipe":
+    def of(cls, separate: bool, settings: Mapping[str, Any]) -> "RuleSpec":
         """From the settings of `LDA` or, if `separate`, `QDA`. The rest take their defaults."""
         get = settings.get
         pooling = get("pooling", 0.0) if separate else 1
@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
     @numerical
     def rule(self, s: Scatter, names: Names = NO_NAMES, model: NormalModel | None = None) -> Rule:
         """The rule; from `model`, if another recipe has made the one that this would."""
-        s = beside(s, self.priors, self.costs, self.shrinkage, self.pooling)
+        s = traced_if_needed(s, self.priors, self.costs, self.shrinkage, self.pooling)
         checks = Checks(s.status)
         priors = class_priors(self.priors, s, names, checks)
         costs = cost_matrix(self.costs, s, names, checks)

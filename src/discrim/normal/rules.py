@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..rows.few_rows import score_few
-from ..rows.score_function import Form, Output
-from ..rows.scoring import Then, evaluate
+from ..rows.score_function import Output, ScoreFunction
+from ..rows.scoring import Postprocess, score_rows
 from ..rows.table import Table, as_table
 from ..runtime.arrays import Array, branch, is_foreign, namespace, numerical, record
 from ..runtime.errors import check_choice
@@ -60,43 +60,46 @@ class Rule:
         few = self._score_few(X, Output.LOG_POSTERIOR)
         return self.apply(X, Output.LOG_POSTERIOR) if few is None else few
 
-    def classify(self, X: Any, then: Then = None) -> Array:
+    def classify(self, X: Any, postprocess: Postprocess = None) -> Array:
         """The code of the likeliest class, or of least expected cost. The first wins a tie."""
         if (few := self._score_few(X, Output.LABEL)) is None:
-            return self.apply(X, Output.LABEL, then)
-        return then(few) if then else few
+            return self.apply(X, Output.LABEL, postprocess)
+        return postprocess(few) if postprocess else few
 
     def _score_few(self, X: Any, output: Output) -> Array | None:
         X = X.data if type(X) is Table else X
         if type(X) is not np.ndarray or not is_small(X.size):
             return None
-        form = self._forms_for_few.get(X.dtype)
+        function = self._forms_for_few.get(X.dtype)
         if (
-            form is None
-            or X.shape[1:] != form.origin.shape
-            or not is_small(len(X) * form.width // 8)
+            function is None
+            or X.shape[1:] != function.origin.shape
+            or not is_small(len(X) * function.width // 8)
         ):
             return None
-        return score_few(form, X, output)
+        return score_few(function, X, output)
 
     @cached_property
-    def _forms_for_few(self) -> dict[Any, Form]:
+    def _forms_for_few(self) -> dict[Any, ScoreFunction]:
         if type(self.axes) is not np.ndarray or self.axes.ndim != 3:
             return {}
         kinds = [np.float64] + [np.float32] * bool(self.model.float32_resolves)
         with np.errstate(over="ignore"):
-            return {np.dtype(t): self._form(t is np.float32).on(self.axes, t) for t in kinds}
+            return {
+                np.dtype(t): self.score_function(t is np.float32).to_device(self.axes, t)
+                for t in kinds
+            }
 
     def mahalanobis(self, X: Any) -> Array:
         """Squared distances to the class means, as rows x classes."""
-        return evaluate(self._distances(1.0), X, Output.SCORES)
+        return score_rows(self._distances(1.0), X, Output.SCORES)
 
-    def nearest(self, X: Any, then: Then = None) -> Array:
+    def nearest(self, X: Any, postprocess: Postprocess = None) -> Array:
         """The code of the nearest class by Mahalanobis distance; priors and costs play no part.
 
         With a covariance for each class this is not the Bayes rule: it leaves out ln|S_k|.
         """
-        return evaluate(self._distances(-1.0), X, Output.LABEL, then)
+        return score_rows(self._distances(-1.0), X, Output.LABEL, postprocess)
 
     def typicality(self, X: Any, distribution: str = "F") -> Array:
         """The chance that a new member of each class lies farther from its mean than the row does.
@@ -116,8 +119,8 @@ class Rule:
     def _distribution(self) -> ScaledF:
         return distance_distribution(self.model)
 
-    def _of_distances(self, X: Any, then: Callable[[Array], Array]) -> Array:
-        return evaluate(self._distances(1.0), X, Output.SCORES, then)
+    def _of_distances(self, X: Any, postprocess: Callable[[Array], Array]) -> Array:
+        return score_rows(self._distances(1.0), X, Output.SCORES, postprocess)
 
     @numerical
     def _on_all_columns(self) -> "Rule":
@@ -138,20 +141,22 @@ class Rule:
         """Where the rule is undecided between two classes, and the cut-off that it uses."""
         return boundary(self.model, self.axes, self.priors, self.costs, first, second)
 
-    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
         """Any output of the discriminant scores, which are log posteriors up to a row constant."""
-        return evaluate(self._form(single=False), X, output, then)
+        return score_rows(self.score_function(single=False), X, output, postprocess)
 
-    def _form(self, single: bool) -> Form:
+    def score_function(self, single: bool) -> ScoreFunction:
         """Those scores as arithmetic, for float32 rows if `single`."""
         bias = log_priors(self.priors) - self.model.log_determinants / 2
         return replace(self._distances(-0.5), bias=bias, costs=self.costs)
 
-    def _distances(self, scale: float) -> Form:
+    def _distances(self, scale: float) -> ScoreFunction:
         xp = namespace(self.priors)
         nowhere = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
         start = self.model.origin, self.model.float32_resolves
-        return Form(*start, self.axes, nowhere, self.centroids, None, scale, self.triangular)
+        return ScoreFunction(
+            *start, self.axes, nowhere, self.centroids, None, scale, self.triangular
+        )
 
 
 @record
@@ -192,34 +197,34 @@ class LinearRule(Rule):
             return coefficients, constants
         return coefficients[1:, :] - coefficients[:1, :], constants[1:] - constants[:1]
 
-    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
         table = as_table(X)
         single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
         far = self.far_in_float32 if single else self.far_in_float64
         return branch(
             far,
-            lambda: evaluate(self._by_distance(), table, output, then),
-            lambda: evaluate(self._linear(), table, output, then),
+            lambda: score_rows(self._by_distance(), table, output, postprocess),
+            lambda: score_rows(self._linear(), table, output, postprocess),
         )
 
-    def _form(self, single: bool) -> Form:
+    def score_function(self, single: bool) -> ScoreFunction:
         far = self.far_in_float32 if single else self.far_in_float64
         return self._by_distance() if far else self._linear()
 
-    def _linear(self) -> Form:
+    def _linear(self) -> ScoreFunction:
         start = self.model.origin, self.model.float32_resolves
-        return Form(*start, self.slopes[None, ...], self.intercepts, costs=self.costs)
+        return ScoreFunction(*start, self.slopes[None, ...], self.intercepts, costs=self.costs)
 
     @numerical
-    def _by_distance(self) -> Form:
+    def _by_distance(self) -> ScoreFunction:
         """The same scores as distances, within the few directions that tell classes apart."""
-        form = replace(self._distances(-0.5), bias=log_priors(self.priors), costs=self.costs)
+        function = replace(self._distances(-0.5), bias=log_priors(self.priors), costs=self.costs)
         k, width = self.centroids.shape
         if k >= width or is_foreign(self.axes):  # there, QR could wait or have no derivative
-            return form
+            return function
         basis = namespace(self.axes).linalg.qr(self.centroids.mT).Q
         points = self.centroids @ basis
-        return replace(form, matrices=self.axes @ basis, points=points, triangular=False)
+        return replace(function, matrices=self.axes @ basis, points=points, triangular=False)
 
 
 def distances_apart(centroids: Array) -> Array:

@@ -6,12 +6,12 @@ import numpy as np
 
 from ..runtime.arrays import (
     Array,
-    convert,
     is_foreign,
     lower_beta,
     namespace,
     numerical,
-    to_numpy,
+    to_device,
+    to_host,
     upper_gamma,
 )
 
@@ -22,11 +22,11 @@ _SHORT_SERIES = 120  # degrees of freedom up to which the series beats the gener
 def chi2_tail(statistic: Array, df: Array) -> Array:
     """P(χ² > statistic)."""
     if not is_foreign(statistic):
-        df = to_numpy(df)
+        df = to_host(df)
         whole = int(df.max())
         if 0 < whole <= _SHORT_SERIES and np.all(df == whole):
             return _by_series(statistic, whole).astype(statistic.dtype, copy=False)
-    return upper_gamma(convert(df, statistic) / 2, statistic / 2)
+    return upper_gamma(to_device(df, statistic) / 2, statistic / 2)
 
 
 @numerical

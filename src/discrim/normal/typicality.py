@@ -10,10 +10,10 @@ from ..runtime.arrays import (
     Array,
     at_least,
     at_most,
-    convert,
     detach,
     namespace,
     numerical,
+    to_device,
     widest_float,
 )
 from .estimates import Estimate, class_covariances, effective_scatter, pooled_covariance
@@ -30,9 +30,9 @@ class ScaledF(NamedTuple):
 
     def tail(self, distances: Array) -> Array:
         wide = widest_float(distances)
-        scale, df1, df2 = (convert(field, distances, wide) for field in self)
-        tail = f_tail(convert(distances, distances, wide) / scale, df1, df2)
-        return convert(tail, distances)
+        scale, df1, df2 = (to_device(field, distances, wide) for field in self)
+        tail = f_tail(to_device(distances, distances, wide) / scale, df1, df2)
+        return to_device(tail, distances)
 
 
 @numerical

@@ -13,11 +13,11 @@ import numpy as np
 
 from ..rows.scatter import check_weights
 from ..rows.score_function import Output, from_scores
-from ..rows.scoring import Then, evaluate
+from ..rows.scoring import Postprocess, score_rows
 from ..rows.summation import centre_by_class, summarize_weights
 from ..rows.sums import Scatter, Sums
 from ..rows.table import Table, as_table
-from ..runtime.arrays import Array, convert, namespace, numerical, record
+from ..runtime.arrays import Array, namespace, numerical, record, to_device
 from ..runtime.errors import Checks, DiscrimError, Names, check_choice, warn
 from .estimates import (
     Estimate,
@@ -31,7 +31,7 @@ from .estimates import (
 )
 from .model import NormalModel, centring, require_classes, require_range
 from .rank import whiten
-from .rule_spec import Recipe
+from .rule_spec import RuleSpec
 from .rules import LinearRule, QuadraticRule, Rule
 
 
@@ -85,7 +85,7 @@ class WideModel(NormalModel):
         xp, parts = table.xp, []
         like = xp.astype(table.read(slice(0, 0), table.dtype), table.dtype)
         origin, centre, scales, basis, outside = (
-            convert(x, like)
+            to_device(x, like)
             for x in (self.origin, self.centre, self.scales, self.basis, self.outside)
         )
         for rows in table.blocks(width=table.p // 16):
@@ -115,8 +115,8 @@ class _WideDistances:
             self.model.require_rows()
         return Rule.typicality(cast(Rule, self), X, distribution)
 
-    def _of_distances(self, X: Any, then: Callable[[Array], Array]) -> Array:
-        return then(self.mahalanobis(X))
+    def _of_distances(self, X: Any, postprocess: Callable[[Array], Array]) -> Array:
+        return postprocess(self.mahalanobis(X))
 
     def _on_all_columns(self) -> Any:
         return replace(cast(Any, Rule._on_all_columns(cast(Rule, self))), on_functions=False)
@@ -139,9 +139,9 @@ class WideLinearRule(_WideDistances, LinearRule):
 class WideQuadraticRule(_WideDistances, QuadraticRule):
     on_functions: bool
 
-    def nearest(self, X: Any, then: Then = None) -> Array:
+    def nearest(self, X: Any, postprocess: Postprocess = None) -> Array:
         codes = from_scores(-self.mahalanobis(X), Output.LABEL)
-        return then(codes) if then else codes
+        return postprocess(codes) if postprocess else codes
 
     def boundary(self, first: int = 0, second: int = 1) -> Any:
         raise DiscrimError("This rule holds no covariance matrices: use the estimator's boundary.")
@@ -150,14 +150,14 @@ class WideQuadraticRule(_WideDistances, QuadraticRule):
         return None
 
     @numerical
-    def apply(self, X: Any, output: Output, then: Then = None) -> Array:
+    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
         table = as_table(X)
         rest = cast(WideModel, self.model).rest(table)
-        scores = evaluate(self._form(single=False), table, Output.SCORES) - rest / 2
+        scores = score_rows(self.score_function(single=False), table, Output.SCORES) - rest / 2
         result = from_scores(
-            scores, output, None if self.costs is None else convert(self.costs, scores)
+            scores, output, None if self.costs is None else to_device(self.costs, scores)
         )
-        return then(result) if then else result
+        return postprocess(result) if postprocess else result
 
 
 class WideFit(NamedTuple):
@@ -165,15 +165,15 @@ class WideFit(NamedTuple):
     means: Scatter  # for its weights and means alone
 
 
-def wide_rule(rule: Rule, recipe: Recipe) -> Rule:
+def wide_rule(rule: Rule, spec: RuleSpec) -> Rule:
     """The rule of a `WideModel`, with the distances that such a model needs."""
-    kind = WideQuadraticRule if recipe.separate else WideLinearRule
-    return kind(**vars(replace(rule, triangular=False)), on_functions=bool(recipe.n_functions))
+    kind = WideQuadraticRule if spec.separate else WideLinearRule
+    return kind(**vars(replace(rule, triangular=False)), on_functions=bool(spec.n_functions))
 
 
 @numerical
 def wide_fit(
-    recipe: Recipe,
+    spec: RuleSpec,
     table: Table,
     codes: Array,
     k: int,
@@ -185,7 +185,7 @@ def wide_fit(
 
     `target` holds the variances to shrink toward, with 0 for a dropped column, if they are known.
     """
-    check_choice("shrinkage_target", recipe.target, ("diagonal", "identity"))
+    check_choice("shrinkage_target", spec.target, ("diagonal", "identity"))
     checks = Checks.starting_on(table.like)
     weights = np.ones(table.n) if weights is None else weights.astype(float)
     check_weights(weights, checks)
@@ -198,7 +198,7 @@ def wide_fit(
         totals, counts, anchors, offsets, squares, *summarize_weights(codes, weights, totals)
     )
     s = sums.scatter(table.resolution())
-    pooled = pooled_covariance(s, recipe.divisor)
+    pooled = pooled_covariance(s, spec.divisor)
     within = pooled.matrices[0]  # the variances alone
     require_classes(s, names, checks)
     require_range(s, within[0], names, checks)
@@ -208,14 +208,14 @@ def wide_fit(
         return None
     if not kept.all():
         warn(f"Dropped {names.columns_where(~kept)}: constant.")
-    return WideFit(_model(recipe, s, centred, codes, target, checks), s)
+    return WideFit(_model(spec, s, centred, codes, target, checks), s)
 
 
 def _model(
-    recipe: Recipe, s: Scatter, centred: Array, codes: Array, target: Array, checks: Checks
+    spec: RuleSpec, s: Scatter, centred: Array, codes: Array, target: Array, checks: Checks
 ) -> WideModel:
     kept, n = target > 0, len(centred)
-    if recipe.target == "identity":
+    if spec.target == "identity":
         target = kept * target[kept].mean()
     scales = np.where(kept, target**-0.5, 0.0)
     spanning = np.concatenate([centred, s.deviations()])[:, kept] * scales[kept]
@@ -225,29 +225,29 @@ def _model(
     p, m = axes.shape
 
     rows = coordinates.T[:n]
-    groups = [rows[codes == c] for c in range(s.n_classes)] if recipe.separate else [rows]
+    groups = [rows[codes == c] for c in range(s.n_classes)] if spec.separate else [rows]
     inside = replace(s, products=np.array([group.T @ group for group in groups]))
-    estimate = pooled = pooled_covariance(inside, recipe.divisor)
+    estimate = pooled = pooled_covariance(inside, spec.divisor)
     pooling = None
-    if recipe.separate:
-        pooling = fraction("pooling", recipe.pooling, pooled.matrices, checks)
-        own = pool(class_covariances(inside, recipe.divisor), pooled, pooling)
+    if spec.separate:
+        pooling = fraction("pooling", spec.pooling, pooled.matrices, checks)
+        own = pool(class_covariances(inside, spec.divisor), pooled, pooling)
         estimate = Estimate(
             np.where(s.present[:, None, None], own.matrices, pooled.matrices), own.df
         )
     levels = np.ones(len(estimate.df))  # of the target, in these units
-    if recipe.target == "identity":
+    if spec.target == "identity":
         traces = np.trace(estimate.matrices, axis1=1, axis2=2)
         levels = np.where(traces > 0, traces / p, 1.0)
-    if isinstance(recipe.shrinkage, str):
+    if isinstance(spec.shrinkage, str):
         gamma = automatic_intensity(estimate, levels[:, None] * np.ones(m), outside=p - m)
     else:
-        gamma = np.ones_like(levels) * getattr(recipe.shrinkage, "each", recipe.shrinkage)
+        gamma = np.ones_like(levels) * getattr(spec.shrinkage, "each", spec.shrinkage)
     floors = gamma * levels
     shrunk = (1 - gamma)[:, None, None] * estimate.matrices + floors[:, None, None] * np.eye(m)
     whiteners, volumes = whiten(shrunk, np.ones(m, bool))
 
-    spread = pooled_covariance(s, recipe.divisor).matrices[0] * kept
+    spread = pooled_covariance(s, spec.divisor).matrices[0] * kept
     diagonals = (1 - gamma)[:, None] * spread + floors[:, None] * target  # exact where g = 1
     volumes = volumes + (p - m) * np.log(floors) + np.log(target[kept]).sum()
     lifted = (basis * scales[:, None]) @ whiteners
@@ -261,8 +261,8 @@ def _model(
         kept=kept,
         scatter=inside,
         pooling=pooling,
-        by_df=recipe.divisor == "df",
-        to_diagonal=recipe.target == "diagonal",
+        by_df=spec.divisor == "df",
+        to_diagonal=spec.target == "diagonal",
         diagonals=diagonals,
         centre=s.shares @ place["centres"],
         scales=scales,

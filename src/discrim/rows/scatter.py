@@ -10,18 +10,18 @@ import numpy as np
 
 from ..runtime.arrays import (
     Array,
-    convert,
+    compiled_whole,
     cuda_kernels,
     device,
     dtype_for,
-    fused,
     is_cupy,
     is_foreign,
     is_jax,
     is_traced,
     namespace,
     numerical,
-    to_numpy,
+    to_device,
+    to_host,
     widest_float,
 )
 from ..runtime.errors import Checks, DiscrimError, Names, Status, first
@@ -66,7 +66,7 @@ def scatter(
     """
     table = as_table(X)
     if table.xp is np and (traced := next(filter(is_traced, (codes, weights)), None)) is not None:
-        table = table.beside(traced)
+        table = table.to_traced(traced)
     codes = per_row("codes", codes, table)
     weights = None if weights is None else per_row("weights", weights, table)
     k = _count_classes(codes, n_classes)
@@ -120,7 +120,7 @@ def _checked(result: Scatter, table: Table, weights: Array | None, checks: Check
     checks.require(xp.all(xp.isfinite(result.products)), Status.NOT_FINITE, explain)
     if xp is np:
         return result
-    sums = {name: checks.spoil(getattr(result, name)) for name in Sums._fields}
+    sums = {name: checks.nan_if_failed(getattr(result, name)) for name in Sums._fields}
     return replace(result, **sums, status=checks.status)
 
 
@@ -133,7 +133,7 @@ def per_row(name: str, values: Any, table: Table) -> Array:
         if values.dtype.kind not in "biuf":
             raise DiscrimError(f"{name} must be numbers, not {values.dtype}.")
     elif table.xp is np:
-        values = to_numpy(values)
+        values = to_host(values)
     elif namespace(values) is not table.xp or device(values) != device(table.data):
         raise DiscrimError(f"X and {name} must be in one array library and on one device.")
     if values.shape != (table.n,):
@@ -212,18 +212,18 @@ def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bo
 def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     like, resolution = table.like, tuple(table.resolution())
 
-    def beside(values: Array, kind: str) -> Array:
-        return values if is_foreign(values) else convert(values, like, dtype_for(like, kind))
+    def on_device(values: Array, kind: str) -> Array:
+        return values if is_foreign(values) else to_device(values, like, dtype_for(like, kind))
 
     def block(rows: slice) -> tuple[Array, Array, Array | None]:
         return (
             table.read(rows, table.dtype),
-            beside(codes[rows], "signed integer"),
-            None if weights is None else beside(weights[rows], "real floating"),
+            on_device(codes[rows], "signed integer"),
+            None if weights is None else on_device(weights[rows], "real floating"),
         )
 
     if is_jax(like):
-        reduce = fused(_reduce_in_jax, like, static=(3, 4, 5))
+        reduce = compiled_whole(_reduce_in_jax, like, static=(3, 4, 5))
         return reduce(*block(slice(0, table.n)), k, pooled, resolution)
     pieces = table.blocks(width=k if pooled else max(k, 2 * table.p, 64))
     parts = (_sum_block(*block(rows), k, pooled).scatter(resolution) for rows in pieces)

@@ -4,7 +4,7 @@ import enum
 import math
 from typing import Any
 
-from ..runtime.arrays import Array, convert, detach, indices, is_jax, namespace, record
+from ..runtime.arrays import Array, detach, indices, is_jax, namespace, record, to_device
 from ..runtime.errors import DiscrimError, Status
 
 
@@ -17,7 +17,7 @@ class Output(enum.Enum):
 
 
 @record
-class Form:
+class ScoreFunction:
     """Scores as a function of a row. Every rule, distance and projection is one of these.
 
     With z = (x - origin) @ matrix, class c scores `z[c] + bias[c]` if there are no points, and
@@ -38,11 +38,11 @@ class Form:
         """How many numbers the portable code holds for each row."""
         return int(math.prod((self.bias if self.points is None else self.points).shape))
 
-    def on(self, like: Array, dtype: Any) -> "Form":
+    def to_device(self, like: Array, dtype: Any) -> "ScoreFunction":
         """In the library, on the device and in the precision of some rows."""
         xp = namespace(like)
         origin, matrices, bias, points, costs = (
-            None if field is None else convert(field, like, dtype)
+            None if field is None else to_device(field, like, dtype)
             for field in (self.origin, self.matrices, self.bias, self.points, self.costs)
         )
         if dtype == xp.float32 and is_jax(self.float32_resolves) and is_jax(like):
@@ -53,18 +53,22 @@ class Form:
                 "below float32's rounding at its mean. Use float64, or centre before fitting.",
                 Status.OUT_OF_RANGE,
             )
-        return Form(origin, True, matrices, bias, points, costs, self.scale, self.triangular)
+        return ScoreFunction(
+            origin, True, matrices, bias, points, costs, self.scale, self.triangular
+        )
 
     def for_kernel(self, output: Output) -> tuple[Any, ...]:
         arrays = self.origin, self.matrices, self.bias, self.points
         return *arrays, float(self.scale), self.triangular, self.costs, output.name
 
 
-def score_block(form: Form, X: Array, output: Output) -> Array:
+def score_block(function: ScoreFunction, X: Array, output: Output) -> Array:
     """The definition of every output. A row whose scores are not finite gets NaN, or label -1."""
-    scores = _scores(form, X)
-    scores = scores + form.bias + (scores - scores)  # infinity becomes NaN, in a way XLA can fuse
-    return from_scores(scores, output, form.costs)
+    scores = _scores(function, X)
+    scores = (
+        scores + function.bias + (scores - scores)
+    )  # infinity becomes NaN, in a way XLA can fuse
+    return from_scores(scores, output, function.costs)
 
 
 def from_scores(scores: Array, output: Output, costs: Array | None = None) -> Array:
@@ -83,14 +87,14 @@ def from_scores(scores: Array, output: Output, costs: Array | None = None) -> Ar
     return odds / total if output is Output.POSTERIOR else shifted - xp.log(total)
 
 
-def _scores(form: Form, X: Array) -> Array:
+def _scores(function: ScoreFunction, X: Array) -> Array:
     xp = namespace(X)
-    if form.points is None:
-        return (X - form.origin) @ form.matrices[0, ...]
-    g, p, r = form.matrices.shape
-    side_by_side = xp.reshape(xp.permute_dims(form.matrices, (1, 0, 2)), (p, g * r))
-    gaps = xp.reshape((X - form.origin) @ side_by_side, (X.shape[0], g, r)) - form.points
-    return form.scale * xp.sum(gaps * gaps, axis=2)
+    if function.points is None:
+        return (X - function.origin) @ function.matrices[0, ...]
+    g, p, r = function.matrices.shape
+    side_by_side = xp.reshape(xp.permute_dims(function.matrices, (1, 0, 2)), (p, g * r))
+    gaps = xp.reshape((X - function.origin) @ side_by_side, (X.shape[0], g, r)) - function.points
+    return function.scale * xp.sum(gaps * gaps, axis=2)
 
 
 def _less_the_best(scores: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Rows through a `Form`, by the best road for where they are."""
+"""Rows through a `ScoreFunction`, by the best road for where they are."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 
 from ..runtime.arrays import (
     Array,
+    compiled_whole,
     cuda_kernels,
     device,
     dtype_for,
-    fused,
     is_cupy,
     is_jax,
     is_traced,
@@ -21,32 +21,34 @@ from ..runtime.errors import DiscrimError, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.options import streaming_gpu, thread_count, wants_cuda_kernels, wants_kernels
 from ..runtime.parallel import blocks, even_ranges, in_order
-from .score_function import Form, Output, score_block
+from .score_function import Output, ScoreFunction, score_block
 from .table import Table, as_table
 
 _RANGE_WORK = 2e7  # multiply-adds, or their like, that make a range worth a thread's while
 
 
-Then = Callable[[Array], Array] | None
+Postprocess = Callable[[Array], Array] | None
 
 
 @numerical
-def evaluate(form: Form, X: Any, output: Output, then: Then = None) -> Array:
-    """Score every row of X. `then` is applied to each block of results, while it is in cache."""
+def score_rows(
+    function: ScoreFunction, X: Any, output: Output, postprocess: Postprocess = None
+) -> Array:
+    """Score every row of X. `postprocess` gets each block of results while it is in cache."""
     table = as_table(X)
-    if table.p != form.origin.shape[0]:
-        raise DiscrimError(f"X has {table.p} columns, but the rule has {form.origin.shape[0]}.")
-    if table.xp is np and is_traced(form.matrices):
-        table = table.beside(form.matrices)
-    form = form.on(table.like, table.dtype)
+    if table.p != function.origin.shape[0]:
+        raise DiscrimError(f"X has {table.p} columns, but the rule has {function.origin.shape[0]}.")
+    if table.xp is np and is_traced(function.matrices):
+        table = table.to_traced(function.matrices)
+    function = function.to_device(table.like, table.dtype)
     if table.xp is not np:
-        result, failed = _on_device(table, form, output, then)
+        result, failed = _on_device(table, function, output, postprocess)
     elif (gpu := streaming_gpu()) is not None:
-        result, failed = _through_gpu(table, form, output, then, gpu)
+        result, failed = _through_gpu(table, function, output, postprocess, gpu)
     else:
-        result, failed = _on_host(table, form, output, then)
+        result, failed = _on_host(table, function, output, postprocess)
     if failed:
-        _refuse(table, form)
+        _refuse(table, function)
     return result
 
 
@@ -55,118 +57,128 @@ def _any_unscored(results: Array, output: Output) -> Array:
     return xp.any(results < 0 if output is Output.LABEL else xp.isnan(results))
 
 
-def _blank(n: int, form: Form, output: Output, like: Array) -> Array:
-    shape = (n,) if output in (Output.LABEL, Output.LOG_ODDS) else (n, form.bias.shape[0])
-    dtype = dtype_for(like, "signed integer") if output is Output.LABEL else form.bias.dtype
+def _blank(n: int, function: ScoreFunction, output: Output, like: Array) -> Array:
+    shape = (n,) if output in (Output.LABEL, Output.LOG_ODDS) else (n, function.bias.shape[0])
+    dtype = dtype_for(like, "signed integer") if output is Output.LABEL else function.bias.dtype
     return namespace(like).empty(shape, dtype=dtype, device=device(like))
 
 
-def score_with_cuda_kernel(form: Form, X: Array, output: Output) -> Array | None:
+def score_with_cuda_kernel(function: ScoreFunction, X: Array, output: Output) -> Array | None:
     """None if the rule is too wide for the kernel; cuBLAS serves those."""
-    out = _blank(X.shape[0], form, output, X)
-    done = cuda_kernels("score").score(X, out, *form.for_kernel(output))
+    out = _blank(X.shape[0], function, output, X)
+    done = cuda_kernels("score").score(X, out, *function.for_kernel(output))
     return out if done else None
 
 
-def _score_in_jax(form: Form, X: Array, output: Output) -> Array:
+def _score_in_jax(function: ScoreFunction, X: Array, output: Output) -> Array:
     """XLA fuses linear scores whole. Distances would hold rows x classes x columns at once."""
     from ..runtime.jax_support import block_rows, map_rows
 
-    if form.points is None:
-        return score_block(form, X, output)
-    block = block_rows(form.width)
-    return map_rows(lambda form, rows: score_block(form, rows, output), form, X, block)
+    if function.points is None:
+        return score_block(function, X, output)
+    block = block_rows(function.width)
+    return map_rows(lambda function, rows: score_block(function, rows, output), function, X, block)
 
 
-def _score_on_device(table: Table, form: Form, output: Output) -> Array:
+def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> Array:
     X = table.data
     if is_jax(X):  # as a whole, since slicing would gather sharded rows
         rows = table.read(slice(0, table.n), table.dtype)
-        return fused(_score_in_jax, X, static=(2,))(form, rows, output)
+        return compiled_whole(_score_in_jax, X, static=(2,))(function, rows, output)
     if is_cupy(X) and wants_cuda_kernels() and X.dtype == table.dtype:
-        result = score_with_cuda_kernel(form, X, output)
+        result = score_with_cuda_kernel(function, X, output)
         if result is not None:
             return result
-    pieces = table.blocks(width=form.width)
-    results = [score_block(form, table.read(rows, table.dtype), output) for rows in pieces]
+    pieces = table.blocks(width=function.width)
+    results = [score_block(function, table.read(rows, table.dtype), output) for rows in pieces]
     return results[0] if len(results) == 1 else table.xp.concat(results)
 
 
-def _on_device(table: Table, form: Form, output: Output, then: Then) -> tuple[Array, bool]:
-    result = _score_on_device(table, form, output)
+def _on_device(
+    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+) -> tuple[Array, bool]:
+    result = _score_on_device(table, function, output)
     waits = table.missing == "raise" and not is_traced(result)
     failed = waits and bool(_any_unscored(result, output))
-    return then(result) if then and not failed else result, failed
+    return postprocess(result) if postprocess and not failed else result, failed
 
 
-def _host_result(table: Table, form: Form, output: Output, then: Then) -> Array:
-    empty = _blank(0, form, output, form.bias)
-    return np.empty((table.n, *empty.shape[1:]), (then(empty) if then else empty).dtype)
+def _host_result(
+    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+) -> Array:
+    empty = _blank(0, function, output, function.bias)
+    return np.empty(
+        (table.n, *empty.shape[1:]), (postprocess(empty) if postprocess else empty).dtype
+    )
 
 
 def _through_gpu(
-    table: Table, form: Form, output: Output, then: Then, gpu: int
+    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess, gpu: int
 ) -> tuple[Array, bool]:
-    result, failed = _host_result(table, form, output, then), False
+    result, failed = _host_result(table, function, output, postprocess), False
     with using_gpu(gpu) as like:
-        resident = form.on(like, table.dtype)
+        resident = function.to_device(like, table.dtype)
 
         def work(X: Array) -> tuple[Array, Array]:
             scored = _score_on_device(Table(X), resident, output)
             return scored, namespace(X).reshape(_any_unscored(scored, output), (1,))
 
-        for rows, (scored, unscored) in stream(table, [], form.width, work):
-            result[rows] = then(scored) if then else scored
+        for rows, (scored, unscored) in stream(table, [], function.width, work):
+            result[rows] = postprocess(scored) if postprocess else scored
             failed |= bool(unscored[0])
     return result, failed
 
 
-def _on_host(table: Table, form: Form, output: Output, then: Then) -> tuple[Array, bool]:
-    if table.n and wants_kernels(table.n * max(table.p, form.bias.shape[0])):
-        return _with_kernel(table, form, output, then)
-    result, failed = _host_result(table, form, output, then), False
-    for rows in table.blocks(width=form.width):
-        scored = score_block(form, table.read(rows, table.dtype), output)
-        result[rows] = then(scored) if then else scored
+def _on_host(
+    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+) -> tuple[Array, bool]:
+    if table.n and wants_kernels(table.n * max(table.p, function.bias.shape[0])):
+        return _with_kernel(table, function, output, postprocess)
+    result, failed = _host_result(table, function, output, postprocess), False
+    for rows in table.blocks(width=function.width):
+        scored = score_block(function, table.read(rows, table.dtype), output)
+        result[rows] = postprocess(scored) if postprocess else scored
         failed |= bool(_any_unscored(scored, output))
     return result, failed
 
 
-def _with_kernel(table: Table, form: Form, output: Output, then: Then) -> tuple[Array, bool]:
+def _with_kernel(
+    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+) -> tuple[Array, bool]:
     from discrim_kernels.cpu.score import Scorer
 
-    scorer = Scorer(*form.for_kernel(output))
-    result, k = _host_result(table, form, output, then), form.bias.shape[0]
-    direct = not then and table.reads_in_place(table.dtype)
+    scorer = Scorer(*function.for_kernel(output))
+    result, k = _host_result(table, function, output, postprocess), function.bias.shape[0]
+    direct = not postprocess and table.reads_in_place(table.dtype)
 
     def score(rows: slice) -> int:
         unscored = 0
         for piece in blocks(rows, 2**20) if direct else table.blocks(rows, k):
             X = table.read(piece, table.dtype)
-            out = _blank(len(X), form, output, X) if then else result[piece]
+            out = _blank(len(X), function, output, X) if postprocess else result[piece]
             unscored += scorer(X, out)
-            if then:
-                result[piece] = then(out)
+            if postprocess:
+                result[piece] = postprocess(out)
         return unscored
 
-    work = table.n * (form.matrices.size / (1 + form.triangular) + 30 * (table.p + k))
+    work = table.n * (function.matrices.size / (1 + function.triangular) + 30 * (table.p + k))
     ranges = even_ranges(table.n, min(work / _RANGE_WORK, 4 * thread_count()))
     return result, sum(in_order(score, ranges)) > 0
 
 
-def _refuse(table: Table, form: Form) -> None:
+def _refuse(table: Table, function: ScoreFunction) -> None:
     """Name the first row without a score, unless it is incomplete and that is allowed."""
     xp = table.xp
-    among = table.complete_rows() if table.missing == "allow" else None
+    among = table.complete_rows() if table.missing == "drop" else None
     table.refuse_bad_cell(among)
-    if not xp.all(xp.isfinite(form.matrices)):
+    if not xp.all(xp.isfinite(function.matrices)):
         raise DiscrimError(
-            f"The rule is not finite in {form.matrices.dtype}: either its status is not OK, "
+            f"The rule is not finite in {function.matrices.dtype}: either its status is not OK, "
             "or its units need float64 rows.",
             Status.NOT_FINITE,
         )
-    for rows in table.blocks(width=form.width):
-        lost = score_block(form, table.read(rows, table.dtype), Output.LABEL) < 0
+    for rows in table.blocks(width=function.width):
+        lost = score_block(function, table.read(rows, table.dtype), Output.LABEL) < 0
         if xp.any(lost := lost if among is None else lost & among[rows]):
             message = (
                 f"The scores overflow: {table.row_name(rows.start + first(lost))} is out of range."

@@ -9,7 +9,6 @@ import numpy as np
 from ..runtime.arrays import (
     Array,
     at_least,
-    convert,
     detach,
     factorized,
     indices,
@@ -18,6 +17,7 @@ from ..runtime.arrays import (
     namespace,
     numerical,
     record,
+    to_device,
     total,
     widest_float,
 )
@@ -141,7 +141,7 @@ class Scatter:
         xp = namespace(self.weights)
         sources = np.full(n_classes, self.n_classes)
         sources[list(places)] = np.arange(self.n_classes)
-        order = convert(sources, self.weights, indices(0, self.weights).dtype)
+        order = to_device(sources, self.weights, indices(0, self.weights).dtype)
 
         def spread(field: Array) -> Array:
             return xp.take(xp.concat([field, xp.zeros_like(field[:1, ...])]), order, axis=0)
@@ -154,7 +154,7 @@ class Scatter:
     def with_columns(self, columns: Iterable[int]) -> "Scatter":
         """The scatter of some of the columns, in the order given."""
         xp = namespace(self.weights)
-        chosen = convert(list(columns), self.weights, indices(0, self.weights).dtype)
+        chosen = to_device(list(columns), self.weights, indices(0, self.weights).dtype)
         return replace(
             self,
             anchors=xp.take(self.anchors, chosen, axis=1),
@@ -175,6 +175,32 @@ class Scatter:
             resolution=xp.zeros_like(means[0, :]) + xp.finfo(means.dtype).eps,
         )
 
+    def to_host(self) -> "Scatter":
+        return self.to_device(np.empty(0))
+
+    def to_device(self, like: Array) -> "Scatter":
+        """In the library and on the device of `like`, keeping the digits of the means."""
+        xp, dtype = namespace(like), widest_float(like)
+        anchors = to_device(self.anchors, like, dtype)
+        narrowed = xp.finfo(dtype).bits < namespace(self.anchors).finfo(self.anchors.dtype).bits
+        lost = (
+            self.anchors - to_device(anchors, self.anchors)
+            if narrowed and not is_traced(anchors)
+            else 0.0
+        )
+        return Scatter(
+            weights=to_device(self.weights, anchors),
+            rows=to_device(self.rows, anchors),
+            anchors=anchors,
+            offsets=to_device(self.offsets + lost, anchors),
+            products=to_device(self.products, anchors),
+            resolution=to_device(self.resolution, anchors),
+            status=to_device(self.status, like, xp.int32),
+            effective_rows=to_device(self.effective_rows, anchors),
+            fractional=to_device(self.fractional, anchors),
+            precision=at_least(to_device(self.precision, anchors), float(xp.finfo(dtype).eps)),
+        )
+
     def pooled(self) -> "Scatter":
         """The same without the separate classes' cross-products."""
         return replace(self, products=self.within[None, ...])
@@ -190,23 +216,23 @@ class Scatter:
         like = next(filter(is_foreign, (covariance, means)), None)
         like = np.asarray(covariance) if like is None else like
         xp, dtype = namespace(like), widest_float(like)
-        means, covariance = convert(means, like, dtype), convert(covariance, like, dtype)
+        means, covariance = to_device(means, like, dtype), to_device(covariance, like, dtype)
         k, p = means.shape if means.ndim == 2 else (0, 0)
         if not p or covariance.shape not in ((p, p), (k, p, p)):
             raise DiscrimError(
                 "means must be classes x columns, and covariance columns x columns (once, or for "
                 f"each class); got shapes {tuple(means.shape)} and {tuple(covariance.shape)}."
             )
-        sizes = convert([_POPULATION_SIZE] * k if counts is None else counts, means) * 1  # a copy
+        sizes = to_device([_POPULATION_SIZE] * k if counts is None else counts, means) * 1  # a copy
         if sizes.shape != (k,):
             raise DiscrimError(f"counts needs one value for each of {k} classes.")
         df = sizes - 1 if covariance.ndim == 3 else xp.sum(sizes - 1, keepdims=True)
         checks = Checks.starting_on(means)
         checks.require(xp.all(sizes >= 1), Status.BAD_WEIGHT, lambda: "counts must be 1 or more.")
         _check_parameters(means, xp.reshape(covariance, (-1, p, p)), rounding(like), checks)
-        products = checks.spoil(covariance * df[:, None, None])
+        products = checks.nan_if_failed(covariance * df[:, None, None])
         anchors = xp.zeros_like(means) + means  # a copy: the caller may change theirs
-        sums = Sums(sizes, sizes, anchors, means * 0, products, sizes, convert(0, means))
+        sums = Sums(sizes, sizes, anchors, means * 0, products, sizes, to_device(0, means))
         return replace(sums.scatter([rounding(like)] * p), status=checks.status)
 
 
@@ -229,9 +255,9 @@ class Sums(NamedTuple):
             xp = namespace(weights)
             eps = float(xp.finfo(weights.dtype).eps)
             numbers = (
-                convert(resolution, weights),
-                convert(0, weights, xp.int32),
-                convert(eps, weights),
+                to_device(resolution, weights),
+                to_device(0, weights, xp.int32),
+                to_device(eps, weights),
             )
         eps_of_input, status, precision = numbers
         return Scatter(
@@ -328,34 +354,14 @@ def _aligned(a: Scatter, b: Scatter) -> tuple[Scatter, Scatter]:
     if is_foreign(a.weights) or is_foreign(b.weights):
         if is_traced(b.weights) and not is_foreign(a.weights):
             raise TypeError("Under jit, the scatter on the left of + must hold JAX arrays too.")
-        b = moved(b, a.weights)
+        b = b.to_device(a.weights)
     return (a, b) if a.is_pooled == b.is_pooled else (a.pooled(), b.pooled())
 
 
-def moved(s: Scatter, like: Array) -> Scatter:
-    """The scatter in the library and on the device of `like`, keeping the digits of its means."""
-    xp, dtype = namespace(like), widest_float(like)
-    anchors = convert(s.anchors, like, dtype)
-    narrowed = xp.finfo(dtype).bits < namespace(s.anchors).finfo(s.anchors.dtype).bits
-    lost = s.anchors - convert(anchors, s.anchors) if narrowed and not is_traced(anchors) else 0.0
-    return Scatter(
-        weights=convert(s.weights, anchors),
-        rows=convert(s.rows, anchors),
-        anchors=anchors,
-        offsets=convert(s.offsets + lost, anchors),
-        products=convert(s.products, anchors),
-        resolution=convert(s.resolution, anchors),
-        status=convert(s.status, like, xp.int32),
-        effective_rows=convert(s.effective_rows, anchors),
-        fractional=convert(s.fractional, anchors),
-        precision=at_least(convert(s.precision, anchors), float(xp.finfo(dtype).eps)),
-    )
-
-
-def beside(s: Scatter, *parameters: Any) -> Scatter:
+def traced_if_needed(s: Scatter, *parameters: Any) -> Scatter:
     """A host scatter joins a traced parameter, as when `vmap` runs over shrinkages."""
     values = (
         x for each in parameters for x in (each if isinstance(each, list | tuple) else [each])
     )
     traced = next(filter(is_traced, values), None)
-    return s if traced is None or is_foreign(s.weights) else moved(s, traced)
+    return s if traced is None or is_foreign(s.weights) else s.to_device(traced)

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..runtime.arrays import (
     Array,
-    convert,
     detach,
     dtype_for,
     is_foreign,
     is_on_another_gpu,
     namespace,
-    to_numpy,
+    to_device,
+    to_host,
     widest_float,
 )
 from ..runtime.errors import DiscrimError, Names, Status
@@ -29,7 +29,7 @@ _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
 class Table:
     """A matrix of any array library, with what messages need to know about it.
 
-    `missing` says what scoring does with a row that is not finite: "raise", or "allow" it to give
+    `missing` says what scoring does with a row that is not finite: "raise", or "drop" it to give
     NaN. The default raises on the host, where looking is free, and allows on a device.
     """
 
@@ -39,11 +39,11 @@ class Table:
         self,
         data: Any,
         names: Sequence[Any] | None = None,
-        missing: Literal["raise", "allow"] | None = None,
+        missing: Literal["raise", "drop"] | None = None,
     ) -> None:
         self.data, self.names = data, names
         self.xp = namespace(data)
-        self.missing = missing or ("raise" if self.xp is np else "allow")
+        self.missing = missing or ("raise" if self.xp is np else "drop")
         self.n, self.p = data.shape
         self.dtype = working_dtype(data)
 
@@ -77,7 +77,7 @@ class Table:
         if self.xp is not np or self.reads_in_place(dtype):
             # Narrow floats stay as they are stored, which is how a table knows their rounding.
             stored = self.data.dtype if dtype == self.dtype else dtype
-            return Table(self.read(rows, stored), None, "allow")
+            return Table(self.read(rows, stored), None, "drop")
         return _Span(self, rows, dtype)
 
     def spans(self, width: int) -> list[slice]:
@@ -93,10 +93,10 @@ class Table:
         data, index = self.data, dtype_for(self.data, "signed integer")
         for axis, chosen in enumerate((rows, columns)):
             if chosen is not None:
-                data = self.xp.take(data, convert(chosen, data, index), axis=axis)
+                data = self.xp.take(data, to_device(chosen, data, index), axis=axis)
         return Table(data, None, self.missing)
 
-    def beside(self, traced: Array) -> "Table":
+    def to_traced(self, traced: Array) -> "Table":
         """Host rows as a constant in a traced computation, provided that it can hold them."""
         rows, xp = self.read(slice(0, self.n), self.dtype), namespace(traced)
         if self.dtype == np.float64 and widest_float(traced) == xp.float32:
@@ -139,9 +139,9 @@ class Table:
             block = detach(self.read(rows, self.dtype))
             bad = ~xp.isfinite(block)
             if among is not None:
-                bad = bad & convert(among[rows], block, xp.bool)[:, None]
+                bad = bad & to_device(among[rows], block, xp.bool)[:, None]
             if xp.any(bad):
-                row, column = map(int, np.argwhere(to_numpy(bad))[0])
+                row, column = map(int, np.argwhere(to_host(bad))[0])
                 value = "a missing value (NaN)" if xp.isnan(block[row, column]) else "an infinity"
                 place = f"{self.row_name(rows.start + row)}, {Names(self.names).column(column)}"
                 raise DiscrimError(f"X has {value} in {place}.", Status.NOT_FINITE)
@@ -149,7 +149,7 @@ class Table:
 
 class _Span(Table):
     def __init__(self, whole: Table, rows: slice, dtype: Any) -> None:
-        super().__init__(stand_in((rows.stop - rows.start, whole.p), dtype), None, "allow")
+        super().__init__(placeholder((rows.stop - rows.start, whole.p), dtype), None, "drop")
         self._whole, self._start = whole, rows.start
 
     def resolution(self) -> list[float]:
@@ -174,7 +174,7 @@ class _Subset(Table):
         self._columns = slice(None) if columns is None else columns
         shape = whole.n if rows is None else len(rows), whole.p if columns is None else len(columns)
         names = whole.names if columns is None else Names(whole.names).of_columns(columns).columns
-        super().__init__(stand_in(shape, whole.dtype), names, whole.missing)
+        super().__init__(placeholder(shape, whole.dtype), names, whole.missing)
 
     def resolution(self) -> list[float]:
         return list(np.array(self._whole.resolution())[self._columns])
@@ -201,7 +201,7 @@ class _Changed(Table):
     def __init__(
         self, whole: Table, names: Any, width: int, change: Callable[[Array], Array]
     ) -> None:
-        super().__init__(stand_in((whole.n, width), whole.dtype), names, whole.missing)
+        super().__init__(placeholder((whole.n, width), whole.dtype), names, whole.missing)
         self._whole, self._change = whole, change
         self.first_row, self.place = whole.first_row, whole.place
 
@@ -227,7 +227,7 @@ def with_gaps(table: Table, ranges: Ranges) -> Table:
 
     def change(block: Array) -> Array:
         for bounds in gap_bounds(ranges, table.p):
-            lows, highs = (convert(each, block) for each in bounds)
+            lows, highs = (to_device(each, block) for each in bounds)
             block = xp.where((block >= lows) & (block <= highs), xp.nan, block)
         return block
 
@@ -249,7 +249,7 @@ def padded(table: Table, places: Sequence[int], names: Sequence[Any]) -> Table:
     return table if len(places) == len(names) else _Changed(table, names, len(names), change)
 
 
-def stand_in(shape: tuple[int, int], dtype: Any) -> Array:
+def placeholder(shape: tuple[int, int], dtype: Any) -> Array:
     """An array that takes no memory, for a table that keeps its data elsewhere."""
     return np.broadcast_to(np.zeros((), dtype), shape)
 

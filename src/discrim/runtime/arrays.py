@@ -128,7 +128,7 @@ def widest_float(x: Array) -> Any:
     return dtype_for(x, "real floating")
 
 
-def to_numpy(x: Array) -> NDArray[Any]:
+def to_host(x: Array) -> NDArray[Any]:
     if type(x) is np.ndarray:
         return x
     if compat.is_torch_array(x):
@@ -141,7 +141,7 @@ def to_numpy(x: Array) -> NDArray[Any]:
     return np.asarray(x)
 
 
-def convert(values: Any, like: Array, dtype: Any = None) -> Array:
+def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
     """`values` in the library and on the device of `like`, and by default in its dtype."""
     dtype = like.dtype if dtype is None else dtype
     if type(values) is type(like) is np.ndarray:  # by far the most common case
@@ -152,10 +152,10 @@ def convert(values: Any, like: Array, dtype: Any = None) -> Array:
             values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])  # for torch
         return xp.asarray(values, dtype=dtype, device=device(like))
     if namespace(values) is not xp:
-        return convert(to_numpy(values), like, dtype)
+        return to_device(to_host(values), like, dtype)
     if device(values) != device(like):
         if dtype_for(values, "real floating") != dtype_for(like, "real floating"):
-            return convert(to_numpy(values), like, dtype)
+            return to_device(to_host(values), like, dtype)
         values = compat.to_device(values, device(like))
     return xp.astype(values, dtype, copy=False)
 
@@ -198,11 +198,11 @@ def settled(flag: Array) -> Array:
     return flag if is_traced(flag) else bool(flag)
 
 
-def branch(flag: Array, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
+def branch(flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
     """An `if` that also works under `jit`."""
     if is_traced(flag):
-        return cast(T, sys.modules["jax"].lax.cond(flag, then, otherwise))
-    return then() if flag else otherwise()
+        return cast(T, sys.modules["jax"].lax.cond(flag, if_true, if_false))
+    return if_true() if flag else if_false()
 
 
 def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
@@ -277,7 +277,9 @@ def cuda_kernels(module: str) -> Any:
     return importlib.import_module(f"discrim_kernels.cuda.{module}")
 
 
-def fused(function: Callable[..., T], like: Array, static: tuple[int, ...]) -> Callable[..., T]:
+def compiled_whole(
+    function: Callable[..., T], like: Array, static: tuple[int, ...]
+) -> Callable[..., T]:
     """`function`, compiled as a whole if `like` is JAX's. `static` lists its other arguments."""
     if not is_jax(like):
         return function
@@ -314,7 +316,7 @@ def upper_gamma(shape: Array, x: Array) -> Array:
     else:
         from scipy.special import gammaincc
 
-        return convert(gammaincc(to_numpy(shape), to_numpy(x)), x)
+        return to_device(gammaincc(to_host(shape), to_host(x)), x)
     return gammaincc(shape, x)
 
 
@@ -329,7 +331,7 @@ def lower_beta(a: Array, b: Array, x: Array) -> Array:
     else:
         from scipy.special import betainc
 
-        return convert(betainc(to_numpy(a), to_numpy(b), to_numpy(x)), x)
+        return to_device(betainc(to_host(a), to_host(b), to_host(x)), x)
     return betainc(a, b, x)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, convert, is_traced, namespace, to_numpy
+from .arrays import Array, is_traced, namespace, to_device, to_host
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 REMEDY = 'Use shrinkage="auto" to fit all the same.'
@@ -81,7 +81,7 @@ class Checks:
 
     @classmethod
     def starting_on(cls, like: Array) -> "Checks":
-        return cls(convert(0, like, namespace(like).int32))
+        return cls(to_device(0, like, namespace(like).int32))
 
     def require(self, holds: Array, otherwise: Status, explain: Callable[[], str]) -> None:
         if is_traced(holds):
@@ -90,7 +90,7 @@ class Checks:
         elif not holds:
             raise DiscrimError(explain(), otherwise)
 
-    def spoil(self, values: Array) -> Array:
+    def nan_if_failed(self, values: Array) -> Array:
         """`values`, or NaN if a requirement has failed."""
         if not is_traced(self.status):
             return values
@@ -116,7 +116,7 @@ class Names(NamedTuple):
         return f"class {_name(self.classes, code)}"
 
     def columns_where(self, mask: Array) -> str:
-        chosen = np.flatnonzero(to_numpy(mask))
+        chosen = np.flatnonzero(to_host(mask))
         names = listing(_name(self.columns, int(j)) for j in chosen)
         return f"column{'s' * (len(chosen) > 1)} {names}"
 
@@ -136,7 +136,7 @@ def listing(words: Iterable[str], most: int = 8) -> str:
 
 def first(mask: Array) -> int:
     """The position of the first true value."""
-    return int(np.argmax(to_numpy(mask)))
+    return int(np.argmax(to_host(mask)))
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

@@ -27,7 +27,7 @@ class once(Generic[T]):
         return cast(T, known[self.key])
 
 
-class Later(Generic[T]):
+class Deferred(Generic[T]):
     """A call that an estimator can hold: making it later leaves the estimator's attributes be."""
 
     def __init__(self, make: Callable[..., T], *arguments: Any) -> None:

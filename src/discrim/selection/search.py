@@ -11,7 +11,7 @@ from ..inference.wilks import raos_f
 from ..normal.estimates import effective_scatter, pooled_covariance
 from ..normal.model import require_classes
 from ..normal.rank import rounding_variance, screen_columns
-from ..normal.rule_spec import Recipe
+from ..normal.rule_spec import RuleSpec
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import Checks, DiscrimError, Names, Status, check_choice
@@ -158,7 +158,7 @@ class Search:
         names = self.names.of_columns(order)
         try:
             kept = (
-                Recipe(False).model(self.s.with_columns(order), names, Checks(self.s.status)).kept
+                RuleSpec(False).model(self.s.with_columns(order), names, Checks(self.s.status)).kept
             )
         except DiscrimError as error:
             cause = error.without_remedy()

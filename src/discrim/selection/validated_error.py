@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.labelled import Labelled
-from ..data.sources import Source, Survey
+from ..data.labelled import LabelledRows
+from ..data.sources import DataSummary, Source
 from ..normal.closed_form import downdate, least_share, removal
 from ..normal.decision import log_priors
-from ..rows.score_function import Form, Output, from_scores
-from ..rows.scoring import evaluate
-from ..rows.sums import moved
+from ..rows.score_function import Output, ScoreFunction, from_scores
+from ..rows.scoring import score_rows
 from ..rows.table import Table
-from ..runtime.arrays import Floats, numerical, to_numpy
+from ..runtime.arrays import Floats, numerical, to_host
 from ..runtime.options import options, wants_kernels
 from ..runtime.parallel import in_order
 from .criteria import signs
@@ -26,9 +25,9 @@ from .swept import Swept
 class ValidatedError:
     """A row whose fold would be singular counts as an error."""
 
-    def __init__(self, source: Source, found: Survey, priors: Floats) -> None:
+    def __init__(self, source: Source, found: DataSummary, priors: Floats) -> None:
         self.source, self.priors = source, priors
-        self.found = found._replace(scatter=moved(found.scatter, np.empty(0)))
+        self.found = found._replace(scatter=found.scatter.to_host())
 
     def at_first(self) -> float:
         return float(1 - self.priors.max())
@@ -41,21 +40,25 @@ class ValidatedError:
         return self.source.reduce(work, operator.add)
 
 
-def _error_in(found: Survey, priors: Floats, state: Swept, chunk: Labelled, _: int) -> Floats:
+def _error_in(
+    found: DataSummary, priors: Floats, state: Swept, chunk: LabelledRows, _: int
+) -> Floats:
     s, data = found.scatter, chunk.among(found.classes)
     present, table, least = s.present, data.table, least_share(s.resolution.max())
     fused = wants_kernels(table.n * table.p)
     origin = s.origin()
     centres = s.means_from(origin)[present]
     residuals, whitener = (matrix / state.sds[:, None] for matrix in _directions(state))
-    to_residuals = Form(origin, True, residuals[None], np.zeros(state.p))
-    to_distances = Form(origin, True, whitener[None], np.zeros(state.k), centres @ whitener)
+    to_residuals = ScoreFunction(origin, True, residuals[None], np.zeros(state.p))
+    to_distances = ScoreFunction(
+        origin, True, whitener[None], np.zeros(state.k), centres @ whitener
+    )
     rule = state.distances_apart(), centres @ residuals, signs(state)
     penalties = -2 * log_priors(priors[present])
     count: Callable[..., Floats] = _misses_with_kernel if fused else _misses
 
     def misses(rows: slice) -> Floats:
-        X = to_numpy(table.read(rows, table.dtype)).astype(np.float64, copy=False)
+        X = to_host(table.read(rows, table.dtype)).astype(np.float64, copy=False)
         codes, weights = data.codes[rows].astype(np.intp), data.weights
         if weights is not None:
             weights = weights[rows].astype(np.float64)
@@ -63,7 +66,7 @@ def _error_in(found: Survey, priors: Floats, state: Swept, chunk: Labelled, _: i
         constants = removal(s, codes, weights, found.one_copy, "df").constants(separate=False)
         shares = (priors / np.where(present, s.weights, 1))[codes]
         shares = shares if weights is None else shares * weights
-        scored = (evaluate(f, Table(X), Output.SCORES) for f in (to_distances, to_residuals))
+        scored = (score_rows(f, Table(X), Output.SCORES) for f in (to_distances, to_residuals))
         codes = (np.cumsum(present) - 1)[codes]
         return count(*scored, codes, shares, constants, *rule, penalties, least)
 

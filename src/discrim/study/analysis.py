@@ -10,9 +10,9 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from ..clustering.tree import Tree
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.labels import by_code
-from ..data.sources import InMemory, Survey
+from ..data.sources import DataSummary, InMemory
 from ..estimators.base import Discriminant
 from ..estimators.classifier import Classifier
 from ..estimators.lda import LDA
@@ -28,7 +28,7 @@ from ..inference.univariate import Anova, Description, anova, describe
 from ..normal.canonical import Canonical, canonical_functions
 from ..normal.decision import class_priors, cost_matrix
 from ..normal.model import NormalModel
-from ..normal.rule_spec import Recipe
+from ..normal.rule_spec import RuleSpec
 from ..normal.rules import Rule
 from ..rows.summation import sizes_for_tests
 from ..rows.sums import Scatter
@@ -130,7 +130,9 @@ class Analysis:
         if self.stepwise is None:
             return None
         fitted, s = self.cases.fitted, self.everything
-        return self.stepwise._search(s, self.cases.names, (InMemory(fitted), Survey.of(fitted, s)))
+        return self.stepwise._search(
+            s, self.cases.names, (InMemory(fitted), DataSummary.of(fitted, s))
+        )
 
     @once
     def columns(self) -> NDArray[np.intp]:
@@ -180,7 +182,7 @@ class Analysis:
 
     @once
     def pooled(self) -> NormalModel:
-        return Recipe(False, shrinkage=self.shrinkage).model(
+        return RuleSpec(False, shrinkage=self.shrinkage).model(
             self.s, self.names, Checks(self.s.status)
         )
 
@@ -239,7 +241,7 @@ class Analysis:
         return "robust " * self.robust + ("quadratic" if self.quadratic else "linear")
 
     @property
-    def chosen(self) -> Labelled:
+    def chosen(self) -> LabelledRows:
         """The rows used, on the variables of the analysis."""
         fitted = self.cases.fitted
         return fitted._replace(table=fitted.table.subset(columns=self.columns))

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from ..clustering.tree import Tree
 from ..data.conventions import Conventions
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.labels import Encoded, as_list, categories_of, encode
-from ..data.loading import as_names, load
+from ..data.loading import as_names, load_variables
 from ..data.unused import mention_unused
 from ..rows.scatter import check_weights
 from ..rows.table import Table
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import Checks, DiscrimError, Names, listing, warn
 from .preparation import Nominal, Prepared, Wanted, prepare
 
@@ -30,7 +30,7 @@ class Cases(NamedTuple):
     used: NDArray[np.bool]
     ids: NDArray[Any]
     weights: NDArray[np.float64] | None
-    fitted: Labelled  # the rows used
+    fitted: LabelledRows  # the rows used
     names: Names
     passed_over: dict[Any, str]  # columns that are not variables, and why
     categorical: list[Any]
@@ -61,7 +61,7 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
     if tree is not None:
         group, variables = None, tree.columns if variables is None else variables
     categorical = [*as_names(wanted.categorical), *wanted.preparation.ordered]
-    loaded = load(data, variables, categorical, group, weights, ids)
+    loaded = load_variables(data, variables, categorical, group, weights, ids)
     columns, variables = loaded.columns, loaded.variables
     categories = {name: categories_of(columns[name]) for name in loaded.categorical}
     places = {name: np.where(x.codes < 0, np.nan, x.codes) for name, x in categories.items()}
@@ -72,7 +72,7 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
         if tree is None
         else _clusters(tree, wanted.n_clusters, complete, table)
     )
-    codes = to_numpy(labels.codes).astype(np.int32)
+    codes = to_host(labels.codes).astype(np.int32)
     mention_unused(loaded.passed_over)
     used, frequencies = complete & (codes >= 0), None
     if weights is not None:
@@ -100,7 +100,7 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
         counts = used * (1.0 if frequencies is None else np.nan_to_num(frequencies))
         prepared = prepare(table, categories, loaded, wanted.preparation, codes, counts)
         table, complete = prepared.table, prepared.table.complete_rows()
-    fitted = Labelled(
+    fitted = LabelledRows(
         _used_rows(table, used),
         classes,
         codes[used],

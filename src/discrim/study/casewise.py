@@ -15,7 +15,7 @@ from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import DiscrimError
 from ..runtime.options import wants_kernels
 from ..runtime.parallel import in_order
-from ..validation.tally import Judge
+from ..validation.tally import DecisionCounter
 from .cases import Cases
 
 OUTLIER_LEVEL = 0.001
@@ -41,20 +41,22 @@ def casewise(
     """`deciding` is the rule that classifies, and `rule` the normal one that measures distances."""
     table, k, df = cases.table, len(rule.priors), rule.dimensions
     limit = chdtri(df, OUTLIER_LEVEL)
-    judge = Judge(Judge.stack([rule.costs], k), False, True, wants_kernels(table.n * table.p))
+    counter = DecisionCounter(
+        DecisionCounter.stack([rule.costs], k), False, True, wants_kernels(table.n * table.p)
+    )
     centroids = np.zeros((k, 0)) if functions is None else functions.centroids
 
     @numerical
     def block(rows: slice) -> Casewise:
         values = table.read(rows, np.float64)
-        X = Table(values if columns is None else values[:, columns], None, "allow")
+        X = Table(values if columns is None else values[:, columns], None, "drop")
         codes, complete, each = cases.codes[rows], cases.complete[rows], np.arange(X.n)
         distances = rule.mahalanobis(X)
         scores = np.zeros((X.n, 0)) if functions is None else functions.transform(X)
         merits = deciding.apply(X, Output.SCORES)
         if not complete.all():  # a row may lack only a variable that was not selected
             distances[~complete] = scores[~complete] = merits[~complete] = np.nan
-        tally = judge(merits[:, None, :].copy(), np.zeros(X.n, np.intp), None)
+        tally = counter(merits[:, None, :].copy(), np.zeros(X.n, np.intp), None)
         predicted, posterior = np.asarray(tally.labels), np.asarray(tally.posterior)
         merits = np.maximum(merits, np.finfo(float).min)  # a class with no vote may still be second
         merits[each, predicted] = -np.inf

@@ -72,7 +72,7 @@ def prepare(
         found = _coded(table, categories, loaded, wanted, y, weights)
     if wanted.transformer is not None:
         step = _on_columns(wanted.transformer, found, loaded, used).fit(found.table, y, weights)
-        table = Table(np.asarray(step.transform(found.table)), found.table.names, "allow")
+        table = Table(np.asarray(step.transform(found.table)), found.table.names, "drop")
         found = found._replace(table=table, steps=[*found.steps, step])
     for step in found.steps:
         step.set_params(missing="raise")
@@ -106,7 +106,7 @@ def _coded(
     inputs = coder._inputs()
     columns = {name: np.flatnonzero(inputs == names.index(name)).tolist() for name in counts}
     return Prepared(
-        Table(coded, coder._output_names(names), "allow"),
+        Table(coded, coder._output_names(names), "drop"),
         whole.subset(used),
         [coder],
         {name: Nominal(counts[name], columns[name]) for name in counts},

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.frames import NamedColumns
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..estimators.coder import Coder
 from ..inference.multivariate import Test, manova
 from ..inference.outlying import allowing_for_outlying_rows
@@ -38,7 +38,7 @@ class Evidence:
         self.a = a
 
     @once
-    def data(self) -> Labelled:
+    def data(self) -> LabelledRows:
         """The rows used, with indicators in place of scores learned from the groups."""
         cases = self.a.cases
         scored = {name: x.columns[0] for name, x in cases.nominal.items() if x.is_scored}

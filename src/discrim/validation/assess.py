@@ -8,7 +8,7 @@ from ..data.labels import as_list, encode, places_in, sorted_classes
 from ..normal.decision import class_priors, cost_matrix
 from ..rows.scatter import scatter
 from ..rows.summation import sizes_for_tests
-from ..runtime.arrays import numerical, to_numpy
+from ..runtime.arrays import numerical, to_host
 from ..runtime.errors import Checks, DiscrimError, Names
 from .assessment import Assessment
 from .tally import cross_table, log_loss_sum
@@ -33,22 +33,22 @@ def assess(
     true, given = encode(y), encode(predicted)
     true.refuse_missing()
     groups = [true, given] if classes is None else [true, given, encode(classes)]
-    every = sorted_classes([to_numpy(group.classes) for group in groups])
+    every = sorted_classes([to_host(group.classes) for group in groups])
     codes, labels = (
-        np.append(places_in(every, group.classes), -1)[to_numpy(group.codes).astype(int)]
+        np.append(places_in(every, group.classes), -1)[to_host(group.codes).astype(int)]
         for group in (true, given)
     )
     n, k = len(codes), len(every)
-    posterior = None if posterior is None else to_numpy(posterior)
+    posterior = None if posterior is None else to_host(posterior)
     if len(labels) != n or (posterior is not None and posterior.shape != (n, k)):
         raise DiscrimError(
             f"For {n} labels of {k} classes, give {n} predictions and {n} x {k} posteriors."
         )
     if posterior is not None and ((posterior < 0) | (posterior > 1 + 1e-6)).any():
         raise DiscrimError("posterior must hold probabilities, from 0 to 1.")
-    if classes is not None and (np.diff(to_numpy(groups[2].codes).astype(int)) < 0).any():
+    if classes is not None and (np.diff(to_host(groups[2].codes).astype(int)) < 0).any():
         raise DiscrimError("classes must be in sorted order, as the posterior's columns are.")
-    weights = None if sample_weight is None else to_numpy(sample_weight)
+    weights = None if sample_weight is None else to_host(sample_weight)
     sizes = scatter(np.zeros((n, 1)), codes, k, weights, pooled=True)  # this checks the weights
     names, checks = Names(None, as_list(every)), Checks(sizes.status)
     return Assessment.of(

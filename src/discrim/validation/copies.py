@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.sources import are_whole
 from ..rows.table import Table
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 
 Numbers = NDArray[np.intp]
 
@@ -29,7 +29,7 @@ class Copies(NamedTuple):
     weights: NDArray[np.float64]  # of each case, over all its rows
 
 
-def find_copies(data: Labelled) -> Copies | None:
+def find_copies(data: LabelledRows) -> Copies | None:
     """None if the repeats could be chance, or are too few to matter. The labels are on the host."""
     table, n = data.table, data.table.n
     weights = np.ones(n) if data.weights is None else data.weights.astype(np.float64)
@@ -96,12 +96,12 @@ class _Distinct(NamedTuple):
 
 def _column(table: Table, j: int) -> NDArray[Any]:
     column = table.subset(columns=np.array([j]))
-    return np.concatenate([to_numpy(column.read(x, table.dtype))[:, 0] for x in column.blocks()])
+    return np.concatenate([to_host(column.read(x, table.dtype))[:, 0] for x in column.blocks()])
 
 
 def _has_equal_rows(table: Table) -> bool:
     """Only rows that agree in one continuous column need to be compared, and those are few."""
-    head = np.sort(to_numpy(table.read(slice(0, min(table.n, 1000)), table.dtype)), axis=0)
+    head = np.sort(to_host(table.read(slice(0, min(table.n, 1000)), table.dtype)), axis=0)
     values = _column(table, int(np.argmax((head[1:] != head[:-1]).sum(axis=0))))
     if not len(repeated := _repeated(values)):
         return False
@@ -118,7 +118,7 @@ def _hashes(table: Table) -> NDArray[np.uint64]:
     factors = np.random.default_rng(0).integers(2**63, size=(2, table.p), dtype=np.uint64) * 2 + 1
 
     def of_block(rows: slice) -> NDArray[np.uint64]:
-        bits = np.add(to_numpy(table.read(rows, table.dtype)), 0.0, dtype=float).view(np.uint64)
+        bits = np.add(to_host(table.read(rows, table.dtype)), 0.0, dtype=float).view(np.uint64)
         for factor in factors:
             bits ^= bits >> np.uint64(32)
             bits *= factor

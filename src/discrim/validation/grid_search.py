@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..runtime.errors import DiscrimError, check_choice, warn
 from .assessment import Assessment
-from .results import Settings, Trial
+from .results import FoldResults, Settings
 from .run import run_trial
 
 _SCORES: dict[str, Callable[[Assessment], float]] = {
@@ -91,7 +91,7 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.cv_results_ = _results(grid, scores)
         return self
 
-    def _scores(self, trial: Trial, grid: list[dict[str, Any]]) -> Any:
+    def _scores(self, trial: FoldResults, grid: list[dict[str, Any]]) -> Any:
         """Candidates x splits."""
         standards, score = trial.standards(self.estimator), _SCORES[self.scoring]
         folds = [fold for fold in trial.folds if fold.tally.confusion[0].any()]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.labels import encode
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError, quietly
 from ..runtime.progress import progress
 from .results import Settings
@@ -42,10 +42,10 @@ def permutation_test(
     X, y, _ = in_memory(estimator, X, y, None)
     labels, rng = encode(y), np.random.default_rng(random_state)
     labels.refuse_missing()
-    y = to_numpy(labels.classes)[to_numpy(labels.codes).astype(np.intp)]
+    y = to_host(labels.classes)[to_host(labels.codes).astype(np.intp)]
     seed = int(rng.integers(2**31))
     settings = Settings(cv, groups, seed, with_loss=False, keep_rows=False, lenient=True)
-    shuffled = _shuffler(y, None if groups is None else to_numpy(encode(groups).codes), rng)
+    shuffled = _shuffler(y, None if groups is None else to_host(encode(groups).codes), rng)
 
     def accuracy(y: NDArray[Any]) -> float:
         return validate(estimator, X, y, None, settings).accuracy

@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.frames import NamedColumns
-from ..data.labelled import Labelled
-from ..data.sources import Survey
+from ..data.labelled import LabelledRows
+from ..data.sources import DataSummary
 from ..estimators.base import Discriminant
 from ..estimators.classifier import Classifier
 from ..normal.decision import class_priors, cost_matrix
 from ..normal.model import require_classes
-from ..normal.rule_spec import Recipe
+from ..normal.rule_spec import RuleSpec
 from ..rows.scatter import scatter
 from ..rows.summation import sizes_for_tests
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import to_numpy
+from ..runtime.arrays import to_host
 from ..runtime.errors import Checks, Names
 from .copies import Copies
 from .splits import Round, rounds
@@ -26,7 +26,7 @@ from .strategies.folds import Fold
 from .strategies.refits import fit_steps, inner_steps
 
 
-class Trial(NamedTuple):
+class FoldResults(NamedTuple):
     """The folds' results, round by round, and what is needed to measure them."""
 
     rounds: list[list[Fold]]
@@ -35,7 +35,7 @@ class Trial(NamedTuple):
     sizes: Scatter  # for the classes' weights alone
     tested: NDArray[np.float64]  # each class's sample size for tests
     labels: tuple[NDArray[Any], NDArray[Any] | None] | None  # each row's code and weight, if kept
-    whole: Survey | None  # of all the rows, where the folds came from scatters
+    whole: DataSummary | None  # of all the rows, where the folds came from scatters
     copies: Copies | None = None  # if so, the folds' rows are these cases
 
     @property
@@ -50,8 +50,8 @@ class Trial(NamedTuple):
 
     def standards(self, estimator: Any) -> dict[str, Any]:
         """The priors and costs by which to weigh an estimator's errors."""
-        recipe = held_recipe(estimator, self.sizes, self.names)
-        return {"priors": recipe.priors, "costs": recipe.costs}
+        spec = held_recipe(estimator, self.sizes, self.names)
+        return {"priors": spec.priors, "costs": spec.costs}
 
 
 class Settings(NamedTuple):
@@ -65,36 +65,38 @@ class Settings(NamedTuple):
     whole_rows: bool = False  # leave-one-out takes all of a row's weight, even if that is whole
 
 
-def rounds_for(X: Any, data: Labelled, settings: Settings, one_by_one: bool) -> Iterator[Round]:
+def rounds_for(X: Any, data: LabelledRows, settings: Settings, one_by_one: bool) -> Iterator[Round]:
     if one_by_one:
         return iter([Round(list(np.arange(data.table.n)[:, None]))])
     X = np.empty((data.table.n, 0)) if isinstance(X, Table | NamedColumns) else X
     return rounds(settings.cv, X, data.codes, settings.groups, settings.seed)
 
 
-def held_recipe(estimator: Any, sizes: Scatter, names: Names) -> Recipe:
+def held_recipe(estimator: Any, sizes: Scatter, names: Names) -> RuleSpec:
     """The estimator's recipe, with priors and costs as they are for the whole sample."""
     final = inner_steps(estimator)[-1]
-    recipe = (
-        Recipe(False, final.priors, final.costs) if isinstance(final, Classifier) else Recipe(False)
+    spec = (
+        RuleSpec(False, final.priors, final.costs)
+        if isinstance(final, Classifier)
+        else RuleSpec(False)
     )
-    recipe = final._recipe() if isinstance(final, Discriminant) else recipe
+    spec = final._spec() if isinstance(final, Discriminant) else spec
     checks = Checks(sizes.status)
     require_classes(sizes, names, checks)
-    costs = cost_matrix(recipe.costs, sizes, names, checks)
-    priors = to_numpy(class_priors(recipe.priors, sizes, names, checks))
-    return recipe._replace(priors=priors, costs=None if costs is None else to_numpy(costs))
+    costs = cost_matrix(spec.costs, sizes, names, checks)
+    priors = to_host(class_priors(spec.priors, sizes, names, checks))
+    return spec._replace(priors=priors, costs=None if costs is None else to_host(costs))
 
 
-def class_sizes(data: Labelled) -> Scatter:
+def class_sizes(data: LabelledRows) -> Scatter:
     return scatter(np.zeros((data.table.n, 1)), data.codes, len(data.classes), data.weights)
 
 
 def trial_of(
-    results: list[list[Fold]], data: Labelled, sizes: Scatter, whole: Survey | None
-) -> Trial:
+    results: list[list[Fold]], data: LabelledRows, sizes: Scatter, whole: DataSummary | None
+) -> FoldResults:
     size = sizes_tested(results, *data.labels(), len(data.classes))
-    return Trial(results, data.names, data.classes, sizes, size, data.labels(), whole)
+    return FoldResults(results, data.names, data.classes, sizes, size, data.labels(), whole)
 
 
 def sizes_tested(

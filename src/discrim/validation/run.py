@@ -11,7 +11,7 @@ from sklearn.model_selection import LeaveOneOut as LeaveOneOutSplitter
 
 from ..data.frames import read_table
 from ..data.inputs import is_streamed, source_of
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledRows
 from ..data.sources import are_whole
 from ..estimators.base import Discriminant
 from ..estimators.coder import Coder
@@ -19,11 +19,19 @@ from ..estimators.nonparametric import Nonparametric
 from ..normal.estimates import Intensities
 from ..normal.wide import is_wide
 from ..rows.summation import sizes_for_tests
-from ..runtime.arrays import is_foreign, to_numpy
+from ..runtime.arrays import is_foreign, to_host
 from ..runtime.errors import DiscrimError, listing, quietly, warn
 from ..runtime.progress import progress
 from .copies import Copies, find_copies
-from .results import Settings, Trial, class_sizes, held_recipe, rounds_for, sizes_tested, trial_of
+from .results import (
+    FoldResults,
+    Settings,
+    class_sizes,
+    held_recipe,
+    rounds_for,
+    sizes_tested,
+    trial_of,
+)
 from .splits import Round
 from .strategies.by_scatters import from_scatters, from_stream, in_closed_form, scatters_suffice
 from .strategies.folds import Fold
@@ -31,7 +39,9 @@ from .strategies.refits import Refitter, in_memory, inner_steps, labels_for, row
 from .strategies.shared_search import SharedSearch
 
 
-def run_trial(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings) -> Trial:
+def run_trial(
+    estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings
+) -> FoldResults:
     """Where the rule keeps its rows and we draw the splits, copies of a row stay together."""
     copies, drawn = settings.copies, is_leave_one_out(settings.cv) or isinstance(settings.cv, Real)
     keeps_rows = any(isinstance(inner_steps(each)[-1], Nonparametric) for each in estimators)
@@ -53,15 +63,15 @@ def _copies_in(estimator: Any, X: Any, y: Any, weights: Any) -> Copies | None:
         with quietly():
             X = clone(first).fit_transform(X, y)
     try:
-        table = read_table(X, "allow")
+        table = read_table(X, "drop")
     except (DiscrimError, TypeError):  # only a step of another library can read it
         return None
     return find_copies(data._replace(table=table))
 
 
 def _run_on_cases(
-    estimators: Sequence[Any], X: Any, data: Labelled, copies: Copies, settings: Settings
-) -> Trial:
+    estimators: Sequence[Any], X: Any, data: LabelledRows, copies: Copies, settings: Settings
+) -> FoldResults:
     """Each case is one row, with the weight of all its copies."""
     codes, settings = data.codes[copies.firsts], settings._replace(whole_rows=True)
     X, y = rows_of(X, copies.firsts), data.classes[codes]
@@ -74,7 +84,9 @@ def _run_on_cases(
     return trial._replace(tested=tested, labels=data.labels(), whole=None, copies=copies)
 
 
-def _run(estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings) -> Trial:
+def _run(
+    estimators: Sequence[Any], X: Any, y: Any, weights: Any, settings: Settings
+) -> FoldResults:
     pipelines = [steps_of(estimator) for estimator in estimators]
     one_by_one = is_leave_one_out(settings.cv)
     if one_by_one and settings.groups is not None:
@@ -124,7 +136,7 @@ def _with_intensity_held(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
     """As the closed form holds it."""
     if not isinstance(estimator, Discriminant) or not isinstance(estimator.shrinkage, str):
         return estimator
-    each = to_numpy(clone(estimator).fit(X, y, weights).rule_.model.shrinkage)
+    each = to_host(clone(estimator).fit(X, y, weights).rule_.model.shrinkage)
     return clone(estimator).set_params(shrinkage=Intensities(each))
 
 
@@ -135,12 +147,12 @@ def _by_search(
     weights: Any,
     settings: Settings,
     one_by_one: bool,
-) -> Trial:
+) -> FoldResults:
     data = source_of(X, y, weights, models[0]._missing_policy()).gathered()
     data.table.refuse_bad_cell(None if data.weights is None else data.weights > 0)
     n, sizes = data.table.n, class_sizes(data)
-    recipes = [held_recipe(model, sizes, data.names) for model in models]
-    search = SharedSearch(models, recipes, data, settings)
+    specs = [held_recipe(model, sizes, data.names) for model in models]
+    search = SharedSearch(models, specs, data, settings)
     if one_by_one:
         fold = search.leave_one_out()
         if len(fold.errors) == len(models):
@@ -156,11 +168,11 @@ def _by_search(
 def _by_refits(
     estimators: Sequence[Any],
     X: Any,
-    data: Labelled,
+    data: LabelledRows,
     groups: Any,
     splits: Iterator[Round],
     one_copy: bool,
-) -> Trial:
+) -> FoldResults:
     n, weights, sizes = data.table.n, data.weights, class_sizes(data)
     refitter = Refitter(
         X, data, groups, estimators, [held_recipe(e, sizes, data.names) for e in estimators]
@@ -176,7 +188,7 @@ def _by_refits(
     return trial_of(results, data, sizes, None)
 
 
-def _comment(trial: Trial) -> None:
+def _comment(trial: FoldResults) -> None:
     folds = [fold for fold in trial.folds if fold.absent.any()]
     lost = np.any([fold.absent & fold.tally.confusion[0].any(axis=1) for fold in folds], axis=0)
     if lost.any():

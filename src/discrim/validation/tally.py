@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..rows.score_function import Output, from_scores
-from ..runtime.arrays import Array, convert, numerical, to_numpy
+from ..runtime.arrays import Array, numerical, to_device, to_host
 
 _MOST_CLASSES_IN_A_TABLE = 256  # beyond this, a block's table is larger than its scores
 
@@ -105,7 +105,7 @@ def unanswered(rules: int, codes: Array, weights: Array | None, k: int) -> Tally
     return Tally(tables, loss, labels, np.full((len(codes), k), np.nan))
 
 
-class Judge(NamedTuple):
+class DecisionCounter(NamedTuple):
     """What to make of scores: by which costs to decide, and how much to keep."""
 
     costs: NDArray[np.float64] | None  # rules x true x assigned
@@ -118,7 +118,7 @@ class Judge(NamedTuple):
         """The cost matrices of several rules, or None if none has one."""
         if all(matrix is None for matrix in costs):
             return None
-        return np.array([1 - np.eye(k) if m is None else to_numpy(m) for m in costs], np.float64)
+        return np.array([1 - np.eye(k) if m is None else to_host(m) for m in costs], np.float64)
 
     def __call__(self, scores: Array, codes: Array, weights: Array | None) -> Tally:
         """Tally rows x rules x classes scores, which may be overwritten."""
@@ -154,9 +154,9 @@ class Judge(NamedTuple):
         n, count, k = scores.shape
         labels, losses = np.empty((n, count), np.intp), np.zeros(count)
         for rule in reversed(range(count)):
-            costs = None if self.costs is None else convert(self.costs[rule], scores)
-            labels[:, rule] = to_numpy(from_scores(scores[:, rule, :], Output.LABEL, costs))
-            logs = to_numpy(from_scores(scores[:, rule, :], Output.LOG_POSTERIOR))
+            costs = None if self.costs is None else to_device(self.costs[rule], scores)
+            labels[:, rule] = to_host(from_scores(scores[:, rule, :], Output.LABEL, costs))
+            logs = to_host(from_scores(scores[:, rule, :], Output.LOG_POSTERIOR))
             losses[rule] = log_loss_sum(logs, codes, weights)
             if len(tables):
                 tables[rule] = cross_table(codes, labels[:, rule], weights, k)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..runtime.arrays import numerical
 from ..runtime.errors import warn
 from .assessment import Assessment
-from .results import Settings, Trial
+from .results import FoldResults, Settings
 from .run import is_leave_one_out, run_trial
 from .strategies.folds import Fold
 from .tally import join
@@ -20,7 +20,7 @@ def validate(estimator: Any, X: Any, y: Any, weights: Any, settings: Settings) -
 
 
 @numerical
-def _assess(estimator: Any, trial: Trial, cross_validated: bool) -> Assessment:
+def _assess(estimator: Any, trial: FoldResults, cross_validated: bool) -> Assessment:
     folds = trial.folds
     table, accuracies = np.empty((0, 0)), []
     for i, fold in enumerate(folds):  # one table at a time, as those of many classes are large
@@ -45,7 +45,7 @@ def _assess(estimator: Any, trial: Trial, cross_validated: bool) -> Assessment:
     )
 
 
-def _per_row(trial: Trial) -> dict[str, Any]:
+def _per_row(trial: FoldResults) -> dict[str, Any]:
     """The folds' results in the table's order, round after round."""
     rows, labels, posterior = map(join, zip(*map(_in_row_order, trial.rounds), strict=True))
     if trial.copies is not None:  # each row takes the results of its case

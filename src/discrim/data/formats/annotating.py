@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...runtime.arrays import to_numpy
+from ...runtime.arrays import to_host
 from ..atomic import PathLike, refuse_overwriting
 from ..labels import as_list
 from .numbers import is_text
@@ -57,7 +57,7 @@ def classification(
 ) -> Results:
     """The labels, the posteriors and `more` tables by their headings; empty where a code is -1."""
     gaps = codes < 0 if (codes < 0).any() else None
-    labels = pa.array(to_numpy(classes))
+    labels = pa.array(to_host(classes))
     predicted = pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=gaps), labels)
     results = [("predicted", predicted if is_text(labels) else predicted.dictionary_decode())]
     for prefix, (headings, values) in {"p": (as_list(classes), posterior), **more}.items():

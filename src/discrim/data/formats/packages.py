@@ -74,8 +74,11 @@ class _Package:
 
     def value_labels(self, meta: Any) -> Mapping[str, Any]:
         """SAS keeps them in a catalogue, which is used if it lies beside the data."""
-        beside = self.path.with_suffix(".sas7bcat"), self.path.with_name("formats.sas7bcat")
-        catalogue = next(filter(Path.exists, beside), None)
+        traced_if_needed = (
+            self.path.with_suffix(".sas7bcat"),
+            self.path.with_name("formats.sas7bcat"),
+        )
+        catalogue = next(filter(Path.exists, traced_if_needed), None)
         if self.reader != "read_sas7bdat" or catalogue is None:
             return dict(meta.variable_value_labels)
         try:

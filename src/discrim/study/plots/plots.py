@@ -14,7 +14,7 @@ from scipy.ndimage import find_objects
 from scipy.special import chdtri
 
 from ...normal.estimates import class_covariances
-from ...normal.rule_spec import Recipe
+from ...normal.rule_spec import RuleSpec
 from ...runtime.errors import DiscrimError
 from ..analysis import Analysis
 from .palette import GREY, MOST_IN_LEGEND, colour, label, legend, marker
@@ -98,8 +98,8 @@ def _borders(grid: Any, codes: Any) -> Any:
 
 def territories(a: Analysis, ax: Axes) -> str:
     width = min(len(a.function_names), 2)
-    recipe = Recipe(a.quadratic, a.rule.priors, a.rule.costs, a.shrinkage if a.quadratic else None)
-    rule = recipe.rule(a.scores.with_columns(range(width)), a.names._replace(columns=None))
+    spec = RuleSpec(a.quadratic, a.rule.priors, a.rule.costs, a.shrinkage if a.quadratic else None)
+    rule = spec.rule(a.scores.with_columns(range(width)), a.names._replace(columns=None))
     centroids = _plane_of(a.functions.centroids)
     margin = 3 + np.ptp(centroids, axis=0) / 10
     low, high = centroids.min(axis=0) - margin, centroids.max(axis=0) + margin

@@ -10,10 +10,10 @@ import numpy as np
 from ...normal.estimates import Estimate, Intensities, pooled_covariance, shrink, target_variances
 from ...normal.model import NormalModel
 from ...normal.rank import whiten
-from ...normal.rule_spec import Recipe
+from ...normal.rule_spec import RuleSpec
 from ...normal.rules import LinearRule, Rule
-from ...rows.score_function import Form, Output
-from ...rows.scoring import evaluate
+from ...rows.score_function import Output, ScoreFunction
+from ...rows.scoring import score_rows
 from ...rows.sums import Scatter
 from ...rows.table import Table
 from ...runtime.arrays import Array, namespace, numerical
@@ -21,60 +21,60 @@ from ...runtime.errors import Checks, DiscrimError, Names, Status
 from ...runtime.parallel import blocks
 
 
-def model_key(recipe: Recipe) -> tuple[Any, ...]:
+def model_key(spec: RuleSpec) -> tuple[Any, ...]:
     """Recipes with the same key have the same covariances."""
     return (
-        recipe.separate,
-        repr(recipe.pooling),
-        recipe.target,
-        recipe.divisor,
-        repr(recipe.shrinkage),
+        spec.separate,
+        repr(spec.pooling),
+        spec.target,
+        spec.divisor,
+        repr(spec.shrinkage),
     )
 
 
 @numerical
 def rules_for(
-    recipes: Sequence[Recipe], s: Scatter, names: Names
+    specs: Sequence[RuleSpec], s: Scatter, names: Names
 ) -> tuple[list[Rule], dict[int, DiscrimError]]:
     """Each recipe's rule, and why these rows give some of them none. A bad setting raises.
 
     The first rule that exists stands in for those that do not; if none does, there are no rules.
     """
-    models = _along_shrinkages(recipes, s, names)
+    models = _along_shrinkages(specs, s, names)
     rules, errors = {}, {}
-    for index, recipe in enumerate(recipes):
+    for index, spec in enumerate(specs):
         try:
-            rules[index] = recipe.rule(s, names, models.get(model_key(recipe)))
-            models[model_key(recipe)] = rules[index].model
+            rules[index] = spec.rule(s, names, models.get(model_key(spec)))
+            models[model_key(spec)] = rules[index].model
         except DiscrimError as error:
             if error.status == Status.BAD_PARAMETER:
                 raise
             errors[index] = error
     first = next(iter(rules.values()), None)
-    return [] if first is None else [rules.get(i, first) for i in range(len(recipes))], errors
+    return [] if first is None else [rules.get(i, first) for i in range(len(specs))], errors
 
 
 def _along_shrinkages(
-    recipes: Sequence[Recipe], s: Scatter, names: Names
+    specs: Sequence[RuleSpec], s: Scatter, names: Names
 ) -> dict[tuple[Any, ...], NormalModel]:
     """Linear models that differ only in γ, as one stack.
 
     More shrinkage never makes a column dependent, so the rank policy need look only at the least.
     """
-    first = recipes[0]
+    first = specs[0]
     path = {
-        model_key(recipe): recipe
-        for recipe in recipes
-        if not recipe.separate
-        and model_key(recipe)[:-1] == model_key(first)[:-1]
-        and isinstance(recipe.shrinkage, Real)
-        and 0 < float(recipe.shrinkage) <= 1
+        model_key(spec): spec
+        for spec in specs
+        if not spec.separate
+        and model_key(spec)[:-1] == model_key(first)[:-1]
+        and isinstance(spec.shrinkage, Real)
+        and 0 < float(spec.shrinkage) <= 1
     }
     if len(path) < 3 or namespace(s.weights) is not np:
         return {}
     checks, gammas = (
         Checks(s.status),
-        np.array([recipe.shrinkage for recipe in path.values()], float),
+        np.array([spec.shrinkage for spec in path.values()], float),
     )
     try:
         least = first._replace(shrinkage=gammas.min()).model(s, names, checks)
@@ -115,10 +115,12 @@ class Scorer:
         if len(linear) == len(rules):  # one product serves them all
             slopes = np.concatenate([rule.slopes for rule in linear], axis=1)
             intercepts = np.concatenate([rule.intercepts for rule in linear])
-            self.side_by_side = Form(first.origin, first.float32_resolves, slopes[None], intercepts)
+            self.side_by_side = ScoreFunction(
+                first.origin, first.float32_resolves, slopes[None], intercepts
+            )
 
     def __call__(self, block: Table) -> Array:
         if self.side_by_side is not None:
-            scores = evaluate(self.side_by_side, block, Output.SCORES)
+            scores = score_rows(self.side_by_side, block, Output.SCORES)
             return scores.reshape(block.n, len(self.rules), -1)
         return block.xp.stack([rule.apply(block, Output.SCORES) for rule in self.rules], axis=1)

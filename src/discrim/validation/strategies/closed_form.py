@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data.labelled import Labelled
-from ...data.sources import Source, Survey
+from ...data.labelled import LabelledRows
+from ...data.sources import DataSummary, Source
 from ...normal.closed_form import ClosedForm, least_share, removal
 from ...normal.decision import log_priors
 from ...normal.estimates import Intensities
 from ...normal.move import move
-from ...normal.rule_spec import Recipe
+from ...normal.rule_spec import RuleSpec
 from ...normal.rules import Rule
 from ...rows.scatter import scatter
-from ...rows.sums import Scatter, moved
+from ...rows.sums import Scatter
 from ...rows.table import Table
-from ...runtime.arrays import Array, convert, dtype_for, namespace, to_numpy, widest_float
+from ...runtime.arrays import Array, dtype_for, namespace, to_device, to_host, widest_float
 from ...runtime.errors import DiscrimError, Status, quietly
 from ...runtime.options import wants_kernels
 from ...runtime.parallel import blocks, in_order
 from ...runtime.progress import progress
-from ..tally import Decisions, Judge, Tally, subtotal, total
+from ..tally import DecisionCounter, Decisions, Tally, subtotal, total
 from .candidates import model_key
 from .regularized import Regularized
 
@@ -45,7 +45,7 @@ class _Block(NamedTuple):
         """Some rows, on the host."""
         X = self.X.subset(rows)
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        values = to_numpy(X.read(slice(0, X.n), X.dtype))
+        values = to_host(X.read(slice(0, X.n), X.dtype))
         return self.start + rows, values, self.codes[rows], weights
 
 
@@ -54,47 +54,47 @@ class LeaveOneOut:
 
     def __init__(
         self,
-        found: Survey,
-        recipes: Sequence[Recipe],
+        found: DataSummary,
+        specs: Sequence[RuleSpec],
         rules: Sequence[Rule],
         nearest: bool,
     ) -> None:
         """With `nearest`, decisions go by distance alone."""
         self.nearest = nearest
-        self.found, self.recipes, self.rules = found._replace(notes={}), recipes, rules
+        self.found, self.specs, self.rules = found._replace(notes={}), specs, rules
         s = found.scatter
-        self.on_host = moved(s, np.empty(0))
+        self.on_host = s.to_host()
         self.fused = namespace(s.weights) is np and wants_kernels(found.n * s.n_columns)
-        self.log_priors = np.array([to_numpy(log_priors(rule.priors)) for rule in rules], float)
-        keys = [(*model_key(recipe), recipe.n_functions) for recipe in recipes]
+        self.log_priors = np.array([to_host(log_priors(rule.priors)) for rule in rules], float)
+        keys = [(*model_key(spec), spec.n_functions) for spec in specs]
         self.leaders = [keys.index(key) for key in keys]  # rules that differ in priors share work
-        self.methods = {i: self._method(recipes[i], rules[i]) for i in set(self.leaders)}
+        self.methods = {i: self._method(specs[i], rules[i]) for i in set(self.leaders)}
         self.closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
 
-    def _method(self, recipe: Recipe, rule: Rule) -> ClosedForm | Regularized:
+    def _method(self, spec: RuleSpec, rule: Rule) -> ClosedForm | Regularized:
         s, least = self.found.scatter, least_share(self.on_host.resolution.max())
-        mixed = recipe.separate and recipe.pooling
-        plain = not mixed and not to_numpy(rule.model.shrinkage).any()
-        if plain and recipe.n_functions is None and not (recipe.separate and self.nearest):
-            return ClosedForm(s, rule, recipe.separate, least, self.fused)
-        return Regularized(self.on_host, move(rule.model, np.empty(0)), recipe, least)
+        mixed = spec.separate and spec.pooling
+        plain = not mixed and not to_host(rule.model.shrinkage).any()
+        if plain and spec.n_functions is None and not (spec.separate and self.nearest):
+            return ClosedForm(s, rule, spec.separate, least, self.fused)
+        return Regularized(self.on_host, move(rule.model, np.empty(0)), spec, least)
 
     def tally(self, source: Source, with_loss: bool, keep_rows: bool) -> Tally:
-        costs = Judge.stack([rule.costs for rule in self.rules], len(self.found.classes))
-        judge = Judge(costs, with_loss, keep_rows, self.fused)
+        costs = DecisionCounter.stack([rule.costs for rule in self.rules], len(self.found.classes))
+        counter = DecisionCounter(costs, with_loss, keep_rows, self.fused)
         starts = self.found.starts()
         doubtful: list[_Rows] = []
         refitted: list[tuple[NDArray[Any], _Part]] = []
 
         def parts() -> Iterator[_Part]:
             n = 0
-            for size, part, held in source.map(functools.partial(self._of_chunk, judge), starts):
+            for size, part, held in source.map(functools.partial(self._of_chunk, counter), starts):
                 n += size
                 doubtful.extend(held)
                 yield part
             if n != self.found.n:
                 raise DiscrimError(f"The chunks gave {self.found.n} rows, and then {n}.")
-            for rows, part in self._by_refits(source, judge, doubtful):
+            for rows, part in self._by_refits(source, counter, doubtful):
                 if keep_rows:
                     refitted.append((rows, part))
                 yield part._replace(labels=None, posterior=None)
@@ -107,7 +107,7 @@ class LeaveOneOut:
         return tally
 
     def _by_refits(
-        self, source: Source, judge: Judge, doubtful: list[_Rows]
+        self, source: Source, counter: DecisionCounter, doubtful: list[_Rows]
     ) -> Iterator[tuple[NDArray[Any], _Part]]:
         """Refit without each high-leverage row. Gives the rows' numbers and tally, by blocks."""
         if not doubtful:
@@ -118,10 +118,10 @@ class LeaveOneOut:
         each = (self._refit(rest, X, codes, weights, i) for i in progress(range(len(X)), "refits"))
         for cut in blocks(slice(0, len(X)), _REFITTED_SCORES // self.log_priors.size):
             scores, merits = map(np.array, zip(*islice(each, len(rows[cut])), strict=True))
-            yield rows[cut], self._decide(judge, scores, merits, codes[cut], weights[cut])
+            yield rows[cut], self._decide(counter, scores, merits, codes[cut], weights[cut])
 
     def _of_chunk(
-        self, judge: Judge, chunk: Labelled, start: int
+        self, counter: DecisionCounter, chunk: LabelledRows, start: int
     ) -> tuple[int, _Part, list[_Rows]]:
         """Its size, its tally, and the rows that need a refit and are not counted yet."""
         chunk = chunk.among(self.found.classes)
@@ -131,10 +131,10 @@ class LeaveOneOut:
             block = self._read(chunk, start, piece)
             scores, merits = self._scores(block)
             xp, weights, held = namespace(scores), block.weights, []
-            failed = to_numpy(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
+            failed = to_host(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
             if len(rows := np.flatnonzero(failed if weights is None else failed & (weights > 0))):
                 weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
-            return self._decide(judge, scores, merits, block.codes, weights), held
+            return self._decide(counter, scores, merits, block.codes, weights), held
 
         def tallies(pieces: list[slice]) -> Iterator[_Part]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
@@ -146,12 +146,17 @@ class LeaveOneOut:
         return chunk.table.n, subtotal(tallies(self._pieces(chunk.table))), doubtful
 
     def _decide(
-        self, judge: Judge, scores: Array, merits: Array, codes: Array, weights: Array | None
+        self,
+        counter: DecisionCounter,
+        scores: Array,
+        merits: Array,
+        codes: Array,
+        weights: Array | None,
     ) -> _Part:
-        part = judge.of_block(scores, codes, weights)
+        part = counter.of_block(scores, codes, weights)
         if not self.nearest:
             return part
-        by_distance = judge.of_block(merits, codes, weights)
+        by_distance = counter.of_block(merits, codes, weights)
         return by_distance._replace(loss=part.loss, posterior=part.posterior)
 
     def _pieces(self, table: Table) -> list[slice]:
@@ -166,7 +171,7 @@ class LeaveOneOut:
             widths.append((k + 1) * len(self.rules))
         return table.blocks(width=max(widths))
 
-    def _read(self, chunk: Labelled, start: int, rows: slice) -> _Block:
+    def _read(self, chunk: LabelledRows, start: int, rows: slice) -> _Block:
         X = chunk.table.span(rows, widest_float(chunk.table.like))
         weights = None if chunk.weights is None else chunk.weights[rows].astype(np.float64)
         return _Block(start + rows.start, X, chunk.codes[rows].astype(np.intp), weights)
@@ -177,25 +182,25 @@ class LeaveOneOut:
         like = results[0][0]
 
         def stacked(part: int) -> Array:
-            each = [convert(results[i][part], like) for i in self.leaders]
+            each = [to_device(results[i][part], like) for i in self.leaders]
             return namespace(like).stack(each, axis=1) if len(each) > 1 else each[0][:, None, :]
 
         scores = stacked(0) * -0.5
-        scores += convert(self.log_priors, like)
+        scores += to_device(self.log_priors, like)
         return scores, -stacked(1) if self.nearest else None
 
     def _distances(self, index: int, block: _Block) -> tuple[Array, Array]:
         """d² + ln|S|, and d² alone where `nearest` needs it."""
-        method, divisor = self.methods[index], self.recipes[index].divisor
+        method, divisor = self.methods[index], self.specs[index].divisor
         s = self.found.scatter if isinstance(method, ClosedForm) else self.on_host
-        codes = convert(block.codes, s.weights, dtype_for(s.weights, "signed integer"))
-        weights = None if block.weights is None else convert(block.weights, s.weights)
-        going = removal(s, codes, weights, self.found.one_copy, divisor)
+        codes = to_device(block.codes, s.weights, dtype_for(s.weights, "signed integer"))
+        weights = None if block.weights is None else to_device(block.weights, s.weights)
+        removed = removal(s, codes, weights, self.found.one_copy, divisor)
         if isinstance(method, ClosedForm):
-            deviances = method(block.X, codes, going)
+            deviances = method(block.X, codes, removed)
             return deviances, deviances
-        X = to_numpy(block.X.read(slice(0, block.X.n), block.X.dtype))
-        distances, volumes = method(X.astype(float, copy=False), codes, going)
+        X = to_host(block.X.read(slice(0, block.X.n), block.X.dtype))
+        distances, volumes = method(X.astype(float, copy=False), codes, removed)
         return distances + volumes, distances
 
     def _refit(
@@ -206,12 +211,12 @@ class LeaveOneOut:
         left[i] = left[i] - 1 if self.found.one_copy else 0
         fold = scatter(X, codes, s.n_classes, left, pooled=s.is_pooled) + rest
         scores, merits = np.full((2, *self.log_priors.shape), np.nan)
-        for j, (recipe, rule) in enumerate(zip(self.recipes, self.rules, strict=True)):
-            if recipe.shrinkage is not None:
-                recipe = recipe._replace(shrinkage=Intensities(to_numpy(rule.model.shrinkage)))
+        for j, (spec, rule) in enumerate(zip(self.specs, self.rules, strict=True)):
+            if spec.shrinkage is not None:
+                spec = spec._replace(shrinkage=Intensities(to_host(rule.model.shrinkage)))
             try:
                 with quietly():
-                    refitted = recipe._replace(priors=to_numpy(rule.priors), costs=None).rule(fold)
+                    refitted = spec._replace(priors=to_host(rule.priors), costs=None).rule(fold)
             except DiscrimError as error:
                 if error.status == Status.BAD_PARAMETER:
                     raise
@@ -221,9 +226,9 @@ class LeaveOneOut:
             scores[j] = log_priors(refitted.priors) + (merits[j] - volumes) / 2
         return scores, merits
 
-    def _without(self, rows: NDArray[Any], chunk: Labelled, start: int) -> Scatter:
+    def _without(self, rows: NDArray[Any], chunk: LabelledRows, start: int) -> Scatter:
         n = chunk.table.n
         weights = np.ones(n, bool) if chunk.weights is None else chunk.weights.copy()
         weights[rows[(rows >= start) & (rows < start + n)] - start] = 0
         others = chunk.among(self.found.classes)._replace(weights=weights)
-        return moved(others.scatter(self.on_host.is_pooled), np.empty(0))
+        return others.scatter(self.on_host.is_pooled).to_host()

@@ -4,28 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...data.labelled import Labelled
+from ...data.labelled import LabelledRows
 from ...nonparametric.rule import DensityRule, map_sums, scores_of
 from ...rows.table import Table
 from ...runtime.arrays import Floats
 from ...runtime.options import wants_kernels
-from ..tally import Judge, Tally, total
+from ..tally import DecisionCounter, Tally, total
 
 
-def _judge(rules: Sequence[DensityRule], n: int, with_loss: bool, keep_rows: bool) -> Judge:
+def _judge(
+    rules: Sequence[DensityRule], n: int, with_loss: bool, keep_rows: bool
+) -> DecisionCounter:
     k = len(rules[0].priors)
-    costs = Judge.stack([rule.costs for rule in rules], k)
-    return Judge(costs, with_loss, keep_rows, wants_kernels(n * k * len(rules)))
+    costs = DecisionCounter.stack([rule.costs for rule in rules], k)
+    return DecisionCounter(costs, with_loss, keep_rows, wants_kernels(n * k * len(rules)))
 
 
 def tally_held_out(
-    rules: Sequence[DensityRule], test: Labelled, with_loss: bool, keep_rows: bool
+    rules: Sequence[DensityRule], test: LabelledRows, with_loss: bool, keep_rows: bool
 ) -> Tally:
-    judge = _judge(rules, test.table.n, with_loss, keep_rows)
+    counter = _judge(rules, test.table.n, with_loss, keep_rows)
 
     def finish(rows: slice, logs: Floats) -> Tally:
         weights = None if test.weights is None else test.weights[rows]
-        return judge(scores_of(rules, logs), test.codes[rows], weights)
+        return counter(scores_of(rules, logs), test.codes[rows], weights)
 
     return total(map_sums(rules[0].estimate, [rule.setting for rule in rules], test.table, finish))
 
@@ -41,8 +43,8 @@ def tally_left_out(
     """
     estimate = rules[0].estimate
     sample = estimate.sample
-    judge = _judge(rules, len(sample.codes), with_loss, keep_rows)
-    left = 1 - sample.going() / sample.sizes[sample.codes]
+    counter = _judge(rules, len(sample.codes), with_loss, keep_rows)
+    left = 1 - sample.removed_weights() / sample.sizes[sample.codes]
     alone, smooth = left < 1e-12, np.array([not estimate.counts_votes(r.setting) for r in rules])
 
     def finish(rows: slice, logs: Floats) -> Tally:
@@ -50,7 +52,7 @@ def tally_left_out(
         if smooth.any():
             logs[each, :, codes] -= np.outer(np.log(np.where(alone[rows], 1, left[rows])), smooth)
         emptied = np.where(alone[rows], codes, -1)
-        return judge(
+        return counter(
             scores_of(rules, logs, emptied), codes, None if weights is None else weights[rows]
         )
 

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.labelled import Labelled
+from ...data.labelled import LabelledRows
 from ...normal.decision import log_priors
-from ...normal.rule_spec import Recipe
+from ...normal.rule_spec import RuleSpec
 from ...normal.rules import Rule
 from ...rows.scatter import scatters_by_part
 from ...rows.sums import Scatter, merge
-from ...runtime.arrays import to_numpy
+from ...runtime.arrays import to_host
 from ...runtime.errors import DiscrimError, Names, Status, quietly
 from ...runtime.options import options, wants_kernels
 from ...runtime.parallel import in_order
 from ..splits import Round, Rows
-from ..tally import Decisions, Judge, Tally, subtotal, unanswered
+from ..tally import DecisionCounter, Decisions, Tally, subtotal, unanswered
 from .candidates import Scorer, rules_for
 
 _HELD_BYTES = 2**28  # for the scatters of a round's folds
@@ -30,7 +30,7 @@ Select = Callable[[Scatter], Sequence[int]]
 class FoldScatters:
     """The scatters of one round: of all its rows, and of each training set."""
 
-    def __init__(self, data: Labelled, round_: Round, pooled: bool) -> None:
+    def __init__(self, data: LabelledRows, round_: Round, pooled: bool) -> None:
         self.data, self.round, self.pooled = data, round_, pooled
         self.parts = round_.parts(data.table.n) if round_.train is None else [round_.train]
         size = 8 * data.table.p**2 * (1 if pooled else len(data.classes))
@@ -66,7 +66,7 @@ class FoldScatters:
         return training_sets(self._of_parts, 0, last, spare)
 
 
-def in_one_pass(data: Labelled, parts: Sequence[Rows], pooled: bool) -> list[Scatter] | None:
+def in_one_pass(data: LabelledRows, parts: Sequence[Rows], pooled: bool) -> list[Scatter] | None:
     """The parts' scatters, if they are mixed together and few enough to be reduced at once."""
     if not len(parts[0]) or parts[0][-1] - parts[0][0] < 3 * len(parts[0]):
         return None  # `covering` reads such rows in place
@@ -85,7 +85,7 @@ def training_sets(
     yield from training_sets(merged, middle, stop, merged(start, middle, outside))
 
 
-def engine_for(data: Labelled) -> Any:
+def engine_for(data: LabelledRows) -> Any:
     """Folds take the path that the whole table would, however small each is."""
     on_host = data.table.xp is np
     return "kernels" if on_host and wants_kernels(data.table.n * data.table.p) else None
@@ -113,7 +113,7 @@ class FoldJudge(NamedTuple):
     """Fits candidates to a training scatter, and tallies them on the test rows."""
 
     names: Names
-    recipes: Sequence[Recipe]  # with priors and costs as arrays, held at their full-sample values
+    specs: Sequence[RuleSpec]  # with priors and costs as arrays, held at their full-sample values
     select: Select | None
     with_loss: bool
     keep_rows: bool
@@ -128,8 +128,8 @@ class FoldJudge(NamedTuple):
         return in_order(lambda split: self.test(data, *split), ready)
 
     def fit(self, s: Scatter) -> Fitted:
-        names, absent = self.names, ~to_numpy(s.present)
-        recipes, columns = self.recipes, None
+        names, absent = self.names, ~to_host(s.present)
+        specs, columns = self.specs, None
         with quietly():
             if self.select is not None:
                 try:
@@ -137,17 +137,17 @@ class FoldJudge(NamedTuple):
                 except DiscrimError as error:
                     if error.status == Status.BAD_PARAMETER:
                         raise
-                    return Fitted(absent, None, [], dict.fromkeys(range(len(recipes)), error))
+                    return Fitted(absent, None, [], dict.fromkeys(range(len(specs)), error))
                 if not (count := len(columns)):
                     return Fitted(absent, columns, [], {})
                 s, names = s.with_columns(columns), names.of_columns(columns)
-                recipes = [
+                specs = [
                     r._replace(n_functions=r.n_functions and min(r.n_functions, count))
-                    for r in recipes
+                    for r in specs
                 ]
-            return Fitted(absent, columns, *rules_for(recipes, s, names))
+            return Fitted(absent, columns, *rules_for(specs, s, names))
 
-    def test(self, data: Labelled, fitted: Fitted, rows: Rows) -> Fold:
+    def test(self, data: LabelledRows, fitted: Fitted, rows: Rows) -> Fold:
         absent, columns, rules, errors = fitted
         if rules:
             with options(engine=engine_for(data)):
@@ -156,22 +156,24 @@ class FoldJudge(NamedTuple):
         if errors:
             tally = unanswered(len(errors), test.codes, test.weights, len(absent))
         else:
-            tally = by_priors(self.recipes, absent, test)
+            tally = by_priors(self.specs, absent, test)
         return Fold(rows, tally if self.keep_rows else Tally(*tally[:2]), absent, errors)
 
     def _tally(
-        self, data: Labelled, rules: Sequence[Rule], rows: Rows, columns: Any
+        self, data: LabelledRows, rules: Sequence[Rule], rows: Rows, columns: Any
     ) -> Tally | Decisions:
         test, places = (
             data.covering(rows) if columns is None else (data.subset(rows, columns), None)
         )
-        costs = Judge.stack([recipe.costs for recipe in self.recipes], len(data.classes))
-        judge = Judge(costs, self.with_loss, self.keep_rows, engine_for(data) == "kernels")
+        costs = DecisionCounter.stack([spec.costs for spec in self.specs], len(data.classes))
+        counter = DecisionCounter(
+            costs, self.with_loss, self.keep_rows, engine_for(data) == "kernels"
+        )
         table, score = test.table, Scorer(rules, test.table.dtype)
 
         def block(rows: slice) -> Tally | Decisions:
             scores = score(table.span(rows, table.dtype))
-            return judge.of_block(
+            return counter.of_block(
                 scores, test.codes[rows], None if test.weights is None else test.weights[rows]
             )
 
@@ -183,8 +185,10 @@ class FoldJudge(NamedTuple):
         )
 
 
-def by_priors(recipes: Sequence[Recipe], absent: Any, test: Labelled) -> Tally:
+def by_priors(specs: Sequence[RuleSpec], absent: Any, test: LabelledRows) -> Tally:
     """Where no column was selected, the priors and costs decide."""
-    judge = Judge(Judge.stack([recipe.costs for recipe in recipes], len(absent)), True, True, False)
-    scores = np.array([log_priors(recipe.priors * ~absent) for recipe in recipes])
-    return judge(np.tile(scores, (test.table.n, 1, 1)), test.codes, test.weights)
+    counter = DecisionCounter(
+        DecisionCounter.stack([spec.costs for spec in specs], len(absent)), True, True, False
+    )
+    scores = np.array([log_priors(spec.priors * ~absent) for spec in specs])
+    return counter(np.tile(scores, (test.table.n, 1, 1)), test.codes, test.weights)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import _num_samples, has_fit_parameter
 
 from ...data.frames import NamedColumns, read_table
 from ...data.inputs import is_streamed, source_of
-from ...data.labelled import Labelled, label
+from ...data.labelled import LabelledRows, label
 from ...data.labels import encode, places_in
 from ...estimators.classifier import Classifier
 from ...estimators.coder import Coder
@@ -20,9 +20,9 @@ from ...estimators.nonparametric import NeighborsDA
 from ...estimators.reader import TableReader
 from ...estimators.stepwise import Stepwise
 from ...normal.estimates import Intensities
-from ...normal.rule_spec import Recipe
-from ...rows.table import Table, stand_in
-from ...runtime.arrays import numerical, to_numpy
+from ...normal.rule_spec import RuleSpec
+from ...rows.table import Table, placeholder
+from ...runtime.arrays import numerical, to_host
 from ...runtime.errors import DiscrimError, Status, quietly
 from ..splits import Rows
 from ..tally import Tally, cross_table, log_loss_sum, unanswered
@@ -84,7 +84,7 @@ def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, A
     return data.table if ours else data.table.data, data.classes[data.codes], data.weights
 
 
-def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> Labelled:
+def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
     """Labels and weights for an X that only the estimator can read. Rows it drops get weight 0."""
     if y is None:
         raise DiscrimError("This requires y to be passed, but the target y is None.")
@@ -92,19 +92,19 @@ def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> Labelled:
     ours = [i for i, step in enumerate(steps) if isinstance(step, TableReader)]
     if not ours or steps[ours[0]].missing != "drop":
         n = _num_samples(X.data if isinstance(X, Table) else X)
-        return label(Table(stand_in((n, 1), float)), y, weights).on_host()
+        return label(Table(placeholder((n, 1), float)), y, weights).to_host()
     # An earlier step may fill the gaps. Only where they remain is learned from this fit.
     fillers = steps[: ours[0] + isinstance(steps[ours[0]], Coder)]
     X = _fit_transformers(list(map(clone, fillers)), X, y, None)
-    return label(read_table(X, "allow"), y, weights).on_host()
+    return label(read_table(X, "drop"), y, weights).to_host()
 
 
 class Refitter(NamedTuple):
     X: Any
-    data: Labelled
+    data: LabelledRows
     groups: Any
     estimators: Sequence[Any]
-    recipes: Sequence[Recipe]  # for their priors and costs, held at the full-sample values
+    specs: Sequence[RuleSpec]  # for their priors and costs, held at the full-sample values
 
     def fold(self, train: Rows, test: Rows, weights: NDArray[Any] | None = None) -> Fold:
         """`weights` replace those of the training rows."""
@@ -115,17 +115,15 @@ class Refitter(NamedTuple):
             train, weights = train[weights > 0], weights[weights > 0]
         absent = np.bincount(data.codes[train], minlength=len(data.classes)) == 0
         tallies, errors, tested = [], {}, data.subset(test)
-        for index, (estimator, recipe) in enumerate(
-            zip(self.estimators, self.recipes, strict=True)
-        ):
+        for index, (estimator, spec) in enumerate(zip(self.estimators, self.specs, strict=True)):
             try:
                 with quietly():
                     fitted = self._refit(
-                        clone(estimator), recipe, train, weights, absent, len(test) == 1
+                        clone(estimator), spec, train, weights, absent, len(test) == 1
                     )
                     tallies.append(self._tally(fitted, test, tested))
             except NothingSelected:
-                tallies.append(by_priors([recipe], absent, tested))
+                tallies.append(by_priors([spec], absent, tested))
             except DiscrimError as error:
                 if error.status in (Status.BAD_PARAMETER, Status.NOT_FINITE):
                     raise
@@ -135,7 +133,7 @@ class Refitter(NamedTuple):
         return Fold(test, tallies[0]._replace(confusion=confusion, loss=loss), absent, errors)
 
     def _refit(
-        self, estimator: Any, recipe: Recipe, train: Rows, weights: Any, absent: Any, single: bool
+        self, estimator: Any, spec: RuleSpec, train: Rows, weights: Any, absent: Any, single: bool
     ) -> Any:
         *transformers, final = steps_of(estimator)
         y = self.data.classes[self.data.codes[train]]
@@ -147,22 +145,22 @@ class Refitter(NamedTuple):
                 step.set_params(unseen="allow")  # a small test set may be mostly rare categories
         X = _fit_transformers(transformers, rows_of(self.X, train), y, weights)
         if isinstance(rule := inner_steps(final)[-1], Classifier):
-            priors = recipe.priors[~absent]
+            priors = spec.priors[~absent]
             if single and (
                 isinstance(rule, NeighborsDA) or getattr(rule, "kernel", "") == "uniform"
             ):
                 # Votes keep their weight, or the missing row's class would win every tie.
                 left = np.bincount(self.data.codes[train], weights, len(absent))
                 priors = priors * left[~absent] / self._sizes()[~absent]
-            costs = None if recipe.costs is None else recipe.costs[np.ix_(~absent, ~absent)]
+            costs = None if spec.costs is None else spec.costs[np.ix_(~absent, ~absent)]
             rule.set_params(priors=priors / priors.sum(), costs=costs)
             if (
                 isinstance(held := getattr(rule, "shrinkage", None), Intensities)
                 and held.each[1:].size
             ):
                 rule.set_params(shrinkage=Intensities(held.each[~absent]))
-        if transformers and rule is final and recipe.n_functions:
-            rule.set_params(n_functions=min(recipe.n_functions, X.shape[1]))
+        if transformers and rule is final and spec.n_functions:
+            rule.set_params(n_functions=min(spec.n_functions, X.shape[1]))
         extras = _weights_for(final, weights, required=True)
         if self.groups is not None and hasattr(final, "param_grid"):
             extras["groups"] = np.asarray(self.groups)[train]
@@ -173,20 +171,18 @@ class Refitter(NamedTuple):
         return np.bincount(self.data.codes, self.data.weights, len(self.data.classes))
 
     @numerical
-    def _tally(self, estimator: Any, test: Rows, tested: Labelled) -> Tally:
+    def _tally(self, estimator: Any, test: Rows, tested: LabelledRows) -> Tally:
         *transformers, final = steps_of(estimator)
         X, (_, classes, codes, weights, _) = rows_of(self.X, test), tested
         for step in transformers:
             X = step.transform(X)
         predicted = encode(final.predict(X))
-        labels = np.append(places_in(classes, predicted.classes), -1).take(
-            to_numpy(predicted.codes)
-        )
+        labels = np.append(places_in(classes, predicted.classes), -1).take(to_host(predicted.codes))
         table = cross_table(codes, labels, weights, len(classes))[None]
         if not hasattr(final, "predict_proba"):
             return Tally(table, np.array([np.nan]), labels)
         ours = isinstance(inner_steps(final)[-1], Classifier)  # whose logs never underflow
-        known = to_numpy(final.predict_log_proba(X)) if ours else np.log(final.predict_proba(X))
+        known = to_host(final.predict_log_proba(X)) if ours else np.log(final.predict_proba(X))
         logs = np.full((len(test), len(classes)), -np.inf, known.dtype)
         logs[:, places_in(classes, final.classes_)] = known
         return Tally(table, np.array([log_loss_sum(logs, codes, weights)]), labels, np.exp(logs))

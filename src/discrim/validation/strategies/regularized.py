@@ -16,7 +16,7 @@ from ...normal.closed_form import Removal
 from ...normal.estimates import per_cross_product, pooled_covariance, target_variances
 from ...normal.model import NormalModel
 from ...normal.rank import whiten
-from ...normal.rule_spec import Recipe
+from ...normal.rule_spec import RuleSpec
 from ...rows.sums import Scatter
 from ...runtime.arrays import Floats, numerical
 from ...runtime.parallel import blocks
@@ -28,32 +28,32 @@ _FACTORED_CELLS = 2**20
 class Regularized:
     """Leave-one-out for any recipe, on the host. An automatic intensity is held."""
 
-    def __init__(self, s: Scatter, model: NormalModel, recipe: Recipe, least: float) -> None:
+    def __init__(self, s: Scatter, model: NormalModel, spec: RuleSpec, least: float) -> None:
         self.kept = np.flatnonzero(model.kept)
         self.origin, self.centres = model.origin[self.kept], model.centres[:, self.kept]
         self.s = s = s.with_columns(self.kept)
-        self.recipe, self.least, self.gammas = recipe, least, model.shrinkage
-        self.pooling = float(recipe.pooling) if recipe.separate else 1.0
+        self.spec, self.least, self.gammas = spec, least, model.shrinkage
+        self.pooling = float(spec.pooling) if spec.separate else 1.0
         self.within = s.within
-        factor = per_cross_product(s.weights.sum(), s.rows.sum(), s.present.sum(), recipe.divisor)
-        self.target = target_variances(s, pooled_covariance(s, recipe.divisor))[0] / factor
-        self.own_factors = per_cross_product(s.weights, s.rows, 1, recipe.divisor)
+        factor = per_cross_product(s.weights.sum(), s.rows.sum(), s.present.sum(), spec.divisor)
+        self.target = target_variances(s, pooled_covariance(s, spec.divisor))[0] / factor
+        self.own_factors = per_cross_product(s.weights, s.rows, 1, spec.divisor)
         self._inverses: dict[tuple[int, float], tuple[Floats, float]] = {}
 
     @numerical
-    def __call__(self, X: Floats, codes: NDArray[Any], going: Removal) -> tuple[Floats, Floats]:
+    def __call__(self, X: Floats, codes: NDArray[Any], removed: Removal) -> tuple[Floats, Floats]:
         """d² and ln|S| for each row and class, without that row. NaN asks for a refit."""
         s, centred = self.s, X[:, self.kept] - self.origin
         distances, volumes = np.full((len(X), s.n_classes), np.nan), np.zeros((len(X), s.n_classes))
-        usable = np.isfinite(going.loss) & np.isfinite(centred).all(axis=1)
+        usable = np.isfinite(removed.loss) & np.isfinite(centred).all(axis=1)
         # A row that holds nearly all of a column's spread leaves it constant, and so dropped.
-        held = going.loss[:, None] * (centred - self.centres[codes]) ** 2 / self.target
+        held = removed.loss[:, None] * (centred - self.centres[codes]) ** 2 / self.target
         usable &= held.max(axis=1) < 1 - self.least
-        if self.recipe.separate:
+        if self.spec.separate:
             usable &= s.rows[codes] > 2  # otherwise its own covariance would vanish
         if len(rows := np.flatnonzero(usable)):
-            arguments = centred[rows], codes[rows], _of_rows(going, rows)
-            if self.recipe.separate:
+            arguments = centred[rows], codes[rows], _of_rows(removed, rows)
+            if self.spec.separate:
                 distances[rows], volumes[rows] = self._quadratic(*arguments)
             else:
                 distances[rows] = self._linear(*arguments)
@@ -63,49 +63,49 @@ class Regularized:
     def cells_per_row(self) -> int:
         """The size of the largest array that a call holds for each row."""
         k, p = self.s.n_classes, len(self.kept)
-        if self.recipe.separate:
+        if self.spec.separate:
             # A call loops over the classes, so with many classes it must still get many rows.
             return max(2 * p, min(k, 256))
         return (k + 1) * p
 
-    def _quadratic(self, x: Floats, codes: NDArray[Any], going: Removal) -> tuple[Floats, Floats]:
+    def _quadratic(self, x: Floats, codes: NDArray[Any], removed: Removal) -> tuple[Floats, Floats]:
         u = x - self.centres[codes]
         distances, volumes = np.empty((2, len(self.centres), len(x)))
         for g, centre in enumerate(self.centres):
             if len(rows := np.flatnonzero(codes != g)):
-                gaps, others = x.take(rows, 0) - centre, _of_rows(going, rows)
+                gaps, others = x.take(rows, 0) - centre, _of_rows(removed, rows)
                 solved, volumes[g, rows] = self._solve(
                     gaps[:, None], u.take(rows, 0), g, False, others
                 )
                 distances[g, rows] = np.vecdot(solved[:, 0], gaps)
             if len(rows := np.flatnonzero(codes == g)):
-                gaps, members = u[rows] * going.stretch[rows, None], _of_rows(going, rows)
+                gaps, members = u[rows] * removed.stretch[rows, None], _of_rows(removed, rows)
                 solved, volumes[g, rows] = self._solve(gaps[:, None], u[rows], g, True, members)
                 distances[g, rows] = np.vecdot(solved[:, 0], gaps)
         return distances.T, volumes.T
 
-    def _linear(self, x: Floats, codes: NDArray[Any], going: Removal) -> Floats:
-        (k, p), own, count = self.centres.shape, (np.arange(len(x)), codes), self.recipe.n_functions
+    def _linear(self, x: Floats, codes: NDArray[Any], removed: Removal) -> Floats:
+        (k, p), own, count = self.centres.shape, (np.arange(len(x)), codes), self.spec.n_functions
         gaps = x[:, None, :] - self.centres
         u = gaps[own]
-        gaps[own] *= going.stretch[:, None]
+        gaps[own] *= removed.stretch[:, None]
         if k > p:  # then the inverse takes fewer solutions than the gaps do
             identities = np.broadcast_to(np.eye(p), (len(x), p, p))
-            inverses = self._solve(identities, u, 0, False, going)[0]
+            inverses = self._solve(identities, u, 0, False, removed)[0]
             solved = gaps @ inverses
         else:
-            solved = self._solve(gaps, u, 0, False, going)[0]
+            solved = self._solve(gaps, u, 0, False, removed)[0]
         if count is None:
             return np.asarray(np.einsum("ikj,ikj->ik", gaps, solved))
         sizes = np.tile(self.s.weights, (len(x), 1))
-        sizes[own] /= going.stretch
+        sizes[own] /= removed.stretch
         shares = sizes / sizes.sum(axis=1, keepdims=True)
         if k > p:
             return _on_functions_by_columns(gaps, inverses, shares, count)
         return _on_functions_by_classes(gaps @ solved.mT, shares, count)
 
     def _solve(
-        self, v: Floats, u: Floats, g: int, members: bool, going: Removal
+        self, v: Floats, u: Floats, g: int, members: bool, removed: Removal
     ) -> tuple[Floats, Floats]:
         """S⁻¹v for rows x vectors x columns, and ln|S|, where S is matrix g without each row.
 
@@ -113,11 +113,11 @@ class Regularized:
         """
         gamma, p = self.gammas[g], u.shape[1]
         # In units of the pooled cross-products, S is a mix of own * W_g and pooling * W.
-        own_factor = going.own_after if members else self.own_factors[g]
-        own = (1 - self.pooling) * own_factor / going.pooled_after * self.s.present[g]
-        pull = going.loss * (self.pooling + own if members else self.pooling)
+        own_factor = removed.own_after if members else self.own_factors[g]
+        own = (1 - self.pooling) * own_factor / removed.pooled_after * self.s.present[g]
+        pull = removed.loss * (self.pooling + own if members else self.pooling)
         shrinking = (
-            self._target_loss(u, g, own, pull, going.loss) if gamma else np.zeros((len(u), 1))
+            self._target_loss(u, g, own, pull, removed.loss) if gamma else np.zeros((len(u), 1))
         )
         reach = shrinking.max(axis=1)  # bounds the eigenvalues of A⁻¹D
         D = gamma * shrinking * self._target(g, own)
@@ -138,7 +138,7 @@ class Regularized:
         solved = (
             solved[:, :-1] + ((beta / left)[:, None] * along[:, :-1])[..., None] * solved[:, -1:]
         )
-        factor = going.pooled_after
+        factor = removed.pooled_after
         return solved / factor[:, None, None], volume + np.log(left) + p * np.log(factor)
 
     def _iterate(
@@ -147,7 +147,7 @@ class Regularized:
         """(A - D)⁻¹ vectors and ln|A - D|, and the rows for which those are accurate."""
         inverse, volume = self._inverse(g, float(own[0]))
         done, volumes = (own == own[0]) & (reach < 0.6), np.zeros(len(D))
-        if self.recipe.separate:
+        if self.spec.separate:
             D_each = np.broadcast_to(D, (len(D), len(inverse)))
             second = np.vecdot(D_each @ inverse**2, D_each)  # tr (A⁻¹D)²
             volumes = volume - D_each @ inverse.diagonal() - second / 2
@@ -173,7 +173,7 @@ class Regularized:
 
     def _base(self, g: int, own: Floats) -> Floats:
         """A, for each value of `own`."""
-        pooling = self.pooling if self.s.present[g] or not self.recipe.separate else 1.0
+        pooling = self.pooling if self.s.present[g] or not self.spec.separate else 1.0
         mixed = own[:, None, None] * self.s.products[g] + pooling * self.within
         target = self._target(g, own)[:, None, :] * np.eye(len(self.kept))
         return np.asarray((1 - self.gammas[g]) * mixed + self.gammas[g] * target)
@@ -182,22 +182,22 @@ class Regularized:
         return np.asarray(own * np.trace(self.s.products[g]) + self.pooling * np.trace(self.within))
 
     def _target(self, g: int, own: Floats) -> Floats:
-        if self.recipe.target == "diagonal":
+        if self.spec.target == "diagonal":
             return np.asarray(self.target[None, :])
         trace = self._trace(g, own)
         return np.where(trace > 0, trace, self.target.sum())[:, None] / len(self.kept)
 
     def _target_loss(self, u: Floats, g: int, own: Floats, pull: Floats, loss: Floats) -> Floats:
         """The share of each target variance that goes with the row."""
-        if self.recipe.target == "diagonal":
+        if self.spec.target == "diagonal":
             return np.asarray(loss[:, None] * u**2 / self.target)
         trace = self._trace(g, own)
         share = np.where(trace > 0, pull / trace, loss / self.target.sum())
         return np.asarray(share * np.vecdot(u, u))[:, None]
 
 
-def _of_rows(going: Removal, rows: NDArray[Any]) -> Removal:
-    return Removal(*(values[rows] for values in going))
+def _of_rows(removed: Removal, rows: NDArray[Any]) -> Removal:
+    return Removal(*(values[rows] for values in removed))
 
 
 def _pieces(rows: NDArray[Any], p: int) -> list[NDArray[Any]]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...data.labelled import Labelled
+from ...data.labelled import LabelledRows
 from ...estimators.nonparametric import Nonparametric
 from ...nonparametric.rule import DensityRule
-from ...normal.rule_spec import Recipe
+from ...normal.rule_spec import RuleSpec
 from ...rows.table import Table
 from ...runtime.arrays import numerical
 from ...runtime.errors import DiscrimError, Status, quietly
@@ -24,12 +24,12 @@ class SharedSearch:
     def __init__(
         self,
         models: Sequence[Nonparametric],
-        recipes: Sequence[Recipe],
-        data: Labelled,
+        specs: Sequence[RuleSpec],
+        data: LabelledRows,
         settings: Settings,
     ) -> None:
-        """`recipes` hold each model's priors and costs at their full-sample values."""
-        self.models, self.recipes, self.data = models, recipes, data
+        """`specs` hold each model's priors and costs at their full-sample values."""
+        self.models, self.specs, self.data = models, specs, data
         self.wanted, self.whole_rows = (settings.with_loss, settings.keep_rows), settings.whole_rows
         self.families: dict[Any, list[int]] = {}
         for i, model in enumerate(models):
@@ -48,7 +48,9 @@ class SharedSearch:
             return self._fold(fitted, test, self.data.subset(test), absent)
 
     @numerical
-    def _fold(self, fitted: Labelled, rows: Rows, test: Labelled | None, absent: Any) -> Fold:
+    def _fold(
+        self, fitted: LabelledRows, rows: Rows, test: LabelledRows | None, absent: Any
+    ) -> Fold:
         tested, k = self.data.subset(rows), len(absent)
         blank = unanswered(len(self.models), tested.codes, tested.weights, k)
         first, errors = blank, dict[int, DiscrimError]()
@@ -64,21 +66,23 @@ class SharedSearch:
         by_row = (first.labels, first.posterior) if self.wanted[1] else ()
         return Fold(rows, Tally(blank.confusion, blank.loss, *by_row), absent, errors)
 
-    def _left_out(self, rules: dict[int, DensityRule], data: Labelled) -> Tally:
+    def _left_out(self, rules: dict[int, DensityRule], data: LabelledRows) -> Tally:
         """Rows that bend the metric toward themselves get a refit without them."""
         model, sample = self.models[next(iter(rules))], next(iter(rules.values())).estimate.sample
-        bending = sample.bending(model.metric)
-        weights = np.ones(len(bending)) if data.weights is None else data.weights.astype(float)
-        tally = tally_left_out(list(rules.values()), weights * ~bending, *self.wanted)
-        going = sample.going()
-        for row in progress(np.flatnonzero(bending), "refits"):
-            others = sample.weights - going * (np.arange(len(going)) == row)
+        high_leverage = sample.high_leverage(model.metric)
+        weights = (
+            np.ones(len(high_leverage)) if data.weights is None else data.weights.astype(float)
+        )
+        tally = tally_left_out(list(rules.values()), weights * ~high_leverage, *self.wanted)
+        removed_weights = sample.removed_weights()
+        for row in progress(np.flatnonzero(high_leverage), "refits"):
+            others = sample.weights - removed_weights * (np.arange(len(removed_weights)) == row)
             with quietly():
                 without = model._sample_of(
-                    Labelled(Table(sample.rows), data.classes, sample.codes, others)
+                    LabelledRows(Table(sample.rows), data.classes, sample.codes, others)
                 )
             estimate = model._estimate(without)
-            refits = [rule.on(estimate) for rule in rules.values()]
+            refits = [rule.on_estimate(estimate) for rule in rules.values()]
             found = tally_held_out(refits, data.subset(np.array([row])), *self.wanted)
             tally.confusion[...] += found.confusion
             tally.loss[...] += found.loss
@@ -90,11 +94,11 @@ class SharedSearch:
         return tally
 
     def _rules(
-        self, members: list[int], fitted: Labelled, errors: dict[int, DiscrimError]
+        self, members: list[int], fitted: LabelledRows, errors: dict[int, DiscrimError]
     ) -> dict[int, DensityRule]:
         rules, estimate = {}, None
         for i in members:
-            model, recipe = self.models[i], self.recipes[i]
+            model, spec = self.models[i], self.specs[i]
             try:
                 estimate = estimate or model._estimate(
                     model._sample_of(fitted)._replace(whole_rows=self.whole_rows)
@@ -105,6 +109,6 @@ class SharedSearch:
                     raise
                 errors[i] = error
                 continue
-            priors = recipe.priors * (estimate.sample.sizes > 0)
-            rules[i] = DensityRule(estimate, model._setting(), priors / priors.sum(), recipe.costs)
+            priors = spec.priors * (estimate.sample.sizes > 0)
+            rules[i] = DensityRule(estimate, model._setting(), priors / priors.sum(), spec.costs)
         return rules

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data.labelled import Labelled
+from ...data.labelled import LabelledRows
 from ...data.labels import by_code, places_in
-from ...data.sources import Source, Survey, join_labels
+from ...data.sources import DataSummary, Source, join_labels
 from ...rows.sums import Scatter, merge
 from ...runtime.errors import DiscrimError
 from ..splits import ClassFolds, check_fold_count, rounds, shuffled_folds
@@ -19,7 +19,7 @@ from ..tally import Decisions, Tally, subtotal
 from .folds import Fitted, Fold, FoldJudge, in_one_pass, training_sets
 
 
-class Census(NamedTuple):
+class LabelCounts(NamedTuple):
     """A chunk's labels: in order of first appearance with their counts, and if wanted by row."""
 
     classes: NDArray[Any]
@@ -28,7 +28,7 @@ class Census(NamedTuple):
     labels: tuple[NDArray[Any], NDArray[Any] | None] | None
 
     @classmethod
-    def of(cls, by_row: bool, chunk: Labelled) -> "Census":
+    def of(cls, by_row: bool, chunk: LabelledRows) -> "LabelCounts":
         members = sorted(by_code(chunk.codes), key=lambda rows: rows[0])
         order = [int(chunk.codes[rows[0]]) for rows in members]
         return cls(
@@ -39,8 +39,8 @@ class Census(NamedTuple):
         return places_in(classes, self.classes) if len(self.classes) else np.zeros(1, np.intp)
 
 
-def labels_by_row(found: Survey) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Every row's code and weight, from a survey that took a `Census` by row."""
+def labels_by_row(found: DataSummary) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Every row's code and weight, from a survey that took a `LabelCounts` by row."""
     small = np.min_scalar_type(len(found.classes))
     notes = found.notes.values()
     return join_labels(
@@ -70,7 +70,7 @@ class ChunkFolds(NamedTuple):
     here: NDArray[np.intp]
 
 
-def plans(found: Survey, cv: Any, groups: Any, seed: Any) -> Iterator[Plan]:
+def plans(found: DataSummary, cv: Any, groups: Any, seed: Any) -> Iterator[Plan]:
     if are_stratified_folds(cv, groups):
         yield _stratified(found, int(cv), seed)
         return
@@ -84,13 +84,13 @@ def plans(found: Survey, cv: Any, groups: Any, seed: Any) -> Iterator[Plan]:
         yield Plan(len(round_.tests), pieces, round_.train is None)
 
 
-def _stratified(found: Survey, count: int, seed: Any) -> Plan:
+def _stratified(found: DataSummary, count: int, seed: Any) -> Plan:
     """The folds that the rows would have in memory."""
     check_fold_count(count, found.n)
     counts, order = np.zeros((len(found.notes), len(found.classes)), np.intp), {}
-    for row, census in zip(counts, found.notes.values(), strict=True):
-        codes = census.places(found.classes)[census.order]
-        row[codes] = census.counts
+    for row, label_counts in zip(counts, found.notes.values(), strict=True):
+        codes = label_counts.places(found.classes)[label_counts.order]
+        row[codes] = label_counts.counts
         order.update(dict.fromkeys(codes.tolist()))
     dealt = shuffled_folds(counts.sum(axis=0)[list(order)].tolist(), count, seed)
     by_class, before = dict(zip(order, dealt, strict=True)), counts.cumsum(axis=0) - counts
@@ -98,7 +98,7 @@ def _stratified(found: Survey, count: int, seed: Any) -> Plan:
     return Plan(count, dict(zip(found.notes, chunks, strict=True)))
 
 
-def _rows_of_parts(chunk: Labelled, part: Any) -> list[NDArray[np.intp]]:
+def _rows_of_parts(chunk: LabelledRows, part: Any) -> list[NDArray[np.intp]]:
     if isinstance(part, list):
         return part
     if part.here.sum() != chunk.table.n:
@@ -112,7 +112,7 @@ def _rows_of_parts(chunk: Labelled, part: Any) -> list[NDArray[np.intp]]:
 
 
 def _scatters(
-    classes: NDArray[Any], pooled: bool, chunk: Labelled, part: Any
+    classes: NDArray[Any], pooled: bool, chunk: LabelledRows, part: Any
 ) -> dict[int, Scatter]:
     """Those of the parts that have rows here, which of many folds are few."""
     chunk = chunk.among(classes)
@@ -127,19 +127,21 @@ def _merge_each(these: dict[int, Scatter], those: dict[int, Scatter]) -> dict[in
 
 
 def _test(
-    classes: NDArray[Any], judge: FoldJudge, fits: list[Fitted], chunk: Labelled, part: Any
+    classes: NDArray[Any], counter: FoldJudge, fits: list[Fitted], chunk: LabelledRows, part: Any
 ) -> list[tuple[NDArray[np.intp], Tally | Decisions] | None]:
     chunk = chunk.among(classes)
-    listed = judge.keep_rows or isinstance(part, list)  # else memory must not grow with the rows
+    listed = counter.keep_rows or isinstance(part, list)  # else memory must not grow with the rows
     return [
-        (rows if listed else rows[:0].copy(), judge.test(chunk, fit, rows).tally)
+        (rows if listed else rows[:0].copy(), counter.test(chunk, fit, rows).tally)
         if len(rows)
         else None
         for fit, rows in zip(fits, _rows_of_parts(chunk, part), strict=False)
     ]
 
 
-def streamed_round(source: Source, found: Survey, judge: FoldJudge, plan: Plan) -> list[Fold]:
+def streamed_round(
+    source: Source, found: DataSummary, counter: FoldJudge, plan: Plan
+) -> list[Fold]:
     s = found.scatter
     work = functools.partial(_scatters, found.classes, s.is_pooled)
     each = source.reduce(work, _merge_each, plan.parts)
@@ -147,8 +149,8 @@ def streamed_round(source: Source, found: Survey, judge: FoldJudge, plan: Plan) 
     *tests, spare = (each.get(i, nothing) for i in range(plan.n_tests + 1))
     merged = lambda start, stop, outside: merge([*tests[start:stop], outside])  # noqa: E731
     training = training_sets(merged, 0, plan.n_tests, spare) if plan.complementary else [spare]
-    fits = list(map(judge.fit, training))
-    results = source.map(functools.partial(_test, found.classes, judge, fits), plan.parts)
+    fits = list(map(counter.fit, training))
+    results = source.map(functools.partial(_test, found.classes, counter, fits), plan.parts)
     rows: list[list[Any]] = [[] for _ in fits]
     tallies: list[list[Tally | Decisions]] = [[] for _ in fits]
     for start, chunk in zip(found.starts().values(), results, strict=True):
