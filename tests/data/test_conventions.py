@@ -11,6 +11,7 @@ from discrim import File
 from discrim.cli import main
 from discrim.data.conventions import Conventions
 from discrim.data.loading import load_variables
+from discrim.data.streams import open_file
 
 CODES = pd.DataFrame(
     {
@@ -54,13 +55,13 @@ def test_codes_in_another_format_mean_the_same(name, sav, tmp_path):
 
 
 def test_model_that_knows_codes_gets_them_from_a_labelled_file(sav):
-    (found,) = File(sav).open().map(lambda batch: batch.labels("job", known=["1", "2"]), ["job"])
+    (found,) = open_file(sav).map(lambda batch: batch.labels("job", known=["1", "2"]), ["job"])
     assert labels(found) == ["1", "2", None, "2", "3"]
 
 
 def test_frames_have_no_conventions():
     loaded = load_variables(CODES, ["x"], (), "g")
-    assert (loaded.conventions, loaded.first_row, loaded.place) == (None, 0, "")
+    assert loaded.columns.origin == (0, "", None)
 
 
 @pytest.mark.parametrize("command", ["fit --group g --model m", "analyze --group g", "cluster"])

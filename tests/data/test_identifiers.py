@@ -12,8 +12,9 @@ import pytest
 
 import discrim
 from commands import command as command
-from discrim import LDA, DiscrimError, DiscrimWarning, File
+from discrim import LDA, DiscrimError, DiscrimWarning
 from discrim.data.loading import load_variables
+from discrim.data.streams import open_file
 from textbook import close, posterior
 
 RNG = np.random.default_rng(0)
@@ -160,15 +161,15 @@ def test_id_alone_is_refused_with_the_way_to_use_it():
 def test_model_without_names(tmp_path):
     path = as_form(NOISE.assign(k=range(N)), "csv", tmp_path)
     close(LDA().fit(X, Y).predict_proba(path), posterior(X, Y))
-    assert File(path).open().by_position(2) == ["x", "y"]
-    assert File(path).open().by_position(3) == ["x", "y", "k"]
+    assert open_file(path).by_position(2) == ["x", "y"]
+    assert open_file(path).by_position(3) == ["x", "y", "k"]
 
 
 def test_wide_file_is_not_read_once_for_each_column(tmp_path, monkeypatch):
     monkeypatch.setattr("discrim.data.formats.delimited._HEAD_CHARACTERS", 1)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(0, 5000, (300, 50))).add_prefix("gene ")
-    reading = File(as_form(frame.assign(k=rng.permutation(300)), "csv", tmp_path)).open()
+    reading = open_file(as_form(frame.assign(k=rng.permutation(300)), "csv", tmp_path))
     read, passes = reading.contents.read, []
     reading.contents = reading.contents._replace(read=lambda *x: passes.append(x) or read(*x))
     assert list(reading.choose([]).passed_over) == ["k"]

@@ -186,6 +186,8 @@ def test_model_remembers_its_missing_codes(options):
         found = scored("m", path)
         assert np.isnan(found[:5]).all()
         close(found[5:], expected)
+    assert np.isnan(model.predict_proba(frame)[:5]).all()
+    model.set_params(**{name: "raise" for name in model.get_params() if name.endswith("missing")})
     for rows in frame.iloc[:, :4], "t.csv":
         with pytest.raises(DiscrimError, match=r"missing value.*column 'a'"):
             model.predict(rows)

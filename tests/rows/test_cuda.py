@@ -35,6 +35,12 @@ def host(array):
     return array.get() if ON_GPU else array
 
 
+def score_kernel():
+    from discrim_kernels.cuda import score
+
+    return score
+
+
 def random_function(kind, p, k):
     rng = np.random.default_rng(0)
     shape = {"linear": (1, p, k), "pooled": (1, p, 2), "quadratic": (k, p, p)}[kind]
@@ -66,7 +72,9 @@ def test_scoring_kernel(output, kind, p, k, dtype, order):
             Output.LABEL,
         )
     rows = xp.asarray(X)
-    found = host(score_with_cuda_kernel(function.to_device(rows, rows.dtype), rows, output))
+    found = host(
+        score_with_cuda_kernel(score_kernel(), function.to_device(rows, rows.dtype), rows, output)
+    )
     expected = score_block(function.to_device(X, X.dtype), X, output)
     assert found.dtype == expected.dtype
     tolerance = 1e-5 if dtype == "f4" else 1e-12
@@ -96,7 +104,7 @@ def test_centring_kernel(n, p, weighted):
 def test_wide_rule_is_left_to_cublas():
     rows = xp.zeros((5, 400))
     function = random_function("linear", 400, 3).to_device(rows, rows.dtype)
-    assert score_with_cuda_kernel(function, rows, Output.POSTERIOR) is None
+    assert score_with_cuda_kernel(score_kernel(), function, rows, Output.POSTERIOR) is None
 
 
 @outside_the_simulator

@@ -141,7 +141,7 @@ def test_outlier_in_one_fold_does_not_touch_its_own_training_set(engine):
 
 def test_too_many_folds_to_hold(monkeypatch):
     expected = cross_validate(QDA(), X, Y, 7).posterior
-    monkeypatch.setattr("discrim.validation.strategies.folds._HELD_BYTES", 0)
+    monkeypatch.setattr("discrim.validation.strategies.merged_scatters._HELD_BYTES", 0)
     close(cross_validate(QDA(), X, Y, 7).posterior, expected)
 
 

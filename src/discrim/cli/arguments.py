@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import __version__
+from ..registry import rules
 from ..runtime.printable import printable
 
 _FILE = "CSV, TSV, Parquet (or a folder of it), Excel, SPSS, SAS or Stata"
@@ -83,7 +84,7 @@ def _method(parser: argparse.ArgumentParser) -> None:
         help="for unordered categories (default: indicators, if they fit)")  # fmt: skip
 
     add = parser.add_argument_group("the rule").add_argument
-    add("--rule", choices=["linear", "quadratic", "auto", "neighbors", "kernel"], default="linear",
+    add("--rule", choices=[*rules(), "auto"], default="linear",
         help="auto is quadratic if Box's M rejects (default: linear)")  # fmt: skip
     add("--priors", type=priors, help="equal, or A=0.3,B=0.7 (default: the groups' shares)")
     add(
@@ -243,6 +244,6 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             given = getattr(options, other)
             if not given or value not in ("", given):
                 parser.error(f"--{name.replace('_', '-')} needs --{other} {value}".rstrip())
-    if getattr(options, "rule", None) in ("linear", "quadratic", "auto") and options.metric:
+    if getattr(options, "rule", "kernel") not in ("neighbors", "kernel") and options.metric:
         parser.error("--metric needs --rule neighbors or --rule kernel")
     return options

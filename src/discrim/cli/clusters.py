@@ -14,6 +14,7 @@ from ..data.file import File
 from ..data.formats.annotating import annotate
 from ..data.formats.writers import format_of, writing
 from ..data.loading import Loaded, load_columns
+from ..data.streams import open_file
 from ..data.unused import mention_unused
 from ..rows.table import Table
 from ..runtime.errors import DiscrimError, listing
@@ -60,7 +61,7 @@ def _label_cases(
         rows = [] if ids else [("row", pa.array(np.arange(batch.n) + batch.start + 1))]
         return [*rows, ("cluster", column.slice(batch.start, batch.n))]
 
-    annotate(file.open(), loaded.variables, ids, results, output, options.verbatim)
+    annotate(open_file(file), loaded.variables, ids, results, output, options.verbatim)
 
 
 def _study_cases(loaded: Loaded, tree: Tree, count: int, options: Namespace) -> None:

@@ -3,22 +3,15 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
+from typing import Any
 
 import discrim
 
 from ..data.atomic import refuse_overwriting, replacing, write_text
 from ..data.file import File
-from ..data.loading import as_names
-from ..export import archive
-from ..export.migration import read_steps
-from ..export.normal_state import is_plain, stored_fit
-from ..normal.rules import Rule
-from ..rows.table import padded
 from ..runtime.errors import DiscrimError as DiscrimError
 from ..runtime.errors import DiscrimWarning as DiscrimWarning
+from ..study.settings import StudySettings
 from .console import show, show_code, tell
 
 
@@ -69,41 +62,22 @@ def fit(options: Namespace) -> None:
     from .fitting import fit_and_save
 
     refuse_overwriting([options.file], [options.model])
-    show(fit_and_save(_file(options), options.group, _settings(options), options.model))
+    settings = StudySettings(group=options.group, **_settings(options))
+    show(fit_and_save(_file(options), settings, options.model))
 
 
 def score(options: Namespace) -> None:
+    from ..export.batch_scoring import BatchScorer
+    from ..export.model_file import read_model
+
     output = None if options.output == "-" else options.output
     refuse_overwriting([options.file, options.model], [output])
     file, target = _file(options), output or sys.stdout.buffer
-    steps, step_names = read_steps(options.model)
-    if is_plain(steps) and not (options.scores or options.typicality):
-        rows, incomplete = _score_plainly(steps[0], file, target, options)
-    else:
-        from ..export.load import model_of
-
-        model = model_of(steps, step_names, options.model)
-        extras = _given(options, "scores", "typicality", "verbatim")
-        rows, incomplete = discrim.score_file(model, file, target, options.id, **extras)
+    scorer = BatchScorer(
+        read_model(options.model)[0], file, options.id, options.scores, options.typicality
+    )
+    rows, incomplete = scorer.write(target, options.verbatim)
     tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
-
-
-def _score_plainly(
-    stored: archive.Stored, file: File, target: Any, options: Namespace
-) -> tuple[int, int]:
-    """As `score_file` would, a second sooner."""
-    from ..data.formats.annotating import annotate, classification
-
-    with archive.reporting_damage(options.model):
-        rule, columns = cast(Rule, stored_fit(stored).rule), stored.columns or []
-    used = np.flatnonzero(rule.model.kept).tolist()
-    names, reading = [columns[j] for j in used], file.open(stored.conventions)
-
-    def results(batch: Any) -> Any:
-        rows = padded(batch.table(names, "drop"), used, columns)
-        return classification(stored.state["classes"], rule.posterior(rows), rule.classify(rows))
-
-    return annotate(reading, names, as_names(options.id), results, target, options.verbatim)
 
 
 def export(options: Namespace) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..normal.rule_spec import RuleSpec
+from ..normal.model import normal_model
 from ..rows.scatter import scatter
 from ..runtime.arrays import Floats
-from ..runtime.errors import Checks, DiscrimError, Names, first
+from ..runtime.errors import DiscrimError, Names, first
 from ..runtime.parallel import blocks, in_order
 
 METRICS = "euclidean", "cityblock", "hamming", "mahalanobis", "correlation", "abs_correlation"
@@ -39,10 +39,9 @@ def _whitened(objects: Floats, names: Names) -> Floats:
         raise DiscrimError(
             f"Among {n} objects in {p} dimensions, Mahalanobis distances are all equal."
         )
-    s = scatter(objects, np.zeros(n, np.intp), 2, pooled=True)
-    twice = s + s.with_classes([1, 0], 2)  # a rule's model needs two classes
+    s = scatter(objects, np.zeros(n, np.intp), 1, pooled=True)
     try:
-        model = RuleSpec(False).model(twice, names._replace(classes=None), Checks(s.status))
+        model = normal_model(s, names=names._replace(classes=None), one_class_is_enough=True)
     except DiscrimError as error:
         raise error.without_remedy() from None
     return np.asarray((objects - model.origin) @ model.whiteners[0][:, model.kept])

@@ -2,18 +2,23 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
+from numpy.typing import NDArray
 
+from ..rows.table import Missing, Table
 from ..runtime.errors import DiscrimError
 from ..runtime.options import options
+from .columns import ColumnMatcher
 from .frames import NamedColumns
 from .labelled import no_rows
-from .sources import Missing, Source, Work, read_chunk
-from .unused import mention_unused
+from .loading import default_variables
+from .sources import Source, Work
+from .streams import read_chunk
 
 T = TypeVar("T")
 
@@ -23,27 +28,25 @@ _FAN_IN = 8
 class Partitions(Source):
     """Labels and weights are collections that are split as X is, or a frame's columns by name."""
 
-    def __init__(self, X: Any, y: Any, weights: Any, missing: Missing) -> None:
+    def __init__(self, X: Any, y: Any, weights: Any, missing: Missing, variables: Any) -> None:
         if y is None:
             raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
-        others = [y] if weights is None else [y, weights]
-        self._missing, self._variables = missing, None
+        super().__init__(missing)
+        others, self._variables = [y] if weights is None else [y, weights], None
         if isinstance(X, da.Array):
             X = _in_whole_rows(X)
-        elif named := [name for name in others if isinstance(name, str)]:
-            columns = NamedColumns(X._meta)
-            for name in named:
-                _ = columns[name]
-            rest = [name for name in columns.names if name not in named]
-            self._variables = list(filter(columns.holds_numbers, rest))
-            mention_unused({name: "not numeric" for name in rest if name not in self._variables})
+        elif any(isinstance(other, str) for other in others):
+            group = y if isinstance(y, str) else None
+            self._variables = variables or default_variables(
+                NamedColumns(X.partitions[0].compute()), group, weights
+            )
         # Optimized apart, a frame and its labels may have their partitions fused differently.
         alone = all(isinstance(other, str) for other in others)
         rows = _pieces(X, optimized=alone)
         self._parts = list(zip(rows, *(_split_as(X, x, len(rows)) for x in others), strict=True))
 
     def _tasks(self, work: Work[T], each: Mapping[int, Any] | None) -> list[Any]:
-        run = dask.delayed(_Task(work, self._missing, self._variables), traverse=False)
+        run = dask.delayed(_Task(work, self.missing, self._variables), traverse=False)
         keys = range(len(self._parts)) if each is None else each
         return [
             dask.delayed(_call)(
@@ -124,30 +127,48 @@ def _pieces(collection: Any, optimized: bool) -> list[Any]:
     return list(pieces.ravel() if isinstance(pieces, np.ndarray) else pieces)
 
 
-def map_lazily(method: Callable[[Any], Any], X: Any, sample: Any, names: Any) -> Any:
-    """`method` on each partition. `sample` is its result for a row, and `names` for the columns."""
+def used_columns(X: Any, fitted: ColumnMatcher) -> Any:
+    fitted.read(_no_rows(X), "drop")  # raises if the columns do not match
     if isinstance(X, da.Array):
-        X = _in_whole_rows(X)
-        axes = {"drop_axis": 1} if sample.ndim == 1 else {}
-        chunks = (X.chunks[0], *((width,) for width in sample.shape[1:]))
-        block = _Scoring(method, sample[:0], None)
-        return X.map_blocks(block, chunks=chunks, meta=sample[:0], dtype=sample.dtype, **axes)
-    scoring = _Scoring(method, sample[:0], names)
-    return X.map_partitions(scoring.as_frame, meta=scoring.as_frame(X._meta))
+        return X[:, list(fitted.used)]
+    return X.iloc[:, list(fitted.used)] if fitted.used_names is None else X[fitted.used_names]
 
 
+def _no_rows(X: Any) -> Any:
+    return np.empty((0, *X.shape[1:]), X.dtype) if isinstance(X, da.Array) else X._meta
+
+
+def map_lazily(
+    work: Callable[[Table], Any], X: Any, fitted: ColumnMatcher, missing: Missing, names: Any
+) -> Any:
+    """`work` on each partition. `names` are those of its result's columns."""
+    if not isinstance(X, da.Array) and set(fitted.columns.names or [None]) <= set(X.columns):
+        X = X[list(fitted.columns.names or ())]  # so that Dask reads no other columns
+    dtype = fitted.read(_no_rows(X), missing).dtype
+    # An incomplete row shows the type that labels take where some are missing.
+    gap = np.full((int(missing == "drop"), fitted.columns.width), np.nan, dtype)
+    empty = np.asarray(work(Table(gap, None, missing)))[:0]
+    scoring = _Scoring(work, fitted, missing, empty, names)
+    if not isinstance(X, da.Array):
+        return X.map_partitions(scoring.as_frame, meta=scoring.as_frame(X._meta))
+    X, axes = _in_whole_rows(X), {"drop_axis": 1} if empty.ndim == 1 else {}
+    chunks = (X.chunks[0], *((width,) for width in empty.shape[1:]))
+    return X.map_blocks(scoring, chunks=chunks, meta=empty, dtype=empty.dtype, **axes)
+
+
+@dataclass(frozen=True)
 class _Scoring:
-    def __init__(self, method: Callable[[Any], Any], empty: Any, names: Any) -> None:
-        self.method, self.empty, self.names = method, empty, names
+    work: Callable[[Table], Any]
+    fitted: ColumnMatcher
+    missing: Missing
+    empty: NDArray[Any]
+    names: Any
 
     def __call__(self, rows: Any) -> Any:
         if not len(rows):
             return self.empty
         with options(threads=1):
-            result = self.method(rows)
-        return (
-            np.asarray(result, self.empty.dtype) if isinstance(self.empty, np.ndarray) else result
-        )
+            return np.asarray(self.work(self.fitted.read(rows, self.missing)), self.empty.dtype)
 
     def as_frame(self, rows: Any) -> Any:
         import pandas as pd

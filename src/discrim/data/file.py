@@ -3,14 +3,10 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..runtime.errors import DiscrimError
 from .atomic import PathLike
-from .conventions import Conventions
-
-if TYPE_CHECKING:
-    from .formats.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -63,12 +59,6 @@ class File:
             raise DiscrimError(f"delimiter must be one plain character; got {self.delimiter!r}.")
         if self.skip is not None and self.skip < 0:
             raise DiscrimError(f"skip must be 0 or more; got {self.skip}.")
-
-    def open(self, remembered: Conventions | None = None) -> "Reading":
-        """`remembered` says how the file that a model was fitted to was read."""
-        from .formats.reading import Reading  # Arrow loads only when there is a file to read
-
-        return Reading(self, remembered)
 
 
 def is_file(X: Any) -> bool:

@@ -3,26 +3,29 @@
 import bisect
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from ..rows.table import Table, as_matrix, placeholder, rounding
+from ..rows.table import Missing, Table, as_matrix, placeholder, rounding
+from ..runtime.arrays import Array, Floats
 from ..runtime.errors import DiscrimError, listing
 from .conventions import Conventions
 from .labels import Encoded
 
 
-def read_table(X: Any, missing: Literal["raise", "drop"]) -> Table:
+def read_table(X: Any, missing: Missing) -> Table:
     """An array, a frame or nested lists, with the frame's column names if it has any."""
     if isinstance(X, Table):
         return X
+    if isinstance(X, NamedColumns):
+        return named_table(X, X.variables or X.names, missing)
     if (block := _single_block(X)) is not None:
         return Table(block, list(X.columns), missing)
-    if not isinstance(X, np.ndarray) and hasattr(X, "collect"):
+    if not isinstance(X, np.ndarray) and hasattr(type(X), "collect"):
         raise TypeError("X is a lazy frame: collect it first.")
     if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
         return Table(as_matrix(X), None, missing)
@@ -31,6 +34,30 @@ def read_table(X: Any, missing: Literal["raise", "drop"]) -> Table:
     if not names:
         as_matrix(np.empty((len(frame), 0)))
     return _table_of([_Column(_pieces(frame.get_column(name))) for name in names], names, missing)
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def column_names(X: Any) -> Sequence[Any] | None:
+    if type(X) is np.ndarray:
+        return None
+    if isinstance(X, Table | NamedColumns):
+        return X.names
+    if nw.dependencies.is_pyarrow_table(X):
+        return list(X.column_names)
+    return list(X.columns) if nw.dependencies.is_into_dataframe(X) else None
+
+
+def named_table(X: Any, names: Sequence[Any], missing: Missing) -> Table:
+    """Some columns of a frame, or of a table that has names."""
+    if isinstance(X, Table):
+        places = {name: j for j, name in enumerate(X.names or ())}
+        return X.subset(columns=np.array([places[name] for name in names]))
+    table = NamedColumns(X).table(names)
+    table.missing = missing
+    return table
 
 
 class Origin(NamedTuple):
@@ -42,10 +69,16 @@ class Origin(NamedTuple):
 
 
 class NamedColumns:
-    """A frame, or a mapping of names to columns, from which to pick variables."""
+    """A frame, or a mapping of names to columns, from which to pick variables.
+
+    As in a `File`, `variables` are those to use, if they have been picked already.
+    """
 
     def __init__(self, data: Any, origin: Origin | None = None) -> None:
         self._columns: dict[Any, Any]
+        self.variables: list[Any] | None = (
+            data.variables if isinstance(data, NamedColumns) else None
+        )
         self.origin: Origin = origin or (
             data.origin if isinstance(data, NamedColumns) else Origin()
         )
@@ -62,9 +95,9 @@ class NamedColumns:
         if len(lengths) > 1:
             raise DiscrimError("The columns are not all of one length.")
         self.names = list(self._columns)
-        self.row_labels = (
-            stored_index(data.schema) if nw.dependencies.is_pyarrow_table(data) else []
-        )
+        self.row_labels: list[str] = data.row_labels if isinstance(data, NamedColumns) else []
+        if nw.dependencies.is_pyarrow_table(data):
+            self.row_labels = stored_index(data.schema)
         self.shape = max(lengths, default=0), len(self.names)
         self._parsed: dict[Any, _Column] = {}
 
@@ -111,8 +144,9 @@ class NamedColumns:
             return False
         return True
 
-    def first_values(self, name: Any, count: int) -> NDArray[np.float64]:
-        values = np.empty(min(count, self.shape[0]))
+    def numbers(self, name: Any, count: int | None = None) -> Floats:
+        """A column, or its first `count` values."""
+        values = np.empty(min(count or self.shape[0], self.shape[0]))
         self._numbers(name).copy_to(values, 0)
         return values
 
@@ -247,13 +281,11 @@ def _parse(series: nw.Series[Any]) -> NDArray[np.float64]:
         raise DiscrimError(f"Column {series.name!r} does not hold numbers: {error}") from None
 
 
-def table_of_arrays(
-    arrays: Sequence[NDArray[Any]], names: list[Any], missing: Literal["raise", "drop"]
-) -> Table:
+def table_of_arrays(arrays: Sequence[NDArray[Any]], names: list[Any], missing: Missing) -> Table:
     return FrameTable([_Column([array]) for array in arrays], names, missing)
 
 
-def _table_of(columns: list[_Column], names: list[Any], missing: Literal["raise", "drop"]) -> Table:
+def _table_of(columns: list[_Column], names: list[Any], missing: Missing) -> Table:
     """Columns that lie evenly spaced in one buffer, as pandas often keeps them, are a matrix."""
     views = [c.pieces[0] for c in columns if len(c.pieces) == 1 and type(c.pieces[0]) is np.ndarray]
     if len(views) == len(columns) > 1 and views[0].base is not None:
@@ -268,9 +300,7 @@ def _table_of(columns: list[_Column], names: list[Any], missing: Literal["raise"
 class FrameTable(Table):
     """Columns of any mix of dtypes, gathered into a matrix one block at a time."""
 
-    def __init__(
-        self, columns: list[_Column], names: list[Any], missing: Literal["raise", "drop"]
-    ) -> None:
+    def __init__(self, columns: list[_Column], names: list[Any], missing: Missing) -> None:
         self._samples = [column.pieces[0][:0] for column in columns]
         shape = columns[0].ends[-1], len(columns)
         super().__init__(placeholder(shape, np.result_type(*self._samples)), names, missing)
@@ -278,6 +308,14 @@ class FrameTable(Table):
 
     def resolution(self) -> list[float]:
         return [rounding(sample) for sample in self._samples]
+
+    def subset(self, rows: Array | None = None, columns: Array | None = None) -> Table:
+        part = super().subset(rows, columns)
+        if rows is not None or columns is None:
+            return part
+        part = FrameTable([self._columns[j] for j in columns], list(part.names or ()), self.missing)
+        part.first_row, part.place, part.dtype = self.first_row, self.place, self.dtype
+        return part
 
     def reads_in_place(self, dtype: Any) -> bool:
         return False

@@ -5,13 +5,42 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..rows.class_means import ClassSizes
 from ..rows.scatter import check_weights, per_row, scatter
+from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, is_foreign, namespace, to_device, to_host, widest_float
-from ..runtime.errors import Checks, DiscrimError, Names, listing
+from ..runtime.arrays import Array, Floats, is_foreign, namespace, to_device, to_host, widest_float
+from ..runtime.errors import Checks, DiscrimError, Names, listing, warn
 from .labels import Encoded, as_list, encode, places_in, sorted_classes
+
+
+class RowLabels(NamedTuple):
+    codes: Array
+    weights: Array | None
+
+    def take(self, rows: Array | slice) -> "RowLabels":
+        return RowLabels(self.codes[rows], None if self.weights is None else self.weights[rows])
+
+
+def join_labels(parts: Sequence[RowLabels]) -> RowLabels:
+    """The labels of several chunks, end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    codes = np.concatenate([part.codes for part in parts])
+    if all(part.weights is None for part in parts):
+        return RowLabels(codes, None)
+    return RowLabels(codes, np.concatenate([np.ones(len(c)) if w is None else w for c, w in parts]))
+
+
+def codes_among(classes: NDArray[Any], own_classes: NDArray[Any], codes: Array) -> Array:
+    """Codes for `own_classes` as codes for `classes`. A class that is not there gets any code."""
+    if not len(own_classes) or np.array_equal(own_classes, classes):
+        return codes
+    places = np.minimum(places_in(classes, own_classes), len(classes) - 1)
+    return places.astype(np.min_scalar_type(len(classes)))[codes]
 
 
 class LabelledRows(NamedTuple):
@@ -31,15 +60,23 @@ class LabelledRows(NamedTuple):
         k = max(self.classes.shape[0], 1)
         return scatter(self.table, self.codes, k, self.weights, pooled=pooled)
 
-    def labels(self) -> tuple[Array, Array | None]:
-        return self.codes, self.weights
+    def labels(self) -> RowLabels:
+        return RowLabels(self.codes, self.weights)
+
+    def sizes(self) -> ClassSizes:
+        """This and `present` need the labels on the host."""
+        return class_sizes(self.codes, self.weights, len(self.classes))
+
+    def present(self) -> NDArray[np.bool]:
+        """Which classes have a row to fit, where every class labels some row."""
+        if self.weights is None or self.table.missing == "raise":
+            return np.ones(len(self.classes), bool)
+        k = len(self.classes)
+        return np.bincount(self.codes, self.weights > 0, k)[:k] > 0
 
     def among(self, classes: Array) -> "LabelledRows":
-        """With codes for sorted classes that include its own."""
-        if len(self.classes) in (0, len(classes)):
-            return self._replace(classes=classes)
-        places = places_in(classes, self.classes).astype(np.min_scalar_type(len(classes)))
-        return self._replace(classes=classes, codes=places[self.codes])
+        """With codes for other sorted classes, which include all that have a row to fit."""
+        return self._replace(classes=classes, codes=codes_among(classes, self.classes, self.codes))
 
     def to_host(self) -> "LabelledRows":
         """With classes, codes and weights in NumPy. The table stays where it is."""
@@ -51,16 +88,15 @@ class LabelledRows(NamedTuple):
         return self._replace(classes=to_host(self.classes), codes=codes, weights=weights)
 
     def subset(self, rows: Array, columns: Array | None = None) -> "LabelledRows":
-        weights = None if self.weights is None else self.weights[rows]
         return LabelledRows(
-            self.table.subset(rows, columns), self.classes, self.codes[rows], weights
+            self.table.subset(rows, columns), self.classes, *self.labels().take(rows)
         )
 
     def covering(self, rows: Array) -> tuple["LabelledRows", Array | None]:
-        """Data that count just these rows, and where they lie in it if it holds others too.
+        """A table in which only these rows have weight, and their places if it has other rows too.
 
-        Rows that fill a third of a stretch are read in place, with weight 0 for those between them:
-        that is quicker than gathering them.
+        Rows that fill a third of a range are read in place, and the rows between them get weight 0.
+        That is quicker than gathering them.
         """
         run = slice(int(rows[0]), int(rows[-1]) + 1) if len(rows) else slice(0, 0)
         if not 0 < run.stop - run.start <= 3 * len(rows) or (rows[1:] <= rows[:-1]).any():
@@ -72,7 +108,7 @@ class LabelledRows(NamedTuple):
 
 
 def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -> LabelledRows:
-    """Join labels to a table. If the table allows missing values, incomplete rows are set aside.
+    """Join labels to a table. With `missing` set to "drop", incomplete rows get weight 0.
 
     A `partial` table is a chunk of a larger one, so it need not have any labelled row.
     """
@@ -81,16 +117,35 @@ def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -
     if table.missing == "raise":
         labels.refuse_missing(table.row_name)
     else:
-        complete = table.complete_rows()
-        complete = complete & to_device(codes >= 0, complete)
-        if weights is not None:
-            complete = complete & to_device(weights == weights, complete)
+        complete = usable_rows(table.complete_rows(), codes, weights)
         if incomplete := int(table.xp.count_nonzero(~complete)):
             codes = namespace(codes).where(codes >= 0, codes, 0)
             weights = _zero_unless(complete, weights, table)
     if not (partial or labels.classes.shape[0]):
         raise no_rows()
     return LabelledRows(table, labels.classes, codes, weights, incomplete)
+
+
+def weights_without(data: LabelledRows, row: int, one_copy: bool) -> Floats:
+    """The weights with one row left out, or with `one_copy` only one unit of its weight."""
+    weights = np.ones(data.table.n) if data.weights is None else data.weights.astype(float)
+    weights[row] = max(weights[row] - 1, 0) if one_copy else 0
+    return weights
+
+
+def usable_rows(complete: Array, codes: Array, weights: Array | None) -> Array:
+    """Which rows have all their variables, a label, and a weight if there are weights."""
+    usable = complete & to_device(codes >= 0, complete)
+    return usable if weights is None else usable & to_device(weights == weights, complete)
+
+
+def classes_to_keep(classes: Array, present: NDArray[np.bool]) -> NDArray[np.intp]:
+    """Where incomplete rows are dropped, so is a class that has no other rows."""
+    if present.all() or not present.any():
+        return np.arange(len(present))
+    lost = listing(map(repr, as_list(to_host(classes)[~present])))
+    warn(f"Left out, because it has no complete row with a positive weight: group {lost}.")
+    return np.flatnonzero(present)
 
 
 def no_rows() -> DiscrimError:
@@ -115,7 +170,7 @@ def _encode_target(y: Any, n: int) -> Encoded:
     if isinstance(y, Encoded):
         return y
     if isinstance(y, str):
-        raise DiscrimError(f"y is the name {y!r}, but X is in memory by now: pass the labels.")
+        raise DiscrimError(f"y is the name {y!r}, but X has no such column: pass the labels.")
     if not hasattr(y, "__len__") and not is_foreign(y):
         y = np.asarray(y)
     nested = isinstance(y, list) and y and isinstance(y[0], list)

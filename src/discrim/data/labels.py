@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.arrays import Array, is_foreign, namespace, to_device, to_host
-from ..runtime.errors import DiscrimError, Status, first, listing
-from ..runtime.options import wants_kernels
+from ..runtime.errors import DiscrimError, Status, counted, first, listing
+from ..runtime.kernels import cpu_kernel
 from ..runtime.parallel import blocks, in_order
 
 _BLOCK_ROWS = 2**18
@@ -34,7 +34,7 @@ class Encoded(NamedTuple):
     def refuse_missing(self, row_name: Callable[[int], str] = "row {}".format) -> None:
         if self.n_missing:
             raise DiscrimError(
-                f"y has {self.n_missing} missing label{'s' * (self.n_missing > 1)} (NaN or None), "
+                f"y has {counted(self.n_missing, 'missing label')} (NaN or None), "
                 f"the first in {row_name(first(self.codes == MISSING))}.",
                 Status.NOT_FINITE,
             )
@@ -99,10 +99,8 @@ def _factorize(labels: NDArray[Any], total: int) -> Factors:
     """Equal bytes are equal labels. For objects the bytes are addresses, so some values repeat."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind == "T":
         labels = labels.astype(object)
-    if len(labels) and labels.itemsize and wants_kernels(total):
-        from discrim_kernels.cpu.factorize import factorize
-
-        firsts, places = factorize(labels)
+    if len(labels) and labels.itemsize and (kernel := cpu_kernel("factorize", total)):
+        firsts, places = kernel.factorize(labels)
         labels = labels[firsts]
     else:
         places = np.arange(len(labels))
@@ -262,11 +260,9 @@ def by_code(codes: NDArray[Any]) -> list[NDArray[np.intp]]:
     """The rows that have each code, for those that occur."""
     count = int(codes.max()) + 1
     codes = codes.astype(np.min_scalar_type(count), copy=False)
-    if count <= 256 and wants_kernels(len(codes)):
-        from discrim_kernels.cpu.counting import sort_by_code
-
+    if count <= 256 and (kernel := cpu_kernel("counting", len(codes))):
         ends, rows = np.zeros(256, np.intp), np.empty(len(codes), np.intp)
-        sort_by_code(np.dtype(np.uint8))(np.ascontiguousarray(codes, np.uint8), ends, rows)
+        kernel.sort_by_code(np.dtype(np.uint8))(np.ascontiguousarray(codes, np.uint8), ends, rows)
         parts = np.split(rows, ends[:count])[:count]
     elif count <= 16:  # then a scan for each is quicker than a sort
         parts = [np.flatnonzero(codes == code) for code in range(count)]

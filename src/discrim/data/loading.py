@@ -10,12 +10,12 @@ import numpy as np
 from ..runtime.errors import DiscrimError
 from .conventions import Conventions
 from .file import File, as_file, is_file
-from .frames import NamedColumns
+from .frames import NamedColumns, is_dask
 from .identifiers import identifies_rows
-from .inputs import is_dask
 from .labels import encode, join_encoded
 from .sources import refuse_too_many_cells
-from .unused import IDENTIFIER, NOT_NUMERIC, no_variables
+from .streams import open_file
+from .unused import IDENTIFIER, NOT_NUMERIC, mention_unused, no_variables
 
 
 class Loaded(NamedTuple):
@@ -28,14 +28,6 @@ class Loaded(NamedTuple):
     def conventions(self) -> Conventions | None:
         """None unless the columns were read from a file."""
         return self.columns.origin.conventions
-
-    @property
-    def first_row(self) -> int:
-        return self.columns.origin.first_row
-
-    @property
-    def place(self) -> str:
-        return self.columns.origin.place
 
 
 def as_names(names: Any) -> list[Any]:
@@ -85,6 +77,14 @@ def load_variables(
     return Loaded(columns, chosen, categorical, passed_over)
 
 
+def default_variables(frame: NamedColumns, group: Any, weights: Any) -> list[Any]:
+    """The numeric variables of a frame that also holds the group, and perhaps the weights."""
+    named_weights = weights if isinstance(weights, str) else None
+    loaded = load_variables(frame, frame.variables, (), group, named_weights)
+    mention_unused(loaded.passed_over)
+    return loaded.variables
+
+
 def _differs_in_every_row(columns: NamedColumns, name: Any) -> bool:
     return name is not None and len(encode(columns[name]).classes) == columns.shape[0]
 
@@ -93,7 +93,7 @@ def _objection(columns: NamedColumns, name: Any) -> str | None:
     """Why a column of a frame is not a variable by default."""
     if not columns.holds_numbers(name):
         return NOT_NUMERIC
-    first_values = functools.partial(columns.first_values, name)
+    first_values = functools.partial(columns.numbers, name)
     if name in columns.row_labels or identifies_rows(name, first_values, columns.shape[0]):
         return IDENTIFIER
     return None
@@ -107,7 +107,7 @@ def load_columns(
     most_rows: int | None = None,
     remembered: Conventions | None = None,
 ) -> Loaded:
-    reading = file.open(remembered)
+    reading = open_file(file, remembered)
     variables, categorical, passed_over = reading.choose([group, weights, ids])
     refuse_too_many_cells(reading.contents.n, len(variables))
     if most_rows and reading.contents.n > most_rows:

@@ -1,34 +1,46 @@
 """Labelled rows that can be read again and again, a chunk at a time."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..rows.sums import Scatter
-from ..rows.table import Table
+from ..rows.class_means import ClassSizes
+from ..rows.table import Missing, Table
 from ..runtime.arrays import to_host
-from ..runtime.errors import DiscrimError, Names
+from ..runtime.errors import DiscrimError
 from .conventions import Conventions
-from .file import File
-from .frames import read_table
-from .labelled import LabelledRows, check_same_columns, label, merge_by_label, no_rows
-from .labels import as_list, sorted_classes
-from .unused import mention_unused as mention_unused
+from .labelled import (
+    LabelledRows,
+    classes_to_keep,
+    join_labels,
+    no_rows,
+)
+from .labels import places_in, sorted_classes
+from .summary import ChunkLabels, DataSummary, LabelCounts
 
 T = TypeVar("T")
-Missing = Literal["raise", "drop"]
 Work = Callable[[LabelledRows, Any], T]
 
 MOST_CELLS_IN_MEMORY = 2**30
 
 
 class Source:
-    """Chunks have keys that rise with their order. Those with no rows are passed over."""
+    """Labelled rows in chunks, whose keys rise with their order. Empty chunks are skipped.
+
+    It remembers its summary, so that all who fit it share one pass. With `missing` set to "drop",
+    its results leave out a class that has no complete row.
+    """
 
     conventions: Conventions | None = None  # those of a file
+    in_memory: LabelledRows | None = None  # all the rows, if they need not be read
+    known_summary: DataSummary | None = None
+
+    def __init__(self, missing: Missing) -> None:
+        self.missing = missing
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
         """`work(chunk, each[key])`, or with no `each`, `work(chunk, key)`, in the chunks' order."""
@@ -42,9 +54,57 @@ class Source:
             raise no_rows()
         return functools.reduce(merge, results, first)
 
-    def gathered(self) -> LabelledRows:
-        """All the rows at once, for methods that keep them."""
+    def summary(self, pooled: bool) -> DataSummary:
+        known = self.known_summary
+        if known is None or (known.scatter.is_pooled and not pooled):
+            known = self.known_summary = self._without_empty_classes(self._summarize(pooled))
+        if pooled and not known.scatter.is_pooled:
+            return known._replace(scatter=known.scatter.pooled())
+        return known
 
+    def _summarize(self, pooled: bool) -> DataSummary:
+        if self.in_memory is not None:  # its labels may stay on their device
+            return DataSummary.of(pooled, self.in_memory, 0)
+        return self.reduce(functools.partial(DataSummary.of, pooled), DataSummary.merged)
+
+    def _without_empty_classes(self, found: DataSummary) -> DataSummary:
+        if not found.classes.shape[0]:
+            raise no_rows()
+        if self.missing == "raise":
+            return found
+        kept = classes_to_keep(found.classes, to_host(found.scatter.present))
+        if len(kept) == found.scatter.n_classes:
+            return found
+        s = found.scatter.only_classes(kept)
+        return found._replace(scatter=s, classes=to_host(found.classes)[kept])
+
+    def _classes(self, chunks: Iterable[tuple[NDArray[Any], NDArray[np.bool]]]) -> NDArray[Any]:
+        """From the classes of each chunk, and which of them have a row to fit there."""
+        chunks = [(classes, present) for classes, present in chunks if len(classes)]
+        if not chunks:
+            raise no_rows()
+        every = sorted_classes([own for own, _ in chunks]) if chunks[1:] else chunks[0][0]
+        anywhere = np.zeros(len(every), bool)
+        for own, present in chunks:
+            anywhere[places_in(every, own[present])] = True
+        return every[classes_to_keep(every, anywhere)]
+
+    def label_counts(self, by_row: bool) -> LabelCounts:
+        chunks = self.reduce(functools.partial(ChunkLabels.of, by_row), operator.or_)
+        return LabelCounts(self._classes((x.classes, x.present) for x in chunks.values()), chunks)
+
+    def gathered(self) -> LabelledRows:
+        """All the rows at once, with their labels on the host."""
+        chunks = [self.in_memory.to_host()] if self.in_memory is not None else self._copies()
+        classes = self._classes((chunk.classes, chunk.present()) for chunk in chunks)
+        table = chunks[0].table
+        if self.in_memory is None:
+            table = Table(np.concatenate([c.table.data for c in chunks]), table.names, self.missing)
+        labels = join_labels([chunk.among(classes).labels() for chunk in chunks])
+        self.in_memory = LabelledRows(table, classes, *labels, sum(c.n_incomplete for c in chunks))
+        return self.in_memory
+
+    def _copies(self) -> list[LabelledRows]:
         def copy(chunk: LabelledRows, _: int) -> LabelledRows:
             table = chunk.table
             rows = to_host(table.read(slice(0, table.n), table.dtype))
@@ -54,12 +114,28 @@ class Source:
         for chunk in self.map(copy):
             chunks.append(chunk)
             refuse_too_many_cells(n := n + chunk.table.n, chunk.table.p)
-        if not chunks:
-            raise no_rows()
-        classes, first = sorted_classes([c.classes for c in chunks]), chunks[0].table
-        table = Table(np.concatenate([c.table.data for c in chunks]), first.names, first.missing)
-        labels = join_labels([chunk.among(classes).labels() for chunk in chunks])
-        return LabelledRows(table, classes, *labels, sum(chunk.n_incomplete for chunk in chunks))
+        return chunks
+
+    def class_sizes(self) -> ClassSizes:
+        """With no new pass, if the source has been summarized or gathered."""
+        return self.known_summary.scatter if self.known_summary else self.gathered().sizes()
+
+
+class SomeColumns(Source):
+    """Another source on some of its columns. Its summary is a part of that source's."""
+
+    def __init__(self, whole: Source, places: Sequence[int]) -> None:
+        super().__init__(whole.missing)
+        self._whole, self._places, self.conventions = whole, places, whole.conventions
+        if whole.known_summary is not None:
+            self.known_summary = whole.known_summary.with_columns(places)
+
+    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+        return self._whole.map(functools.partial(_on_columns, work, self._places), each)
+
+
+def _on_columns(work: Work[T], places: Sequence[int], chunk: LabelledRows, argument: Any) -> T:
+    return work(chunk._replace(table=chunk.table.subset(columns=np.array(places))), argument)
 
 
 def refuse_too_many_cells(n: int, p: int) -> None:
@@ -70,16 +146,6 @@ def refuse_too_many_cells(n: int, p: int) -> None:
         )
 
 
-def join_labels(
-    parts: Sequence[tuple[NDArray[Any], NDArray[Any] | None]],
-) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Chunks' codes and weights, end to end."""
-    codes = np.concatenate([codes for codes, _ in parts])
-    if all(weights is None for _, weights in parts):
-        return codes, None
-    return codes, np.concatenate([np.ones(len(c)) if w is None else w for c, w in parts])
-
-
 def argument(each: Mapping[int, Any] | None, key: int) -> Any:
     if each is not None and key not in each:
         raise DiscrimError("The source gave other chunks when it was read again.")
@@ -87,137 +153,11 @@ def argument(each: Mapping[int, Any] | None, key: int) -> Any:
 
 
 class InMemory(Source):
-    def __init__(self, data: LabelledRows) -> None:
-        self.data = data
+    in_memory: LabelledRows
+
+    def __init__(self, data: LabelledRows, conventions: Conventions | None = None) -> None:
+        super().__init__(data.table.missing)
+        self.in_memory, self.conventions = data, conventions
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
-        yield work(self.data, argument(each, 0))
-
-    def gathered(self) -> LabelledRows:
-        return self.data
-
-
-def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> LabelledRows | None:
-    """A chunk of (X, y) or (X, y, weights), or None if it is empty."""
-    table = read_table(X, missing)
-    table.place = place
-    return label(table, *labels, partial=True).to_host() if table.n else None
-
-
-class Chunks(Source):
-    """A list of (X, y) or (X, y, weights), or a function that returns an iterator of them."""
-
-    def __init__(self, chunks: Any, missing: Missing) -> None:
-        self._chunks, self._missing = chunks, missing
-
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
-        chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
-        for key, parts in enumerate(chunks):
-            if (chunk := read_chunk(f" of chunk {key}", self._missing, *parts)) is not None:
-                yield work(chunk, argument(each, key))
-
-
-class FileSource(Source):
-    """The group and the weights are columns of the file, given by name."""
-
-    def __init__(
-        self,
-        file: File,
-        group: Any,
-        weights: Any,
-        missing: Missing,
-        remembered: Conventions | None = None,
-    ) -> None:
-        if not isinstance(group, str) or not isinstance(weights, str | None):
-            raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
-        self.reading = file.open(remembered)
-        self._group, self._weights, self._missing = group, weights, missing
-        self.variables, categorical, passed_over = self.reading.choose([group, weights])
-        for name in categorical:
-            self._require_numbers(name, file)
-        mention_unused(passed_over)
-        self.conventions = self.reading.conventions([*self.variables, group])
-
-    def _require_numbers(self, name: str, file: File) -> None:
-        """The codes of a nominal variable will do if it is asked for, or if there are only two."""
-        advice = "Here, read the file into a frame and use a Coder."
-        if self.reading.is_nominal(name) and name not in file.categorical:
-            if file.variables is not None or len(self.reading.head(name).drop_null().unique()) <= 2:
-                return
-            advice += " Or list the variables: if it is among them, its codes are used as numbers."
-        raise DiscrimError(
-            f"Column {name!r} holds categories, which analyze and the command line code by "
-            f"themselves. {advice}"
-        )
-
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
-        def run(batch: Any) -> T:
-            table = batch.table(self.variables, self._missing)
-            weights = None if self._weights is None else batch.weights(self._weights)
-            chunk = label(table, batch.groups(self._group), weights, partial=True)
-            return work(chunk.to_host(), argument(each, batch.start))
-
-        return self.reading.map(run, self.variables, [self._group], self._weights)
-
-    def gathered(self) -> LabelledRows:
-        refuse_too_many_cells(self.reading.contents.n, len(self.variables))
-        return super().gathered()
-
-
-class DataSummary(NamedTuple):
-    """What one pass finds. Those of two chunks add up, and only this travels between machines."""
-
-    scatter: Scatter
-    classes: NDArray[Any]
-    columns: Sequence[Any] | None
-    one_copy: bool  # whether the weights are all whole, and so stand for repeated rows
-    n_incomplete: int
-    sizes: dict[int, int]  # each chunk's rows, by its key
-    notes: dict[int, Any]
-
-    @classmethod
-    def of(cls, chunk: LabelledRows, s: Scatter, key: int = 0) -> "DataSummary":
-        table, whole = chunk.table, are_whole(chunk.weights)
-        return cls(s, chunk.classes, table.names, whole, chunk.n_incomplete, {key: table.n}, {})
-
-    @property
-    def names(self) -> Names:
-        return Names(self.columns, as_list(self.classes))
-
-    @property
-    def n(self) -> int:
-        return sum(self.sizes.values())
-
-    def starts(self) -> dict[int, int]:
-        """The number of each chunk's first row."""
-        return dict(zip(self.sizes, np.cumsum([0, *self.sizes.values()]).tolist(), strict=False))
-
-
-def survey(
-    source: Source, pooled: bool, note: Callable[[LabelledRows], Any] | None = None
-) -> DataSummary:
-    """The scatter of a source, and whatever `note` makes of each chunk."""
-    found = source.reduce(functools.partial(_survey_of, pooled, note), _both)
-    if not len(found.classes):
-        raise no_rows()
-    return found
-
-
-def _survey_of(pooled: bool, note: Any, chunk: LabelledRows, key: int) -> DataSummary:
-    found = DataSummary.of(chunk, chunk.scatter(pooled), key)
-    return found._replace(notes={key: note(chunk)}) if note else found
-
-
-def _both(a: DataSummary, b: DataSummary) -> DataSummary:
-    if a.columns is not None and b.columns is not None:
-        check_same_columns(a.columns, b.columns)
-    labelled = [(part.classes, part.scatter) for part in (a, b) if len(part.classes)]
-    classes, s = merge_by_label(labelled) if labelled else (a.classes, a.scatter)
-    summary = s, classes, a.columns or b.columns, a.one_copy and b.one_copy
-    return DataSummary(
-        *summary, a.n_incomplete + b.n_incomplete, a.sizes | b.sizes, a.notes | b.notes
-    )
-
-
-def are_whole(weights: NDArray[Any] | None) -> bool:
-    return weights is None or weights.dtype.kind != "f" or bool((weights == weights.round()).all())
+        yield work(self.in_memory.to_host(), argument(each, 0))

@@ -1,22 +1,18 @@
 """Linear discriminant analysis."""
 
-from typing import Any, cast
+from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ..normal.canonical import Canonical, canonical_functions, is_clearly_of_full_rank
-from ..normal.estimates import Divisor, Target
+from ..fitted.normal import LinearFit
+from ..normal.canonical_functions import Canonical
 from ..normal.move import copied
-from ..normal.rule_spec import check_function_count
-from ..normal.rules import LinearRule, Rule
-from ..rows.sums import Scatter
-from ..runtime.arrays import Array, namespace
-from ..runtime.lazy import Deferred
-from .base import Discriminant
-from .reader import row_by_row
+from ..normal.rule_spec import Divisor, Target
+from ..runtime.arrays import Array
+from .discriminant import Discriminant
 
 
-class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
+class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant[LinearFit]):
     """Linear discriminant analysis: a classifier, and a transformer to canonical scores.
 
     Parameters
@@ -56,9 +52,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         The objects of the functional core.
     """
 
-    _pooled = True
-    _functions: Deferred[Canonical]
-    _width: int
+    record = LinearFit
 
     def __init__(
         self,
@@ -85,45 +79,26 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
         self.robust = robust
         self.missing = missing
 
-    def _more_from(self, s: Scatter, rule: Rule, functions: Canonical | None) -> dict[str, Any]:
-        if self.n_components is not None:
-            check_function_count("n_components", self.n_components, s)
-        columns = int(namespace(s.weights).count_nonzero(rule.model.kept))
-        later = Deferred(canonical_functions, s, rule.model, self.divisor, rule.status)
-        if functions is not None:
-            later = Deferred(copied, functions)
-        elif not is_clearly_of_full_rank(s, rule.model):
-            later()  # now, for its warnings
-        return {
-            "_functions": later,
-            "_width": self.n_components or min(columns, s.n_classes - 1),
-        }
-
-    @row_by_row
     def transform(self, X: Any) -> Array:
         """Canonical scores, with grand mean 0 and pooled variance 1 on the fitted rows."""
-        return self._canonical().transform(self._read_as_fitted(X), self._width)
+        fitted = self._classifier
+        return fitted.apply(fitted.canonical_scores, X, self.get_feature_names_out)
 
     def classification_functions(self) -> tuple[Array, Array]:
         """Fisher's functions as SPSS prints them: columns x classes coefficients, and constants."""
-        return cast(LinearRule, self.rule_).classification_functions()
-
-    def _canonical(self) -> Canonical:
-        _ = self.rule_  # raises unless fitted
-        return self._functions()
+        return self._classifier.rule.classification_functions()
 
     @property
     def canonical_(self) -> Canonical:
-        return copied(self._canonical())
+        return copied(self._classifier.functions)
 
     @property
     def _n_features_out(self) -> int:
-        _ = self.rule_
-        return self._width
+        return self._classifier.n_components
 
     @property
     def covariance_(self) -> Array:
-        return copied(self._dense_rule().model.covariances[0, ...])
+        return copied(self.rule_.model.covariances[0, ...])
 
     @property
     def shrinkage_(self) -> float:
@@ -131,25 +106,20 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant):
 
     @property
     def coef_(self) -> Array:
-        return copied(cast(LinearRule, self.rule_).decision_coefficients()[0])
+        return copied(self._classifier.rule.decision_coefficients()[0])
 
     @property
     def intercept_(self) -> Array:
-        return cast(LinearRule, self.rule_).decision_coefficients()[1]
+        return self._classifier.rule.decision_coefficients()[1]
 
     @property
     def scalings_(self) -> Array:
-        return self.canonical_.coefficients[:, : self._width]
+        return self.canonical_.coefficients[:, : self._n_features_out]
 
     @property
     def eigenvalues_(self) -> Array:
-        return self.canonical_.eigenvalues[: self._width]
+        return self.canonical_.eigenvalues[: self._n_features_out]
 
     @property
     def explained_variance_ratio_(self) -> Array:
-        return self.canonical_.shares[: self._width]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return self.canonical_.shares[: self._n_features_out]

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from ..normal.estimates import Divisor, Target
+from ..fitted.normal import QuadraticFit
 from ..normal.move import copied
+from ..normal.rule_spec import Divisor, Target
 from ..runtime.arrays import Array
-from .base import Discriminant
+from .discriminant import Discriminant
 
 
-class QDA(Discriminant):
+class QDA(Discriminant[QuadraticFit]):
     """Quadratic discriminant analysis: a covariance matrix for each class.
 
     Parameters
@@ -31,7 +32,7 @@ class QDA(Discriminant):
         One for each class.
     """
 
-    _pooled = False
+    record = QuadraticFit
 
     def __init__(
         self,
@@ -58,7 +59,7 @@ class QDA(Discriminant):
 
     @property
     def covariance_(self) -> Array:
-        return copied(self._dense_rule().model.covariances)
+        return copied(self.rule_.model.covariances)
 
     @property
     def shrinkage_(self) -> Array:

@@ -1,30 +1,25 @@
 """Stepwise selection of variables, as a transformer."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import check_is_fitted
 
-from ..data.conventions import Conventions
-from ..data.file import as_file, is_file
-from ..data.inputs import is_dask, source_of
-from ..data.sources import DataSummary, Source, survey
-from ..normal.decision import class_priors
+from ..data.frames import NamedColumns
+from ..data.inputs import source_of, used_columns_of
+from ..fitted.base import missing_policy
+from ..fitted.selection import SelectionFit
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array
-from ..runtime.errors import Checks, DiscrimError, Names, warn
-from ..selection.blocks import Block
-from ..selection.search import Plan, Search
-from ..selection.validated_error import ValidatedError
-from .reader import TableReader, column_number
+from ..runtime.errors import NO_NAMES, warn
+from ..selection.search import Step, Variables
+from .base import Estimator
 
 
-class Stepwise(SelectorMixin, TableReader):
+class Stepwise(SelectorMixin, Estimator):
     """Stepwise discriminant analysis, as in SPSS and SAS's STEPDISC.
 
     Each step removes the variable with the smallest F-to-remove, if that fails its limit. If none
@@ -69,6 +64,8 @@ class Stepwise(SelectorMixin, TableReader):
         F-to-enter, p-value and tolerance, and the criterion if it were to move.
     """
 
+    record = SelectionFit
+
     def __init__(
         self,
         direction: str = "both",
@@ -105,82 +102,45 @@ class Stepwise(SelectorMixin, TableReader):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Search the columns of X, which may be anything that `LDA` takes, or a `Scatter`."""
         if isinstance(X, Scatter):
-            search, names, conventions = self._search(X, Names()), Names(), None
+            fitted = SelectionFit.from_scatter(self._settings(), X, NO_NAMES)
         else:
-            source = source_of(X, y, sample_weight, self._missing_policy())
-            found, conventions = survey(source, pooled=True), source.conventions
-            search, names = self._search(found.scatter, found.names, (source, found)), found.names
-        if not search.selected:
+            source = source_of(X, y, sample_weight, missing_policy(self.missing))
+            fitted = SelectionFit.fit(self._settings(), source)
+        if not fitted.selected:
             warn("No variable met the limits, so none is selected.")
-        return self._adopt(search, names, conventions)
+        return self._store(fitted)
 
-    def _adopt(self, search: Search, names: Names, conventions: Conventions | None = None) -> Self:
-        self._remember_columns(len(search.tables[0].inside), names.columns, conventions)
-        self.selected_ = np.array(search.selected, np.intp)
-        self.steps_, self.variables_ = search.steps, search.tables
-        return self
+    @property
+    def _selection(self) -> SelectionFit:
+        return cast(SelectionFit, self.fitted_)
 
     def transform(self, X: Any) -> Array:
         """The selected columns. A file or a Dask collection stays one."""
-        check_is_fitted(self)
-        if is_file(X):
-            names = self._columns_in(as_file(X).open(self._conventions))
-            return replace(as_file(X), variables=[names[j] for j in np.sort(self.selected_)])
-        if is_dask(X):
-            X, columns = self._fitted_columns_of(X), np.sort(self.selected_)
-            return X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns]
-        table = self._read_as_fitted(X)
-        if not len(self.selected_):
-            return table.read(slice(0, 0), table.dtype).reshape(table.n, 0)
-        chosen = table.subset(columns=np.sort(self.selected_))
-        result = chosen.xp.concat([chosen.read(rows, chosen.dtype) for rows in chosen.blocks()])
-        if self.missing == "raise" and not chosen.xp.all(chosen.xp.isfinite(result)):
-            table.refuse_bad_cell()
-        return result
+        fitted = self._selection
+        if (unread := used_columns_of(X, fitted.matcher)) is not None:
+            return unread
+        return fitted.transform(fitted.matcher.read(X, fitted.missing))
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """If y names a column of a frame, the result keeps that column for the next step."""
+        self.fit(X, y, sample_weight)
+        if not (isinstance(y, str) and NamedColumns.can_hold(X)):
+            return self.transform(X)
+        frame = NamedColumns(X)
+        frame.variables = self._selection.matcher.used_names
+        return frame
+
+    @property
+    def selected_(self) -> NDArray[np.intp]:
+        return np.array(self._selection.selected, np.intp)
+
+    @property
+    def steps_(self) -> list[Step]:
+        return list(self._selection.steps)
+
+    @property
+    def variables_(self) -> list[Variables]:
+        return copy.deepcopy(self._selection.tables)
 
     def _get_support_mask(self) -> NDArray[np.bool]:
-        check_is_fitted(self)
-        return np.isin(np.arange(self.n_features_in_), self.selected_)
-
-    def _search(
-        self, s: Scatter, names: Names, rows: tuple[Source, DataSummary] | None = None
-    ) -> Search:
-        forced = [self.forced] if isinstance(self.forced, str | Integral) else self.forced
-        columns = list(
-            dict.fromkeys(column_number(name, names, s.n_columns, "forced") for name in forced)
-        )
-        plan = Plan(
-            *(getattr(self, setting) for setting in Plan._fields[:-2]),
-            columns,
-            self._blocks(names, s.n_columns),
-        )  # type: ignore[call-arg]
-        plan.check()
-        s, error = s.to_host(), None
-        checks = Checks(s.status)
-        if self.criterion == "loo_error":
-            if rows is None:
-                raise DiscrimError('criterion="loo_error" needs the rows, not only their scatter.')
-            error = ValidatedError(*rows, class_priors(self.priors, s, names, checks))
-        search = Search(s, plan, names, error).run()
-        if search.saturated:
-            warn(search.why_it_stopped())
-        return search
-
-    def _blocks(self, names: Names, p: int) -> list[Block]:
-        blocks = [
-            Block(name, [column_number(column, names, p, "blocks") for column in columns])
-            for name, columns in (self.blocks or {}).items()
-            if len(columns)
-        ]
-        for column, degrees in (self.degrees or {}).items():
-            if not isinstance(degrees, Integral) or degrees < 1:
-                raise DiscrimError(f"degrees must be whole numbers, 1 or more; got {degrees!r}.")
-            number = column_number(column, names, p, "degrees")
-            name = number if names.columns is None else names.columns[number]
-            blocks.append(Block(name, [number], int(degrees)))
-        return blocks
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return np.isin(np.arange(self._selection.columns.width), self.selected_)

@@ -1,7 +1,4 @@
-"""The model file as a container: a ZIP of one JSON document and some .npy arrays.
-
-LDA and QDA are read and written without scikit-learn, whose import takes longer than most commands.
-"""
+"""The model file as a container: a ZIP of one JSON document and some .npy arrays."""
 
 import io
 import json
@@ -10,7 +7,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,6 +16,7 @@ from numpy.typing import NDArray
 from .. import __version__
 from ..data.atomic import PathLike, replacing
 from ..data.conventions import Conventions
+from ..fitted.state import Stored, require
 from ..runtime.errors import DiscrimError, quietly
 from .values import decoded, encoded
 
@@ -26,20 +24,8 @@ FORMAT, VERSION = "discrim model", 2
 _DOCUMENT = "model.json"
 _MOST_VALUES = 2**23  # in the document; names of columns are most of them
 
-State = dict[str, Any]
 
-
-class Stored(NamedTuple):
-    """One estimator. A setting that is left out has its default."""
-
-    estimator: str
-    columns: list[Any] | None
-    settings: dict[str, Any]
-    state: State
-    conventions: Conventions | None = None  # of the file that it was fitted to
-
-
-def write(path: PathLike, steps: Sequence[Stored], names: list[str] | None = None) -> None:
+def write_archive(path: PathLike, steps: Sequence[Stored], names: list[str] | None = None) -> None:
     arrays: list[NDArray[Any]] = []
     described = [
         {
@@ -66,7 +52,7 @@ def write(path: PathLike, steps: Sequence[Stored], names: list[str] | None = Non
 
 @contextmanager
 def reporting_damage(path: PathLike) -> Iterator[None]:
-    """Whatever goes wrong in making sense of a file, the file is the cause."""
+    """Any error in interpreting a file is reported as damage to that file."""
     try:
         with quietly():  # its warnings were given when it was fitted
             yield
@@ -74,12 +60,7 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
         raise DiscrimError(f"{path} is damaged, or is not a discrim model: {error}") from error
 
 
-def require(holds: Any, what: str) -> None:
-    if not holds:
-        raise ValueError(f"{what} do not fit together")
-
-
-def read(path: PathLike) -> tuple[int, list[Stored], list[str] | None]:
+def read_archive(path: PathLike) -> tuple[int, list[Stored], list[str] | None]:
     """The format's version, the steps, and their names if they were those of a pipeline."""
     with open(path, "rb") as stream, reporting_damage(path), zipfile.ZipFile(stream) as archive:
         document = json.loads(_document(archive, os.fstat(stream.fileno()).st_size))
@@ -162,14 +143,3 @@ def _array_in(content: bytes) -> NDArray[Any]:
     ):
         raise ValueError("an array is not of its stated size")
     return np.asarray(npy.read_array(io.BytesIO(content), allow_pickle=False))
-
-
-def floats(values: Any, *shape: int) -> NDArray[np.float64]:
-    array = np.array(values, np.float64)
-    require(array.shape == shape and np.isfinite(array).all(), "the arrays")
-    return array
-
-
-def require_names(columns: Any, width: int) -> None:
-    named = type(columns) is list and len(columns) == len(set(columns)) == width
-    require(columns is None or named, "the names and the columns")

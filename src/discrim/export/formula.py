@@ -4,46 +4,45 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..data.columns import ColumnMatcher
 from ..data.labels import as_list
-from ..estimators.base import Discriminant
-from ..normal.move import move
+from ..fitted.pipeline import NarrowedModel
 from ..rows.score_function import ScoreFunction
 from ..rows.table import Ranges
 from ..runtime.errors import DiscrimError
-from .pipelines import Parts
+from .estimators import records_of
 
 
 class Formula(NamedTuple):
-    parts: Parts
+    inputs: ColumnMatcher  # the model's columns, and which of them the arithmetic reads
+    name: str  # of the classifier
     labels: list[Any]
-    scores: ScoreFunction  # the log posteriors, up to a constant
-    nearness: ScoreFunction | None  # what decides instead, for a rule that goes by distance alone
-    gaps: Ranges  # the values that mean "missing"
+    scores: ScoreFunction  # these three as in `ExportedRule`, on the columns that are read
+    nearness: ScoreFunction | None
+    maybe_boolean: NDArray[np.bool]
 
     @classmethod
     def of(cls, model: Any, dtype: Any = np.float64) -> "Formula":
-        parts = Parts.of(model, used_only=True)
-        final = parts.classifier
-        if parts.transformers or not isinstance(final, Discriminant):
-            step = [*parts.transformers, final][0]
+        narrow = NarrowedModel.of(records_of(model), used_only=True)
+        final, used = narrow.classifier, list(narrow.used)
+        if narrow.transformers or (rule := final.exported(dtype)) is None:
             raise DiscrimError(
                 "Only LDA and QDA can be exported, alone or after Stepwise; this model has "
-                f"{type(step).__name__}. Score with discrim itself."
+                f"{[*narrow.transformers, final][0].kind.name}. Score with discrim itself."
             )
-        like = np.empty(0)
-        rule = move(final._rule_with_axes(), like)
-        nearness = (
-            rule._distances(-1.0).to_device(like, dtype) if final.decision == "nearest" else None
-        )
-        scores = rule.score_function(single=dtype == np.float32).to_device(like, dtype)
         scores, nearness = (
-            _on_columns(scores, parts.used),
-            nearness and _on_columns(nearness, parts.used),
+            _on_columns(rule.scores, used),
+            rule.nearness and _on_columns(rule.nearness, used),
         )
-        ranges = final._gaps()
-        gaps = {i: ranges[j] for i, j in enumerate(parts.used) if j in ranges}
-        return cls(parts, as_list(final.classes_), scores, nearness, gaps)
+        labels, booleans = as_list(final.classes), rule.maybe_boolean[used]
+        return cls(narrow.inputs, final.kind.name, labels, scores, nearness, booleans)
+
+    @property
+    def gaps(self) -> Ranges:
+        """The values that mean "missing"."""
+        return self.inputs.columns.subset(self.inputs.used).gaps()
 
 
 def _on_columns(function: ScoreFunction, columns: list[int]) -> ScoreFunction:

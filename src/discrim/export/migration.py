@@ -1,76 +1,59 @@
-"""Model files of every format, as steps of the current one.
+"""The steps of a model file of any format, as fitted records.
 
 Format 1 kept a rule's data and settings, and not what fitting made of them. That is found again
 here, once, as the fit found it.
 """
 
+from dataclasses import replace
+from typing import Any, cast
+
 import numpy as np
 
-from ..data.atomic import PathLike
 from ..data.labelled import LabelledRows
-from ..data.labels import as_list
-from ..normal.rule_spec import check_function_count
-from ..normal.wide import is_wide, wide_fit
+from ..data.sources import InMemory
+from ..data.summary import DataSummary
+from ..fitted.base import Fitted
+from ..fitted.classifier import FittedClassifier
+from ..fitted.incremental import rule_or_cause
+from ..fitted.normal import NormalFit
+from ..fitted.normal_state import stored_scatter, triangles
+from ..fitted.state import State, Stored, require, stored_rows
+from ..normal.wide import is_wide
+from ..registry import kind_named
 from ..rows.table import Table
-from ..runtime.errors import DiscrimError, Names, Status
-from . import archive
-from .archive import State, Stored
-from .normal_state import (
-    NormalFit,
-    normal_state,
-    spec_of,
-    stored_classes,
-    stored_rows,
-    stored_scatter,
-    triangles,
-)
 
 _SUMS = "weights", "anchors", "offsets", "products"
 
 
-def read_steps(path: PathLike) -> tuple[list[Stored], list[str] | None]:
-    """The steps, and their names if they were those of a pipeline."""
-    version, steps, names = archive.read(path)
-    if version == 1:
-        with archive.reporting_damage(path):
-            steps = list(map(_from_format_1, steps))
-    return steps, names
+def record_of(stored: Stored) -> Fitted:
+    """From a step in the current format."""
+    return cast(Fitted, kind_named(stored.estimator).record_class().from_state(stored))
 
 
-def _from_format_1(step: Stored) -> Stored:
-    if step.estimator in ("NeighborsDA", "KernelDA"):
-        from .states import nonparametric_state_from_rows
-
-        return step._replace(state=nonparametric_state_from_rows(step, _labelled(step)))
-    if step.estimator not in ("LDA", "QDA"):
-        return step
-    state = step.state
-    if "codes" in state:  # no robust fit is wide, so that setting was changed after fitting
-        step = step._replace(settings=step.settings | {"robust": False})
-    fit = _from_rows(step) if "codes" in state else _from_scatter(step)
-    facts = state["classes"], state["n_incomplete"], state.get("from_parameters", False)
-    return step._replace(state=normal_state(fit, *facts))
+def from_format_1(stored: Stored) -> Fitted:
+    record, given = kind_named(stored.estimator).record_class(), stored.settings
+    if not issubclass(record, FittedClassifier):
+        return record_of(stored)
+    # Only the command left `missing` out. `decision` may have been set after a fit with costs.
+    settings = {"missing": "drop", **given}
+    decision = {"decision": settings.pop("decision")} if "decision" in given else {}
+    solve = _from_rows if "codes" in stored.state else _from_scatter
+    return solve(record, stored._replace(settings=settings)).with_settings(**decision)
 
 
-def _labelled(step: Stored) -> LabelledRows:
-    rows, codes, weights = stored_rows(step.state)
-    return LabelledRows(Table(rows, step.columns), step.state["classes"], codes, weights)
+def _from_rows(record: Any, stored: Stored) -> Fitted:
+    state, settings = stored.state, stored.settings
+    (rows, codes, weights), classes = stored_rows(state), state["classes"]
+    table = Table(rows, stored.fitted_columns(rows.shape[1]).names)
+    if issubclass(record, NormalFit):
+        settings = {**settings, "robust": False}  # no robust fit is wide, so it was changed later
+        require(is_wide(table, len(classes), settings["shrinkage"]), "the settings and the rows")
+    data = LabelledRows(table, classes, codes, weights, int(state["n_incomplete"]))
+    return cast(Fitted, record.fit(settings, InMemory(data)))
 
 
-def _from_rows(step: Stored) -> NormalFit:
-    data, spec = _labelled(step), spec_of(step)
-    k = len(data.classes)
-    archive.require(is_wide(data.table, k, spec.shrinkage), "the settings and the rows")
-    found = wide_fit(spec, data.table, data.codes, k, data.weights, data.names)
-    if found is None:
-        raise ValueError("its rows are not those of a wide fit")
-    rule = spec.rule(found.means, data.names, found.model)
-    return NormalFit.of(spec, found.means, rule, (data.table.data, data.codes, data.weights))
-
-
-def _from_scatter(step: Stored) -> NormalFit:
-    state, names = step.state, Names(step.columns, as_list(stored_classes(step.state)))
-    weights = state["weights"]
+def _from_scatter(record: Any, stored: Stored) -> Fitted:
+    state, weights = stored.state, stored.state["weights"]
     # The squares of the weights were not kept, so sampling weights are taken as equal.
     fractional = (weights != np.round(weights)).any() or (weights < state["rows"]).any()
     added = {
@@ -78,15 +61,15 @@ def _from_scatter(step: Stored) -> NormalFit:
         "fractional": fractional,
         "precision": _precision(state),
     }
-    s = stored_scatter(state | added | {"products": triangles(state["products"])})
-    try:
-        if (count := step.settings.get("n_components")) is not None:
-            check_function_count("n_components", count, s)
-        return NormalFit.solving(spec_of(step), s, names)
-    except DiscrimError as error:
-        if error.status in (Status.BAD_PARAMETER, Status.OUT_OF_RANGE):
-            raise
-        return NormalFit(s, error)
+    s = stored_scatter(state | added | {"products": triangles(state["products"])}, record.pooled)
+    names = stored.fitted_columns(s.n_columns).names
+    found = DataSummary(s, state["classes"], names, int(state["n_incomplete"]), {})
+    fitted = rule_or_cause(record, stored.settings, found, None)
+    return (
+        replace(fitted, is_population=True)
+        if state.get("from_parameters") and isinstance(fitted, NormalFit)
+        else fitted
+    )
 
 
 def _precision(state: State) -> float:

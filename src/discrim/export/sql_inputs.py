@@ -6,13 +6,10 @@ limited here, once, to a range in which no later step can do either.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import to_host
-from ..runtime.errors import DiscrimError
 from .formula import Formula
 from .sql_text import identifier, number
 
@@ -34,11 +31,11 @@ def largest_coefficients(formula: Formula) -> NDArray[np.float64]:
 
 def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
     """Expressions for x0, x1, ... from the columns of the table `t`."""
-    flags = _may_be_boolean(formula.parts.classifier)[formula.parts.used]
+    gaps = formula.gaps
     coefficients = largest_coefficients(formula).tolist()
     outputs = {}
     for j, name in enumerate(names):
-        read = _read_through_text if flags[j] else _read_directly
+        read = _read_through_text if formula.maybe_boolean[j] else _read_directly
         x, is_number = read(f"t.{identifier(name)}")
         limit, value = _LARGEST_CELL, "0e0"
         if coefficients[j]:
@@ -46,7 +43,7 @@ def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
             value = _less_origin(x, formula.scores.origin[j], NEGLIGIBLE / coefficients[j])
         # NaN is not below the limit: these databases put it above every number.
         bounded = f"ABS({x}) < 1e{math.floor(math.log10(limit))}"
-        for gap in formula.gaps.get(j, ()):
+        for gap in gaps.get(j, ()):
             low, high = (number(end) for end in np.clip(gap, -_LARGEST_CELL, _LARGEST_CELL))
             bounded += f" AND {x} NOT BETWEEN {low} AND {high}"
         outputs[f"x{j}"] = f"CASE WHEN {is_number} THEN CASE WHEN {bounded} THEN {value} END END"
@@ -76,18 +73,3 @@ def _read_through_text(cell: str) -> tuple[str, str]:
     digits = f"CASE {text} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
     is_number = f"LTRIM({digits}, '0123456789.eE+-') = '' AND LTRIM({digits}, '.eE+-') <> ''"
     return f"CAST({digits} AS DOUBLE PRECISION)", is_number
-
-
-def _may_be_boolean(model: Any) -> NDArray[np.bool]:
-    """Which columns have the class means and the spread of a column of zeros and ones."""
-    means, slack = to_host(model.means_), 1e-4  # for the rounding of float32
-    possible = ~((means < -slack) | (means > 1 + slack)).any(axis=0)
-    try:
-        s = model.scatter_
-    except DiscrimError:  # a wide model need not hold one
-        return np.asarray(possible)
-    shares, total = to_host(s.shares), float(to_host(s.weights).sum())
-    variances = to_host(s.within).diagonal() / total
-    expected = shares @ np.nan_to_num(means * (1 - means))
-    # A column taken for boolean by mistake is only read more slowly, so the test is wide.
-    return np.asarray(possible & (np.abs(variances - expected) <= expected / 2 + slack))

@@ -8,11 +8,9 @@ import numpy as np
 from .. import __version__
 from ..rows.score_function import ScoreFunction
 from ..rows.table import gap_bounds
-from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError
 from ..runtime.extras import optional
 from .formula import Formula
-from .pipelines import Parts, fitted_steps
 
 _OPSET, _IR_VERSION = 17, 8
 
@@ -25,16 +23,16 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
     metadata lists the `columns` and the `classes` in order.
     """
     onnx = optional("onnx", "onnx")
-    if dtype is None:
-        s = getattr(Parts.of(model).classifier, "_summary", None)
-        dtype = np.float32 if s and (to_host(s.resolution) > 1e-10).all() else np.float64
-    if np.dtype(dtype) not in (np.float32, np.float64):
+    if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
         raise DiscrimError(f"dtype must be float32 or float64; got {dtype!r}.")
-    formula, graph = Formula.of(model, np.dtype(dtype).type), _Graph(onnx)
-    parts, labels = formula.parts, _labels(formula.labels)
-    X = "X"
-    if parts.places != list(range(parts.width)):
-        X = graph.add("Gather", X, np.array(parts.places, np.int64), axis=1)
+    formula, graph = (
+        Formula.of(model, None if dtype is None else np.dtype(dtype).type),
+        _Graph(onnx),
+    )
+    (columns, used, _), dtype, X = formula.inputs, formula.scores.bias.dtype, "X"
+    labels = _labels(formula.labels)
+    if len(used) < columns.width:
+        X = graph.add("Gather", X, np.array(used, np.int64), axis=1)
     centred = graph.add("Sub", _with_gaps(graph, formula, X), formula.scores.origin)
     scores = _scores(graph, formula.scores, centred)
     # x - x is 0 unless x is NaN or infinite, and then it spoils the whole row.
@@ -48,10 +46,10 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
     whole = graph.add("Equal", spoiled, spoiled)
     codes = graph.add("Where", whole, graph.add("ArgMax", merits, axis=1), np.array(-1, np.int64))
     graph.add("Gather", labels, graph.add("Squeeze", codes, np.array([1], np.int64)), to="label")
-    inputs = {"X": (np.dtype(dtype), parts.width)}
+    inputs = {"X": (np.dtype(dtype), columns.width)}
     outputs = {"label": (labels.dtype,), "probabilities": (np.dtype(dtype), len(formula.labels))}
-    built = graph.model(type(parts.classifier).__name__, inputs, outputs)
-    described = {"columns": fitted_steps(model)[0]._columns, "classes": formula.labels}
+    built = graph.model(formula.name, inputs, outputs)
+    described = {"columns": columns.names, "classes": formula.labels}
     onnx.helper.set_model_props(
         built, {k: json.dumps(v, default=str) for k, v in described.items()}
     )

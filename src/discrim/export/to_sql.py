@@ -6,7 +6,6 @@ from typing import Any
 from ..data.loading import as_names
 from ..runtime.errors import DiscrimError, listing
 from .formula import Formula
-from .pipelines import fitted_steps
 from .sql_inputs import centred
 from .sql_steps import Step, calculation
 from .sql_text import confusable, identifier, select
@@ -54,7 +53,7 @@ def to_sql(
     """
     formula, ids = Formula.of(model), [str(name) for name in as_names(ids)]
     path = [table] if isinstance(table, str) else list(table)
-    variables = _variables(formula, _table_names(model, formula, columns), ids)
+    variables = _variables(formula, _table_names(formula, columns), ids)
     headings = _headings(formula, ids, results or {})
     _refuse_too_many_terms(formula)
 
@@ -78,10 +77,10 @@ def to_sql(
     return "WITH " + ",\n".join(clauses) + "\n" + select(final, source)
 
 
-def _table_names(model: Any, formula: Formula, columns: Any) -> list[str]:
+def _table_names(formula: Formula, columns: Any) -> list[str]:
     """The table's name for each of the model's columns, selected or not."""
-    width = formula.parts.width
-    own = fitted_steps(model)[0]._columns or [f"x{j}" for j in range(width)]
+    width = formula.inputs.columns.width
+    own = formula.inputs.columns.names or [f"x{j}" for j in range(width)]
     if columns is None or isinstance(columns, Mapping):
         return _renamed(own, columns or {}, "columns")
     if len(columns) != width:
@@ -91,7 +90,7 @@ def _table_names(model: Any, formula: Formula, columns: Any) -> list[str]:
 
 def _variables(formula: Formula, names: list[str], ids: list[str]) -> list[str]:
     """The names that the rule reads. A database must not take one for any other known column."""
-    variables = [names[j] for j in formula.parts.places]
+    variables = [names[j] for j in formula.inputs.used]
     read = [*variables, *(name for name in ids if name not in variables)]
     if clash := confusable(read, (name for name in names if name not in read)):
         raise DiscrimError(

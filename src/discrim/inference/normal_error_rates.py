@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtri, ndtr, ndtri
 
+from ..normal.covariance import LowRankCovariance
 from ..normal.estimates import sample_size
 from ..normal.rules import LinearRule, Rule
 from ..rows.sums import Scatter
@@ -44,20 +45,30 @@ def normal_error_rates(
         return _linear_rates(distance, limit)
     if sample is not None:
         raise DiscrimError("There is an unbiased estimate of the distance for linear rules only.")
-    kept = to_host(rule.model.kept)
-    axes, gap = axes[:, kept][:, :, kept], (centres[0] - centres[1])[kept]
-    first = _chance_farther(axes[0], axes[1], gap, limit)
-    return np.array([first, _chance_farther(axes[1], axes[0], -gap, -limit)])
+    kept, gap, covariance = to_host(rule.model.kept), centres[0] - centres[1], rule.model.covariance
+    if isinstance(covariance, LowRankCovariance):
+        span = covariance.span
+        axes, gap = _host(span.inside.whiteners), (gap * _host(span.scales)) @ _host(span.basis)
+        ratio = float(span.outside_variances[0] / span.outside_variances[1])
+    else:
+        axes, gap, ratio = axes[:, kept][:, :, kept], gap[kept], 1.0
+    outside = int(kept.sum()) - len(gap)
+    first = _chance_farther(axes[0], axes[1], gap, limit, outside, ratio)
+    return np.array([first, _chance_farther(axes[1], axes[0], -gap, -limit, outside, 1 / ratio)])
 
 
 def _host(x: Any) -> NDArray[np.float64]:
     return to_host(x).astype(np.float64)
 
 
+def require_unshrunk(rule: Rule) -> None:
+    if to_host(rule.model.shrinkage).any():
+        raise DiscrimError("There is no unbiased estimate of the distance under shrinkage.")
+
+
 def _unbiased(rule: LinearRule, sample: Scatter, distance: float) -> float:
     """((ν - p - 1) / ν) D² - p (1 / n_1 + 1 / n_2), for D² with divisor ν = n - 2."""
-    if float(rule.model.shrinkage[0]) > 0:
-        raise DiscrimError("There is no unbiased estimate of the distance under shrinkage.")
+    require_unshrunk(rule)
     weights, kept = _host(sample.weights), to_host(rule.model.kept)
     n = float(sample_size(weights.sum(), _host(sample.rows).sum()))
     scale, p, j = n / weights.sum(), int(kept.sum()), int(np.argmax(kept))
@@ -74,12 +85,18 @@ def _linear_rates(squared_distance: float, limit: float) -> NDArray[np.float64]:
 
 
 def _chance_farther(
-    own: NDArray[Any], other: NDArray[Any], gap: NDArray[Any], limit: float
+    own: NDArray[Any],
+    other: NDArray[Any],
+    gap: NDArray[Any],
+    limit: float,
+    outside: int,
+    ratio: float,
 ) -> float:
     """P(d²_own - d²_other > limit) for a member of the own class, whose mean is `gap` away.
 
-    On suitable axes the difference is Σ a z² + b z + c in independent standard normals. The
-    liveliest term is integrated exactly, and the rest over Sobol points.
+    On suitable axes the difference is Σ a z² + b z + c in independent standard normals. The term
+    of largest variance is integrated exactly, and the rest over Sobol points. In `outside` further
+    dimensions the means are equal, and the own variance is `ratio` times the other.
     """
     from scipy.stats import qmc
 
@@ -90,11 +107,14 @@ def _chance_farther(
         return float(c > 0)
     order = np.argsort(-(2 * a**2 + b**2))
     a, b, rest = a[order], b[order], np.full(_SOBOL_POINTS, c)
-    if len(a) > 1:
-        sobol = qmc.Sobol(len(a) - 1, seed=0)
+    if dimensions := len(a) - 1 + bool(outside):
+        sobol = qmc.Sobol(dimensions, seed=0)
         for part in np.split(rest, 64):
-            z = ndtri(sobol.random(len(part)) + 2.0**-31)
+            points = sobol.random(len(part)) + 2.0**-31
+            z = ndtri(points[:, bool(outside) :])
             part += z**2 @ a[1:] + z @ b[1:]
+            if outside:
+                part += (1 - ratio) * chdtri(outside, points[:, 0])
     return float(np.mean(_chance_positive(a[0], abs(b[0]), rest)))
 
 

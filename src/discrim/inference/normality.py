@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
 from ..data.labelled import LabelledRows
-from ..rows.summation import sizes_for_tests
+from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
-from ..runtime.options import wants_kernels
+from ..runtime.kernels import cpu_kernel
 from ..runtime.parallel import in_order
 
 
@@ -30,7 +30,8 @@ def shape(data: LabelledRows, s: Scatter) -> Shape:
     variances = np.linalg.diagonal(s.products) / s.weights[:, None]
     flat = ~(variances > (1e-15 * s.means) ** 2)
     scales = np.where(flat, 0, variances**-0.5)
-    add = _powers_with_kernel if wants_kernels(data.table.n * data.table.p) else _powers
+    kernel = cpu_kernel("moments", data.table.n, data.table.p)
+    add = functools.partial(_powers_with_kernel, kernel) if kernel else _powers
 
     def block(rows: slice) -> Floats:
         X = data.table.read(rows, np.float64)
@@ -60,13 +61,11 @@ def _powers(
 
 
 def _powers_with_kernel(
-    X: Floats, codes: NDArray[Any], weights: Floats, *standard: Floats
+    kernel: Any, X: Floats, codes: NDArray[Any], weights: Floats, *standard: Floats
 ) -> Floats:
-    from discrim_kernels.cpu.moments import add_powers
-
     sums = np.zeros((2, *standard[0].shape))
     means, scales = map(np.ascontiguousarray, standard)
-    add_powers(X.dtype)(np.ascontiguousarray(X), codes, weights, means, scales, *sums)
+    kernel.add_powers(X.dtype)(np.ascontiguousarray(X), codes, weights, means, scales, *sums)
     return sums
 
 
@@ -89,7 +88,7 @@ def mardia(X: Floats, weights: Floats) -> Mardia:
     centred /= np.sqrt(shares @ centred**2)
     variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
     real = variances > 1e-12 * variances.max(initial=0)
-    n, p = float(sizes_for_tests(np.zeros(len(X), int), weights, 1)[0]), int(real.sum())
+    n, p = float(class_sizes(np.zeros(len(X), int), weights, 1).sizes[0]), int(real.sum())
     if not 0 < p < len(X) - 1:
         return Mardia(*[np.nan] * 7)
     Z = centred @ (axes[:, real] / np.sqrt(variances[real]))

@@ -11,12 +11,14 @@ from scipy.special import chdtr, chdtri, fdtri
 from ..data.labelled import LabelledRows
 from ..data.labels import by_code
 from ..normal.estimates import class_covariances, pooled_covariance
+from ..normal.model import normal_model
 from ..normal.rule_spec import RuleSpec
+from ..rows.class_means import divide
 from ..rows.scatter import scatter
-from ..rows.sums import Scatter, divide
+from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Floats, inverse_cholesky, numerical, to_host
-from ..runtime.errors import Checks, DiscrimError, Status, quietly
+from ..runtime.errors import DiscrimError, Status, quietly
 
 KEPT_SHARE = 0.975  # of a normal class
 _SEARCHED_ROWS, _MOST_ROUNDS = 2000, 6
@@ -45,9 +47,7 @@ def robust_scatter(data: LabelledRows, pooled: bool) -> Scatter:
     )  # one huge placeholder would make every column look redundant
     try:
         with quietly():
-            kept = (
-                RuleSpec(not pooled).model(scatter_of(moderate), data.names, Checks(s.status)).kept
-            )
+            kept = normal_model(scatter_of(moderate), RuleSpec(pooled), data.names).kept
     except DiscrimError as error:
         raise error.without_remedy() from None
     regular, corrections = np.zeros(table.n, bool), np.ones(len(s.products))

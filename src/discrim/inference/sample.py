@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..normal.canonical import Canonical, canonical_functions
+from ..normal.canonical_functions import Canonical, canonical_functions
+from ..normal.diagnosis import require_classes
 from ..normal.estimates import effective_scatter, pooled_covariance
-from ..normal.model import NormalModel, require_classes
-from ..normal.rule_spec import RuleSpec
+from ..normal.model import NormalModel, normal_model
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats
 from ..runtime.errors import Checks, DiscrimError, Names
@@ -28,14 +28,14 @@ class Sample(NamedTuple):
     def model(self) -> NormalModel:
         """The rank policy decides which columns count, in tests as in rules."""
         try:
-            return RuleSpec(False).model(self.s, self.names, Checks(self.s.status))
+            return normal_model(self.s, names=self.names)
         except DiscrimError as error:
             raise error.without_remedy() from None
 
     def functions(self) -> tuple[Canonical, int]:
         """The canonical functions, and how many columns are behind them."""
         model = self.model()
-        return canonical_functions(self.s, model, "df", self.s.status), int(model.kept.sum())
+        return canonical_functions(self.s, model, self.s.status), int(model.kept.sum())
 
 
 def sample_for_tests(s: Scatter, names: Names) -> Sample:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from ..normal.estimates import Estimate, class_covariances, target_variances
+from ..normal.estimates import class_covariances, target_variances
 from ..normal.rank import rounding_variance
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
@@ -61,7 +61,7 @@ def _correlations(covariances: Floats) -> Floats:
 
 def _cleaned(sample: Sample) -> Sample:
     within = sample.within[None]
-    varies = target_variances(sample.s, Estimate(within, np.array([sample.df])))[0] > 0
+    varies = target_variances(sample.s, np.linalg.diagonal(within), np.array([sample.df]))[0] > 0
     between = sample.between * varies * varies[:, None]
     return sample._replace(within=_without_rounding(sample.s, within)[0], between=between)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -20,8 +19,9 @@ from ..runtime.arrays import (
     to_host,
 )
 from ..runtime.errors import DiscrimError, check_choice
+from ..runtime.kernels import cpu_kernel
 from .neighbours import TIE
-from .search import query_blocks, squared_distances, uses_kernel
+from .search import query_blocks, squared_distances
 from .training_rows import TrainingRows
 
 # The power s in (1 - t² / r²)^s; -1 stands for the normal kernel.
@@ -57,11 +57,12 @@ class Densities:
     def __init__(self, sample: TrainingRows) -> None:
         self.sample, self._sizes = sample, sample.sizes
         self._staying = sample.weights - sample.removed_weights()
-        metric, k = sample.metric, sample.scatter.n_classes
+        metric, k = sample.metric, sample.n_classes
         self._spaces = list(range(k)) if len(metric.axes) > 1 else [0] * k
         members = [np.flatnonzero(sample.codes == code) for code in range(k)]
         self._places = np.empty(len(sample.codes), np.intp)  # of each row within its class
         self._clouds = {}
+        self._compiled: dict[int, Callable[..., Floats]] = {}
         for code, (rows, g) in enumerate(zip(members, self._spaces, strict=True)):
             self._places[rows] = np.arange(len(rows))
             points = metric.coordinates(sample.rows[rows].astype(float, copy=False), g)
@@ -71,20 +72,18 @@ class Densities:
     def __reduce__(self) -> tuple[Any, ...]:
         return Densities, (self.sample,)
 
-    @cached_property
-    def _kernels(self) -> dict[int, Callable[..., Floats]]:
-        from discrim_kernels.cpu.smooth import Smoother
-
-        return {code: Smoother(*cloud) for code, cloud in self._clouds.items()}
+    def _smoothers(self, like: Array, n: int) -> dict[int, Callable[..., Floats]]:
+        """For each class, a function that sums the kernel over its rows."""
+        if not (kernel := cpu_kernel("smooth", n, len(self._places), like=like)):
+            return {code: _portable(like, *cloud) for code, cloud in self._clouds.items()}
+        self._compiled = self._compiled or {c: kernel.Smoother(*x) for c, x in self._clouds.items()}
+        return self._compiled
 
     def check(self, window: Window) -> None:
         check_choice("kernel", window.kernel, tuple(POWERS))
         radius = window.radius
         if radius is not None and not (isinstance(radius, Real) and 1e-150 < radius < 1e150):
             raise DiscrimError(f"radius must be a positive number, or None; got {radius!r}.")
-
-    def counts_votes(self, window: Window) -> bool:
-        return window.kernel == "uniform"
 
     def width(self, windows: Sequence[Window]) -> int:
         return max(len(windows) * len(self._sizes), 256)
@@ -95,7 +94,7 @@ class Densities:
         if window.radius is not None:
             return np.full(len(self._sizes), window.radius / metric.unit)
         power, p = POWERS[window.kernel], metric.axes.shape[2]
-        return reference_radii(power, p, self._sizes) * metric.spread
+        return reference_radii(power, p, self.sample.sizes_for_radii) * metric.spread
 
     def log_sum_function(
         self, like: Array, n: int, windows: Sequence[Window]
@@ -104,10 +103,7 @@ class Densities:
 
         If the rows are the sample's `own`, given by number, each is left out.
         """
-        metric, at_size = self.sample.metric, uses_kernel(like, n * len(self._places))
-        smoothers = (
-            self._kernels if at_size else {c: _portable(like, *x) for c, x in self._clouds.items()}
-        )
+        metric, smoothers = self.sample.metric, self._smoothers(like, n)
 
         def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
             logs, Z = np.full((X.shape[0], len(windows), len(self._sizes)), -np.inf), None

@@ -37,12 +37,9 @@ class Neighbourhoods:
             message = f"n_neighbors is {k}, but there are only {n} rows (n_samples = {n})."
             raise DiscrimError(message, Status.TOO_FEW_ROWS)
 
-    def counts_votes(self, k: int) -> bool:
-        return True
-
     def width(self, ks: Sequence[int]) -> int:
         """About how many numbers are held for each row."""
-        return max(len(ks) * self.sample.scatter.n_classes, 2 * max(ks), 64)
+        return max(len(ks) * self.sample.n_classes, 2 * max(ks), 64)
 
     def log_sum_function(self, like: Array, n: int, ks: Sequence[int]) -> Callable[..., Floats]:
         """A function from rows to rows x ks x classes logs of the votes.
@@ -67,7 +64,7 @@ class _Index:
     """The sample's distinct points, ready to search."""
 
     def __init__(self, sample: TrainingRows) -> None:
-        self._removed_weights, self._classes = sample.removed_weights(), sample.scatter.n_classes
+        self._removed_weights, self._classes = sample.removed_weights(), sample.n_classes
         firsts, self._places = _distinct(sample)
         self._codes, self._weights = sample.codes[firsts], np.bincount(self._places, sample.weights)
         rows, metric = sample.rows.take(firsts, axis=0).astype(float, copy=False), sample.metric

@@ -1,12 +1,13 @@
 """The Bayes rule on estimated densities: P(k | x) ∝ π_k f_k(x)."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..normal.decision import log_priors
+from ..normal.decision import DecisionRule, log_priors
 from ..rows.score_function import Output, from_scores
 from ..rows.scoring import Postprocess
 from ..rows.table import Table, as_table
@@ -28,31 +29,15 @@ from ..runtime.progress import progress
 from .densities import Densities
 from .neighbours import Neighbourhoods
 
-Estimate = Neighbourhoods | Densities
+DensityEstimate = Neighbourhoods | Densities
 
 
-class DensityRule(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class DensityRule(DecisionRule):
     """A tie goes to the first class. A row with no neighbour gets the priors as its posteriors."""
 
-    estimate: Estimate
+    estimate: DensityEstimate
     setting: Any  # a number of neighbours, or a `Window`
-    priors: Floats
-    costs: Floats | None
-
-    def on_estimate(self, estimate: Estimate) -> "DensityRule":
-        """The same on a sample that lacks a row, holding what leave-one-out holds."""
-        shares = estimate.sample.sizes / np.maximum(self.estimate.sample.sizes, 1e-300)
-        priors = self.priors * (shares if estimate.counts_votes(self.setting) else shares > 0)
-        return self._replace(estimate=estimate, priors=priors / priors.sum())
-
-    def posterior(self, X: Any) -> Array:
-        return self.apply(X, Output.POSTERIOR)
-
-    def log_posterior(self, X: Any) -> Array:
-        return self.apply(X, Output.LOG_POSTERIOR)
-
-    def classify(self, X: Any, postprocess: Postprocess = None) -> Array:
-        return self.apply(X, Output.LABEL, postprocess)
 
     def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
         table = as_table(X)
@@ -82,7 +67,7 @@ class DensityRule(NamedTuple):
 
 
 def map_sums(
-    estimate: Estimate,
+    estimate: DensityEstimate,
     settings: Sequence[Any],
     table: Table,
     finish: Callable[[slice, Floats], Any],
@@ -99,7 +84,7 @@ def map_sums(
     @numerical
     def block(rows: slice) -> Any:
         if not table.n:
-            return finish(rows, np.empty((0, len(settings), estimate.sample.scatter.n_classes)))
+            return finish(rows, np.empty((0, len(settings), estimate.sample.n_classes)))
         X = detach(table.read(rows, wide))
         finite = xp.all(xp.isfinite(X), axis=1)
         if not xp.all(finite):

@@ -17,7 +17,7 @@ from ..runtime.arrays import (
     to_device,
     to_host,
 )
-from ..runtime.options import wants_kernels
+from ..runtime.kernels import cpu_kernel
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks
 
 Found = tuple[Floats, NDArray[np.intp]]
@@ -39,28 +39,27 @@ def query_blocks(queries: Array, n_points: int) -> list[slice]:
     return blocks(slice(0, queries.shape[0]), cells // n_points)
 
 
-def uses_kernel(like: Array, pairs: int) -> bool:
-    return namespace(like) is np and wants_kernels(pairs // 8)
-
-
 class Points:
-    """Builds each index when it is first needed."""
+    """Points to search. Their index is built when it is first needed."""
 
     def __init__(self, points: Floats) -> None:
         self.points = points
-        self._indexes: dict[str, Search] = {}
+        self._index: Search | None = None
 
     def search_for(self, like: Array, n_queries: int) -> Search:
         """A function from queries and m to the m least squared distances and their points."""
         n, p = self.points.shape
-        if not uses_kernel(like, n * n_queries):
+        if not (kernel := cpu_kernel("nearest", n_queries, n, like=like)):
             columns = to_device(self.points.T, like)
             return lambda queries, m: _portably(columns, queries, m)
         # A tree's time grows with the dimension, and that of brute force with the points.
-        kind = "tree" if n > 50 * 2.6 ** min(p, 40) else "kernel"
-        if kind not in self._indexes:
-            self._indexes[kind] = (_tree if kind == "tree" else _kernel)(self.points)
-        return self._indexes[kind]
+        # SciPy builds the tree, and our kernel searches it several times faster than SciPy does.
+        if self._index is None and n > 50 * 2.6 ** min(p, 40):
+            self._index = kernel.TreeSearcher(
+                self.points, KDTree(self.points, kernel.STRIP).indices
+            )
+        self._index = self._index or kernel.Searcher(self.points)
+        return self._index
 
 
 def _portably(columns: Array, queries: Array, m: int) -> Found:
@@ -69,16 +68,3 @@ def _portably(columns: Array, queries: Array, m: int) -> Found:
         parts.append(list(map(to_host, least_in_rows(measure(queries[rows, :], columns), m))))
     squares, found = map(np.concatenate, zip(*parts, strict=True))
     return squares.astype(float), found.astype(np.intp)
-
-
-def _kernel(points: Floats) -> Search:
-    from discrim_kernels.cpu.nearest import Searcher
-
-    return Searcher(points)
-
-
-def _tree(points: Floats) -> Search:
-    """SciPy splits the points at medians. Our kernel walks that tree several times faster."""
-    from discrim_kernels.cpu.nearest import STRIP, TreeSearcher
-
-    return TreeSearcher(points, KDTree(points, STRIP).indices)

@@ -7,19 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.labelled import LabelledRows
-from ..data.sources import are_whole
+from ..normal.diagnosis import require_classes
 from ..normal.estimates import pooled_covariance, sample_size, target_variances
-from ..normal.model import require_classes
+from ..normal.model import normal_model
 from ..normal.rule_spec import RuleSpec
 from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, to_host
-from ..runtime.errors import Checks, DiscrimError, Names, Status, check_choice, warn
+from ..runtime.errors import (
+    TOO_LITTLE_DATA,
+    Checks,
+    DiscrimError,
+    Names,
+    check_choice,
+    quietly,
+    warn,
+)
 
 METRICS = "mahalanobis", "diagonal", "euclidean"
-_CURED_BY_SHRINKAGE = Status.NO_SPREAD, Status.TOO_FEW_ROWS, Status.SEPARATOR, Status.SINGULAR_CLASS
 
 
 class Metric(NamedTuple):
@@ -44,42 +51,51 @@ class TrainingRows(NamedTuple):
     rows: NDArray[Any]
     codes: NDArray[np.intp]
     weights: Floats  # as frequencies: they sum to the number of rows at least
-    scatter: Scatter
     metric: Metric
-    whole_rows: bool = False  # whether leave-one-out takes all of a whole weight
+    sizes_for_radii: Floats  # of the classes; leave-one-out holds them
+    one_copy: bool = False  # whether leave-one-out takes one unit of a row's weight, or all of it
 
     @classmethod
-    def of(cls, data: LabelledRows, metric: str, separate: bool) -> "TrainingRows":
+    def of(cls, data: LabelledRows, metric: str, pooled: bool) -> "TrainingRows":
         check_choice("metric", metric, METRICS)
         data = data.to_host()
-        s = data.scatter(pooled=not separate).to_host()
+        s = data.scatter(pooled).to_host()
         require_classes(s, data.names, Checks(s.status))
         rows = to_host(data.table.read(slice(0, data.table.n), data.table.dtype))
         weights = np.ones(len(rows)) if data.weights is None else data.weights.astype(float)
         kept = weights > 0
         weights = weights[kept] * (sample_size(weights.sum(), kept.sum()) / weights.sum())
-        found = _metric(s, metric, separate, data.names)
-        return cls(
-            rows.copy() if kept.all() else rows[kept],
-            data.codes[kept].astype(np.intp),
-            weights,
-            s,
-            found,
-        )
+        rows, codes = rows.copy() if kept.all() else rows[kept], data.codes[kept].astype(np.intp)
+        sizes = np.bincount(codes, weights, s.n_classes).astype(float)
+        return cls(rows, codes, weights, _metric(s, metric, pooled, data.names), sizes)
+
+    def without(self, row: int, metric: str | None) -> "TrainingRows":
+        """With one row left out. The metric and the radii are held, unless a `metric` is named."""
+        weights = self.weights - self.removed_weights() * (np.arange(len(self.codes)) == row)
+        if metric is None:
+            kept = weights > 0
+            return self._replace(
+                rows=self.rows[kept], codes=self.codes[kept], weights=weights[kept]
+            )
+        others = LabelledRows(Table(self.rows), np.arange(self.n_classes), self.codes, weights)
+        with quietly():
+            return self.of(others, metric, pooled=len(self.metric.axes) == 1)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.sizes_for_radii)
 
     @property
     def sizes(self) -> Floats:
-        return np.bincount(self.codes, self.weights, self.scatter.n_classes).astype(float)
+        return np.bincount(self.codes, self.weights, self.n_classes).astype(float)
 
     def high_leverage(self, metric: str) -> NDArray[np.bool]:
-        """Which rows count for so much in the metric that holding it would flatter them.
+        """Which rows have so much influence on the metric that leave-one-out cannot hold it.
 
         On 100 rows of noise, a held metric gives hit rates of 0.8 with 80 columns, or with 20 if
         each class has its own. At these limits that is gone.
         """
-        sizes = np.bincount(
-            self.codes, self.weights / self.removed_weights(), self.scatter.n_classes
-        )
+        sizes = np.bincount(self.codes, self.weights / self.removed_weights(), self.n_classes)
         p = self.metric.axes.shape[2]
         if metric == "euclidean" or (sizes > 0).sum() < 2 or np.sort(sizes)[-2] <= 1:
             return np.zeros(len(self.codes), bool)
@@ -89,24 +105,24 @@ class TrainingRows(NamedTuple):
 
     def removed_weights(self) -> Floats:
         """The weight that leave-one-out takes from each row: one copy, or else all of it."""
-        one_copy = are_whole(self.weights) and not self.whole_rows
-        return np.ones(len(self.weights)) if one_copy else self.weights
+        return np.ones(len(self.weights)) if self.one_copy else self.weights
 
 
-def _metric(s: Scatter, kind: str, separate: bool, names: Names) -> Metric:
+def _metric(s: Scatter, kind: str, pooled: bool, names: Names) -> Metric:
     p = s.n_columns
     if kind == "euclidean":
-        spread = float(target_variances(s, pooled_covariance(s)).mean() ** 0.5) or 1.0
+        within = pooled_covariance(s)
+        spread = float(target_variances(s, within.variances, within.df).mean() ** 0.5) or 1.0
         unit = 2.0 ** round(np.log2(spread))  # exact, and it keeps squares within float32's range
         return Metric(s.origin(), np.eye(p)[None] / unit, np.log([unit]) * p, unit, spread / unit)
     if kind == "diagonal":
         s = replace(s, products=s.products * np.eye(p))
     try:
-        model = RuleSpec(separate).model(s, names, Checks(s.status))
+        model = normal_model(s, RuleSpec(pooled), names)
     except DiscrimError as error:
-        if error.status not in _CURED_BY_SHRINKAGE:
+        if error.status not in TOO_LITTLE_DATA:
             raise
-        # Here the covariance is only a yardstick, and any regular one gives a valid rule.
-        model = RuleSpec(separate, shrinkage="auto").model(s, names, Checks(s.status))
+        # The covariance only defines distances here, and any regular one gives a valid rule.
+        model = normal_model(s, RuleSpec(pooled, shrinkage="auto"), names)
         warn(f"{error.without_remedy()} The metric therefore uses a shrunk covariance.")
     return Metric(model.origin, model.whiteners[:, :, model.kept], model.log_determinants / 2)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from ..rows.scatter import refuse_oversize
 from ..rows.table import as_table
-from ..runtime.arrays import Array, is_traced, namespace, numerical, record, to_device
+from ..runtime.arrays import Array, identity, is_traced, namespace, numerical, record, to_device
 from ..runtime.errors import DiscrimError
-from .decision import log_priors
+from .covariance import Covariance, LowRankCovariance
+from .decision import PriorsAndCosts, log_priors
 from .model import NormalModel
 
 
@@ -20,39 +22,65 @@ class Boundary:
     """
 
     centre: Array
-    quadratic: Array
     coefficients: Array
     constant: Array
     cutoff: Array
+    # The quadratic term is diag(diagonal) + factors diag(multiples) factors', to save memory.
+    diagonal: Array
+    factors: Array
+    multiples: Array
+
+    @property
+    @numerical
+    def quadratic(self) -> Array:
+        refuse_oversize(1, p := self.centre.shape[-1])
+        low_rank = (self.factors * self.multiples[..., None, :]) @ self.factors.mT
+        return low_rank + identity(p, low_rank) * self.diagonal[..., None, :]
 
     @numerical
     def statistic(self, X: Any) -> Array:
         """U for each row."""
         table = as_table(X)
         rows = table.read(slice(0, table.n), table.dtype)
-        d = rows - to_device(self.centre, rows)
-        slopes = d @ to_device(self.quadratic, rows) + to_device(self.coefficients, rows)
-        return table.xp.sum(slopes * d, axis=1) + to_device(self.constant, rows)
+        at = Boundary(**{name: to_device(x, rows) for name, x in vars(self).items()})
+        d = rows - at.centre
+        squares = (d * d) @ at.diagonal + (d @ at.factors) ** 2 @ at.multiples
+        return squares + d @ at.coefficients + at.constant
 
 
 def boundary(
-    model: NormalModel, axes: Array, priors: Array, costs: Array | None, first: int, second: int
+    model: NormalModel, axes: Array, decision: PriorsAndCosts, first: int, second: int
 ) -> Boundary:
-    xp, k = namespace(axes), priors.shape[0]
+    xp, k = namespace(axes), decision.priors.shape[0]
     if first == second or not (0 <= first < k and 0 <= second < k):
         raise DiscrimError(f"A boundary needs two different classes from 0 to {k - 1}.")
-    i, j = (first, second) if axes.shape[0] > 1 else (0, 0)
-    inverse_1, inverse_2 = axes[i, ...] @ axes[i, ...].mT, axes[j, ...] @ axes[j, ...].mT
+    i, j = (0, 0) if model.pooling is None else (first, second)
     half_gap = (model.centres[first, :] - model.centres[second, :]) / 2
-    quadratic = (inverse_2 - inverse_1) / 2
-    volumes = (model.log_determinants[j] - model.log_determinants[i]) / 2
+    along_1, along_2 = half_gap @ axes[i, ...], half_gap @ axes[j, ...]
+    log_ratio = model.log_determinants[j] - model.log_determinants[i]
     return Boundary(
-        centre=model.origin + (model.centres[second, :] + half_gap),
-        quadratic=quadratic,
-        coefficients=(inverse_1 + inverse_2) @ half_gap,
-        constant=xp.vecdot(half_gap @ quadratic, half_gap) + volumes,
-        cutoff=_cutoff(priors, costs, first, second),
+        model.origin + (model.centres[second, :] + half_gap),
+        axes[i, ...] @ along_1 + axes[j, ...] @ along_2,
+        (xp.sum(along_2**2) - xp.sum(along_1**2) + log_ratio) / 2,
+        _cutoff(*decision, first, second),
+        *_quadratic_term(model.covariance, i, j),
     )
+
+
+def _quadratic_term(covariance: Covariance, i: int, j: int) -> tuple[Array, Array, Array]:
+    """(S_j⁻¹ - S_i⁻¹) / 2, as the diagonal, the factors and the multiples of a `Boundary`."""
+    whiteners, xp = covariance.whiteners, namespace(covariance.whiteners)
+    diagonal, half = xp.zeros_like(whiteners[0, :, 0]), xp.ones_like(whiteners[0, 0, :]) / 2
+    if i == j:
+        return diagonal, whiteners[0, :, :0], half[:0]
+    factors, multiples = [whiteners[j, ...], whiteners[i, ...]], [half, -half]
+    if isinstance(covariance, LowRankCovariance):
+        span = covariance.span
+        outside = 1 / span.outside_variances[j] - 1 / span.outside_variances[i]
+        diagonal = outside / 2 * span.scales**2
+        factors.append(span.basis * span.scales[:, None])
+        multiples.append(-outside * half)
+    return diagonal, xp.concat(factors, axis=1), xp.concat(multiples)
 
 
 def _cutoff(priors: Array, costs: Array | None, first: int, second: int) -> Array:

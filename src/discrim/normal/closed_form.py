@@ -4,16 +4,18 @@ Taking weight f of row x out of class c, with u = x - m_c and r = n_c / (n_c - f
 residual to r u and takes f r u u' from the cross-products. Sherman and Morrison do the rest.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
-from ..rows.table import as_table
+from ..rows.table import Table
 from ..runtime.arrays import Array, indices, namespace, numerical, to_device
-from .estimates import Divisor, per_cross_product
+from ..runtime.kernels import cpu_kernel
+from .estimates import per_cross_product
+from .rule_spec import Divisor
 from .rules import Rule, distances_apart
 
 _MOST_CLASSES_HELD = 1024  # the distances between this many means take 8 MB
@@ -29,10 +31,10 @@ class Removal(NamedTuple):
     own_before: Array
     own_after: Array
 
-    def constants(self, separate: bool) -> Array:
-        """The pull on the covariance, r², and the factor on distances, as 3 x rows."""
-        before = self.own_before if separate else self.pooled_before
-        after = self.own_after if separate else self.pooled_after
+    def constants(self, pooled: bool) -> Array:
+        """As 3 x rows: the multiple of u u' that S loses, r², and the factor on distances."""
+        before = self.pooled_before if pooled else self.own_before
+        after = self.pooled_after if pooled else self.own_after
         return namespace(after).stack([self.loss * before, self.stretch**2, before / after])
 
 
@@ -97,25 +99,24 @@ def downdate(
 class ClosedForm:
     """Leave-one-out for an unshrunk rule."""
 
-    def __init__(self, s: Scatter, rule: Rule, separate: bool, least: float, fused: bool) -> None:
-        self.rule, self.separate, self.least, self.fused = rule, separate, least, fused
+    def __init__(self, s: Scatter, rule: Rule, least: float) -> None:
+        self.rule, self.pooled, self.least = rule, rule.model.pooling is None, least
         self.p = to_device(rule.dimensions, s.weights)
-        held = not separate and s.n_classes <= _MOST_CLASSES_HELD
+        held = self.pooled and s.n_classes <= _MOST_CLASSES_HELD
         self._all_apart = distances_apart(rule.centroids) if held else None
 
-    def __call__(self, X: Any, codes: Array, removed: Removal) -> Array:
+    def __call__(self, table: Table, codes: Array, removed: Removal) -> Array:
         """d² + ln|S| for each row and class, without that row."""
-        distances, constants = self.rule.mahalanobis(as_table(X)), removed.constants(self.separate)
-        if self.fused:
-            from discrim_kernels.cpu.leave_out import downdate as in_place
-
-            apart, places = (np.empty((0, 0)), codes) if self.separate else self._apart(codes)
+        distances, constants = self.rule.mahalanobis(table), removed.constants(self.pooled)
+        kernel = cpu_kernel("leave_out", table.n, table.p, like=distances)
+        if kernel and distances.dtype == constants.dtype:
+            apart, places = self._apart(codes) if self.pooled else (np.empty((0, 0)), codes)
             arrays = distances, codes, constants, apart, places
-            in_place(distances.dtype)(*arrays, int(self.p), self.least)
+            kernel.downdate(distances.dtype)(*arrays, int(self.p), self.least)
         else:
-            apart = None if self.separate else namespace(codes).take(*self._apart(codes), axis=0)
+            apart = namespace(codes).take(*self._apart(codes), axis=0) if self.pooled else None
             distances = downdate(distances, codes, constants, apart, self.p, self.least)
-        return distances + self.rule.model.log_determinants if self.separate else distances
+        return distances if self.pooled else distances + self.rule.model.log_determinants
 
     def _apart(self, codes: Array) -> tuple[Array, Array]:
         """D² from some means to all of them, and where each row's own mean is among the former."""

@@ -1,18 +1,58 @@
 """Priors and costs: what turns likelihoods into a decision."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows.sums import Scatter, divide
+from ..rows.class_means import ClassSizes, divide
+from ..rows.score_function import Output
+from ..rows.scoring import Postprocess
 from ..runtime.arrays import Array, namespace, to_device
 from ..runtime.errors import Checks, DiscrimError, Names, Status, listing
 
 _PRIOR_SUM_TOLERANCE = 1e-5
 
 
-def class_priors(priors: Any, s: Scatter, names: Names, checks: Checks) -> Array:
+class PriorsAndCosts(NamedTuple):
+    priors: Array
+    costs: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionRule(ABC):
+    """What every classifier's rule offers. A new one needs only `apply`."""
+
+    priors: Array
+    costs: Array | None
+
+    @abstractmethod
+    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
+        """Any output of the discriminant scores, which are log posteriors up to a row constant."""
+
+    def posterior(self, X: Any) -> Array:
+        return self.apply(X, Output.POSTERIOR)
+
+    def log_posterior(self, X: Any) -> Array:
+        return self.apply(X, Output.LOG_POSTERIOR)
+
+    def classify(self, X: Any, postprocess: Postprocess = None) -> Array:
+        return self.apply(X, Output.LABEL, postprocess)
+
+
+def priors_and_costs(
+    priors: Any, costs: Any, s: ClassSizes, names: Names, checks: Checks | None = None
+) -> PriorsAndCosts:
+    """The user's settings as arrays, by class code."""
+    checks = checks or Checks.starting_on(s.weights)
+    return PriorsAndCosts(
+        _class_priors(priors, s, names, checks), _cost_matrix(costs, s, names, checks)
+    )
+
+
+def _class_priors(priors: Any, s: ClassSizes, names: Names, checks: Checks) -> Array:
     """Priors that sum to 1 over the classes that have rows. An empty class gets 0."""
     xp, k = namespace(s.weights), s.n_classes
     if priors is None:
@@ -40,7 +80,7 @@ def log_priors(priors: Array) -> Array:
     return xp.where(priors > 0, xp.log(xp.where(priors > 0, priors, 1.0)), -xp.inf)
 
 
-def cost_matrix(costs: Any, s: Scatter, names: Names, checks: Checks) -> Array | None:
+def _cost_matrix(costs: Any, s: ClassSizes, names: Names, checks: Checks) -> Array | None:
     """`costs[true][assigned]`, or None if every error costs the same."""
     if costs is None:
         return None

@@ -1,16 +1,15 @@
 """Covariance estimates from a `Scatter`: divisors, pooling and shrinkage."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from ..rows.class_means import ClassMeans, ClassSizes, divide
 from ..rows.rounding import arithmetic_floor
-from ..rows.sums import Scatter, divide
+from ..rows.sums import Scatter
 from ..runtime.arrays import Array, identity, namespace, to_device, total
 from ..runtime.errors import Checks, DiscrimError, Status, check_choice
 from .rank import rounding_variance
-
-Divisor = Literal["df", "n"]
-Target = Literal["diagonal", "identity"]
+from .rule_spec import Divisor, RuleSpec
 
 
 class Estimate(NamedTuple):
@@ -18,6 +17,18 @@ class Estimate(NamedTuple):
 
     matrices: Array
     df: Array
+
+    @property
+    def variances(self) -> Array:
+        return namespace(self.df).linalg.diagonal(self.matrices)
+
+
+class Shrunk(NamedTuple):
+    """(1 - γ) S + γ diag(target) for each matrix, with each `intensity` γ."""
+
+    matrices: Array
+    intensity: Array
+    target: Array
 
 
 @dataclass(frozen=True)
@@ -57,35 +68,36 @@ def per_cross_product(weights: Array, rows: Array, means: Array, divisor: str) -
     return divide(1.0 if divisor == "n" else divide(n, n - means), weights)
 
 
-def _estimate(products: Array, weights: Array, rows: Array, means: Array, divisor: str) -> Estimate:
+def pooled_divisor(s: ClassSizes, divisor: Divisor) -> tuple[Array, Array]:
+    """The factor that turns W into the pooled covariance, and the degrees of freedom."""
     check_choice("divisor", divisor, ("df", "n"))
-    means = namespace(rows).astype(means, rows.dtype)
-    factor = per_cross_product(weights, rows, means, divisor)
-    return Estimate(products * factor[:, None, None], sample_size(weights, rows) - means)
+    weight, rows, classes = (
+        total(x) for x in (s.weights, s.rows, namespace(s.rows).sign(s.weights))
+    )
+    return per_cross_product(weight, rows, classes, divisor), sample_size(weight, rows) - classes
 
 
 def pooled_covariance(s: Scatter, divisor: Divisor = "df") -> Estimate:
     """S = W / (n - k), or W / n."""
-    xp = namespace(s.weights)
-    weight, rows, classes = (total(x) for x in (s.weights, s.rows, xp.sign(s.weights)))
-    return _estimate(
-        s.products if s.is_pooled else s.within[None, ...], weight, rows, classes, divisor
-    )
+    factor, df = pooled_divisor(s, divisor)
+    return Estimate((s.products if s.is_pooled else s.within[None, ...]) * factor, df)
 
 
 def class_covariances(s: Scatter, divisor: Divisor = "df") -> Estimate:
     """S_g = W_g / (n_g - 1), or W_g / n_g."""
     if s.is_pooled:
         raise DiscrimError("This scatter is pooled, so it has no covariance for each class.")
-    return _estimate(s.products, s.weights, s.rows, s.present, divisor)
+    means = namespace(s.rows).astype(s.present, s.rows.dtype)
+    factors = per_cross_product(s.weights, s.rows, means, divisor)
+    return Estimate(s.products * factors[:, None, None], sample_size(s.weights, s.rows) - means)
 
 
-def pool(separate: Estimate, pooled: Estimate, pooling: Array) -> Estimate:
-    """(1 - pooling) S_g + pooling S. The degrees of freedom mix in the same way."""
-    return Estimate(
-        (1 - pooling) * separate.matrices + pooling * pooled.matrices,
-        (1 - pooling) * separate.df + pooling * pooled.df,
-    )
+def pool(s: Scatter, pooled: Estimate, divisor: Divisor, pooling: Array) -> Estimate:
+    """(1 - pooling) S_g + pooling S, and S for an empty class. The df mix in the same way."""
+    own = class_covariances(s, divisor)
+    mixed = (1 - pooling) * own.matrices + pooling * pooled.matrices
+    matrices = namespace(mixed).where(s.present[:, None, None], mixed, pooled.matrices)
+    return Estimate(matrices, (1 - pooling) * own.df + pooling * pooled.df)
 
 
 def fraction(name: str, value: Any, like: Array, checks: Checks) -> Array:
@@ -100,46 +112,44 @@ def fraction(name: str, value: Any, like: Array, checks: Checks) -> Array:
     return number
 
 
-def target_variances(s: Scatter, pooled: Estimate, within: Array | None = None) -> Array:
-    """The pooled variances, which shrinkage moves toward; 0 for a constant column.
+def target_variances(s: ClassMeans, within: Array, df: Array) -> Array:
+    """The pooled variances `within`, which shrinkage moves toward; 0 for a constant column.
 
-    A column that varies only between classes has none, so it is lent one row's worth of that.
+    A column that varies only between classes gets that variance divided by df + 1.
     """
-    xp = namespace(s.weights)
-    within = xp.linalg.diagonal(pooled.matrices) if within is None else within
-    noise = rounding_variance(s, within)
+    xp, noise = namespace(s.weights), rounding_variance(s, within)
     between = s.shares @ s.deviations() ** 2
-    lent = between / (pooled.df[:, None] + 1)
-    return xp.where(within > noise, within, xp.where(between > 10 * noise, lent, 0.0))
+    substitute = xp.where(between > 10 * noise, between / (df[:, None] + 1), 0.0)
+    return xp.where(within > noise, within, substitute)
 
 
 def shrink(
-    estimate: Estimate, variances: Array, shrinkage: Any, target: Target, checks: Checks
-) -> tuple[Array, Array]:
-    """(1 - γ) S + γ diag(variances) for each matrix, and each γ.
+    estimate: Estimate, variances: Array, spec: RuleSpec, checks: Checks, outside: int = 0
+) -> Shrunk:
+    """Shrink toward the `variances`, or with the "identity" target toward each matrix's mean one.
 
-    With the "identity" target, the variances are all the mean of that matrix's diagonal.
+    In `outside` further dimensions, the matrices are 0 and the variances are 1.
     """
-    matrices = estimate.matrices
-    xp = namespace(matrices)
-    live = xp.astype(variances > 0, matrices.dtype)
-    matrices = matrices * (live.mT * live)  # what a constant column holds is only rounding
-    if target == "identity":
+    xp, shrinkage = namespace(variances), spec.shrinkage
+    live = xp.astype(variances > 0, variances.dtype)
+    matrices = estimate.matrices * (live.mT * live)  # a constant column holds only rounding
+    if spec.shrinkage_target == "identity":
         own = xp.sum(xp.linalg.diagonal(matrices) * live, axis=-1, keepdims=True)
-        variances = live * divide(xp.where(own > 0, own, xp.sum(variances)), xp.sum(live))
+        trace = xp.where(own > 0, own, xp.sum(variances) + outside)
+        variances = live * divide(trace, xp.sum(live) + outside)
     if isinstance(shrinkage, str) and shrinkage == "auto":
-        intensity = automatic_intensity(estimate, variances)
+        intensity = automatic_intensity(estimate, variances, outside)
     elif isinstance(shrinkage, Intensities):
         each = shrinkage.each  # a single matrix, the pooled one, takes the largest
         intensity = each if matrices.shape[0] > 1 else xp.max(each, keepdims=True)
     else:
         intensity = fraction('shrinkage, unless "auto",', shrinkage, matrices, checks)
         intensity = xp.broadcast_to(intensity, estimate.df.shape)
-    goal = identity(matrices.shape[-1], matrices) * variances[:, None, :]
-    return (1 - intensity)[:, None, None] * matrices + intensity[:, None, None] * goal, intensity
+    gamma, target = intensity[:, None, None], identity(live.shape[1], live) * variances[:, None, :]
+    return Shrunk((1 - gamma) * matrices + gamma * target, intensity, variances)
 
 
-def automatic_intensity(estimate: Estimate, variances: Array, outside: int = 0) -> Array:
+def automatic_intensity(estimate: Estimate, variances: Array, outside: int) -> Array:
     """Oracle approximating shrinkage (Chen, Wiesel, Eldar and Hero, 2010), in the target's units.
 
     With R the matrix scaled so that the target is I: γ = (tr R² + tr² R) / ((df + 1) |R - I|²).

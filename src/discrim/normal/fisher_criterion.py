@@ -4,10 +4,9 @@ from typing import Any
 
 from ..rows.sums import Scatter, traced_if_needed
 from ..runtime.arrays import Array, namespace, numerical
-from ..runtime.errors import NO_NAMES, Checks
-from .canonical import rows_per_df
-from .estimates import Target
+from .canonical_functions import rows_per_df
 from .model import normal_model
+from .rule_spec import RuleSpec, Target
 
 
 @numerical
@@ -21,7 +20,6 @@ def fisher_criterion(
     rows for its columns, or separate perfectly, give a `shrinkage`.
     """
     s = traced_if_needed(s, shrinkage)
-    checks = Checks(s.status)
-    model = normal_model(s, 1, shrinkage, shrinkage_target, "df", NO_NAMES, checks, separate=False)
+    model = normal_model(s, RuleSpec(shrinkage=shrinkage, shrinkage_target=shrinkage_target))
     whitened = s.deviations() @ model.whiteners[0, ...]
-    return namespace(whitened).sum(s.shares[:, None] * whitened**2) * rows_per_df(s, "df")
+    return namespace(whitened).sum(s.shares[:, None] * whitened**2) * rows_per_df(s)

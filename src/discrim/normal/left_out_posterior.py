@@ -8,6 +8,7 @@ from ..rows.table import as_table
 from ..runtime.arrays import Array, dtype_for, numerical, to_device
 from .closed_form import ClosedForm, least_share, removal
 from .decision import log_priors
+from .fit_rule import fit_rule
 from .rule_spec import RuleSpec
 
 
@@ -29,12 +30,12 @@ def left_out_posterior(
     """
     table = as_table(X)
     s = s.to_device(table.like)
-    rule = RuleSpec(quadratic, priors).rule(s)
+    rule = fit_rule(s, RuleSpec(not quadratic, priors))
     codes = to_device(codes, s.weights, dtype_for(s.weights, "signed integer"))
     removed = removal(
         s, codes, None if weights is None else to_device(weights, s.weights), False, "df"
     )
     least = least_share(max(table.resolution()))
-    deviances = ClosedForm(s, rule, quadratic, least, fused=False)(table, codes, removed)
+    deviances = ClosedForm(s, rule, least)(table, codes + 0, removed)  # a copy is contiguous
     posterior = from_scores(log_priors(rule.priors) - deviances / 2, Output.POSTERIOR)
     return table.xp.astype(posterior, table.dtype)

@@ -4,8 +4,8 @@ from typing import Any, cast
 
 from ..rows.sums import Scatter
 from ..runtime.errors import NO_NAMES, Names
-from .estimates import Divisor, Target
-from .rule_spec import RuleSpec
+from .fit_rule import fit_rule
+from .rule_spec import Divisor, RuleSpec, Target
 from .rules import LinearRule
 
 
@@ -39,5 +39,5 @@ def linear_rule(
     names
         What to call the columns and classes, in messages and in mappings.
     """
-    spec = RuleSpec(False, priors, costs, shrinkage, 1, n_functions, shrinkage_target, divisor)
-    return cast(LinearRule, spec.rule(s, names))
+    spec = RuleSpec(True, priors, costs, shrinkage, 1, n_functions, shrinkage_target, divisor)
+    return cast(LinearRule, fit_rule(s, spec, names))

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ..rows.sums import Scatter
+from ..rows.class_means import ClassMeans
 from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device, widest_float
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ def move(fitted: T, like: Array) -> T:
 def _move_field(value: Any, like: Array) -> Any:
     if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, Scatter):
+    if isinstance(value, ClassMeans):
         return value.to_device(like)
     if not hasattr(value, "dtype"):  # one of our records
         parts = ((field.name, getattr(value, field.name)) for field in fields(value))

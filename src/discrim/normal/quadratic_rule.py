@@ -4,8 +4,8 @@ from typing import Any, cast
 
 from ..rows.sums import Scatter
 from ..runtime.errors import NO_NAMES, Names
-from .estimates import Divisor, Target
-from .rule_spec import RuleSpec
+from .fit_rule import fit_rule
+from .rule_spec import Divisor, RuleSpec, Target
 from .rules import QuadraticRule
 
 
@@ -25,5 +25,5 @@ def quadratic_rule(
     Each class's matrix becomes (1 - `pooling`) S_g + `pooling` S, and is then shrunk. The other
     parameters are those of `linear_rule`; the "df" divisor of a class is n_g - 1.
     """
-    spec = RuleSpec(True, priors, costs, shrinkage, pooling, None, shrinkage_target, divisor)
-    return cast(QuadraticRule, spec.rule(s, names))
+    spec = RuleSpec(False, priors, costs, shrinkage, pooling, None, shrinkage_target, divisor)
+    return cast(QuadraticRule, fit_rule(s, spec, names))

@@ -8,12 +8,13 @@ means obey the same relation. If they do not, it separates the classes perfectly
 
 import numpy as np
 
+from ..rows.class_means import ClassMeans, divide
 from ..rows.rounding import FLOAT64_EPS, epsilon_of, noise_share, regress_in_order, variance_from
-from ..rows.sums import Scatter, divide
+from ..rows.sums import Scatter
 from ..runtime.arrays import Array, at_least, branch, detach, identity, inverse_cholesky, namespace
 
 
-def rounding_variance(s: Scatter, variances: Array) -> Array:
+def rounding_variance(s: ClassMeans, variances: Array) -> Array:
     """What rounding may add to each variance, for one matrix or for each class (g x p).
 
     It covers a column's whole variance only if the values are equal to float64's precision:
@@ -82,7 +83,7 @@ def _factors(covariances: Array, scale: Array) -> tuple[Array, Array]:
     return whiteners, -2 * xp.sum(xp.log(xp.linalg.diagonal(whiteners)), axis=-1)
 
 
-def coarse_rounding(s: Scatter, whiteners: Array, sds: Array) -> float:
+def coarse_rounding(s: ClassMeans, whiteners: Array, sds: Array) -> float:
     """A bound, far above the truth, on the whitened variance that rounding could account for."""
     errors = 2.0**-12 * sds + 64 * s.resolution * (np.abs(s.means).max(axis=0) + sds)
     reach = (whiteners * errors[..., None]).ravel()

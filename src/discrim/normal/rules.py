@@ -1,28 +1,29 @@
-"""Classification rules. Building one does all the decomposing; scoring is products and sums."""
+"""Classification rules. Making one does all the factoring; scoring is products and sums."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..rows.few_rows import score_few
-from ..rows.score_function import Output, ScoreFunction
+from ..rows.score_function import Output, ScoreFunction, from_scores
 from ..rows.scoring import Postprocess, score_rows
 from ..rows.table import Table, as_table
-from ..runtime.arrays import Array, branch, is_foreign, namespace, numerical, record
+from ..runtime.arrays import Array, branch, is_foreign, namespace, numerical, record, to_device
 from ..runtime.errors import check_choice
-from ..runtime.options import is_small
+from ..runtime.kernels import is_small
 from .boundary import Boundary, boundary
-from .decision import log_priors
+from .covariance import LowRankCovariance
+from .decision import DecisionRule, PriorsAndCosts, log_priors
 from .model import NormalModel
+from .rank import whiten
 from .tails import chi2_tail
 from .typicality import ScaledF, distance_distribution
 
 
 @record
-class Rule:
+class Rule(DecisionRule):
     """What linear and quadratic rules share.
 
     Results come in the library, on the device and in the precision of X. With NumPy, a row that is
@@ -40,15 +41,16 @@ class Rule:
     costs : (classes, classes) or None
     status
         A `Status` code; under `jit` it says why the results are NaN.
+    triangular, has_residual
+        Whether the axes are upper triangles; and whether distances have a part outside the axes.
     """
 
     model: NormalModel
     axes: Array
     centroids: Array
-    priors: Array
-    costs: Array | None
     status: Array
     triangular: bool
+    has_residual: bool
 
     def posterior(self, X: Any) -> Array:
         """P(class | row), as rows x classes."""
@@ -70,7 +72,7 @@ class Rule:
         X = X.data if type(X) is Table else X
         if type(X) is not np.ndarray or not is_small(X.size):
             return None
-        function = self._forms_for_few.get(X.dtype)
+        function = self._functions_for_few.get(X.dtype)
         if (
             function is None
             or X.shape[1:] != function.origin.shape
@@ -80,10 +82,10 @@ class Rule:
         return score_few(function, X, output)
 
     @cached_property
-    def _forms_for_few(self) -> dict[Any, ScoreFunction]:
-        if type(self.axes) is not np.ndarray or self.axes.ndim != 3:
+    def _functions_for_few(self) -> dict[Any, ScoreFunction]:
+        if type(self.axes) is not np.ndarray or self.axes.ndim != 3 or self._needs_residual:
             return {}
-        kinds = [np.float64] + [np.float32] * bool(self.model.float32_resolves)
+        kinds = [np.float64, np.float32] if self.model.float32_resolves else [np.float64]
         with np.errstate(over="ignore"):
             return {
                 np.dtype(t): self.score_function(t is np.float32).to_device(self.axes, t)
@@ -92,14 +94,16 @@ class Rule:
 
     def mahalanobis(self, X: Any) -> Array:
         """Squared distances to the class means, as rows x classes."""
-        return score_rows(self._distances(1.0), X, Output.SCORES)
+        return self._of_distances(X, None)
 
     def nearest(self, X: Any, postprocess: Postprocess = None) -> Array:
         """The code of the nearest class by Mahalanobis distance; priors and costs play no part.
 
         With a covariance for each class this is not the Bayes rule: it leaves out ln|S_k|.
         """
-        return score_rows(self._distances(-1.0), X, Output.LABEL, postprocess)
+        return self._score(
+            self.distance_function(-1.0), X, Output.LABEL, postprocess, self._needs_residual
+        )
 
     def typicality(self, X: Any, distribution: str = "F") -> Array:
         """The chance that a new member of each class lies farther from its mean than the row does.
@@ -119,8 +123,9 @@ class Rule:
     def _distribution(self) -> ScaledF:
         return distance_distribution(self.model)
 
-    def _of_distances(self, X: Any, postprocess: Callable[[Array], Array]) -> Array:
-        return score_rows(self._distances(1.0), X, Output.SCORES, postprocess)
+    def _of_distances(self, X: Any, postprocess: Postprocess) -> Array:
+        function = self.distance_function(1.0)
+        return self._score(function, X, Output.SCORES, postprocess, self.has_residual)
 
     @numerical
     def _on_all_columns(self) -> "Rule":
@@ -128,29 +133,78 @@ class Rule:
         if self.axes.shape == self.model.whiteners.shape:
             return self
         axes = self.model.whiteners
-        return replace(self, axes=axes, centroids=self.model.centres @ axes[0, ...])
+        return replace(
+            self,
+            axes=axes,
+            centroids=self.model.centres @ axes[0, ...],
+            has_residual=not self.model.covariance.is_dense,
+        )
 
     @property
     def dimensions(self) -> Array:
         """How many directions the distances span: the kept columns, or the functions in use."""
         xp = namespace(self.axes)
-        return xp.count_nonzero(xp.any(self.axes[0, ...] != 0, axis=0))
+        used = self.model.kept if self.has_residual else xp.any(self.axes[0, ...] != 0, axis=0)
+        return xp.count_nonzero(used)
 
     @numerical
     def boundary(self, first: int = 0, second: int = 1) -> Boundary:
         """Where the rule is undecided between two classes, and the cut-off that it uses."""
-        return boundary(self.model, self.axes, self.priors, self.costs, first, second)
+        return boundary(
+            self.model, self.axes, PriorsAndCosts(self.priors, self.costs), first, second
+        )
 
     def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
-        """Any output of the discriminant scores, which are log posteriors up to a row constant."""
-        return score_rows(self.score_function(single=False), X, output, postprocess)
+        return self._score(
+            self.score_function(single=False), X, output, postprocess, self.has_residual
+        )
+
+    def decision_function(self, X: Any) -> Array:
+        """The discriminant scores; for two classes, the log odds of the second."""
+        return self.apply(X, self._decision_output)
+
+    @property
+    def _decision_output(self) -> Output:
+        return Output.LOG_ODDS if self.priors.shape[0] == 2 else Output.SCORES
+
+    @property
+    def _needs_residual(self) -> bool:
+        """Whether decisions need it. With one covariance matrix it is the same for every class."""
+        return self.has_residual and self.model.pooling is not None
+
+    @numerical
+    def without_residual(self) -> "Rule":
+        """The same decisions from the axes alone, which may take a square matrix for each class."""
+        if not self._needs_residual:
+            return self
+        axes, _ = whiten(self.model.covariances, self.model.kept)
+        centroids = (self.model.centres[:, None, :] @ axes)[:, 0, :]
+        return replace(self, axes=axes, centroids=centroids, triangular=True, has_residual=False)
+
+    def _score(
+        self,
+        function: ScoreFunction,
+        X: Any,
+        output: Output,
+        postprocess: Postprocess,
+        residual: bool,
+    ) -> Array:
+        if not residual:
+            return score_rows(function, X, output, postprocess)
+        table, span = as_table(X), cast(LowRankCovariance, self.model.covariance).span
+        scores = score_rows(function, table, Output.SCORES)
+        scores = scores + function.scale * span.residual_distances(table, function.origin)
+        costs = None if function.costs is None else to_device(function.costs, scores)
+        result = numerical(from_scores)(scores, output, costs)
+        return postprocess(result) if postprocess else result
 
     def score_function(self, single: bool) -> ScoreFunction:
-        """Those scores as arithmetic, for float32 rows if `single`."""
+        """The discriminant scores as arithmetic, for float32 rows if `single`."""
         bias = log_priors(self.priors) - self.model.log_determinants / 2
-        return replace(self._distances(-0.5), bias=bias, costs=self.costs)
+        return replace(self.distance_function(-0.5), bias=bias, costs=self.costs)
 
-    def _distances(self, scale: float) -> ScoreFunction:
+    def distance_function(self, scale: float) -> ScoreFunction:
+        """The squared distances along the axes, times `scale`."""
         xp = namespace(self.priors)
         nowhere = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
         start = self.model.origin, self.model.float32_resolves
@@ -169,8 +223,8 @@ class LinearRule(Rule):
     """The Bayes rule for normal classes that share a covariance matrix.
 
     Class k scores `(x - origin) @ slopes[:, k] + intercepts[k]`. Those terms grow with the square
-    of the distance between classes, and if one class lies very far off they drown the difference
-    between two near ones. The rule then scores by distances, which do not; `far_in_float32` and
+    of the distance between classes, and if one class lies very far off their rounding hides the
+    difference between two near ones. The rule then scores by distances; `far_in_float32` and
     `far_in_float64` say when.
     """
 
@@ -197,6 +251,10 @@ class LinearRule(Rule):
             return coefficients, constants
         return coefficients[1:, :] - coefficients[:1, :], constants[1:] - constants[:1]
 
+    def decision_function(self, X: Any) -> Array:
+        """The function of `decision_coefficients`, even where a class is far."""
+        return score_rows(self._linear(), X, self._decision_output)
+
     def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
         table = as_table(X)
         single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
@@ -218,7 +276,9 @@ class LinearRule(Rule):
     @numerical
     def _by_distance(self) -> ScoreFunction:
         """The same scores as distances, within the few directions that tell classes apart."""
-        function = replace(self._distances(-0.5), bias=log_priors(self.priors), costs=self.costs)
+        function = replace(
+            self.distance_function(-0.5), bias=log_priors(self.priors), costs=self.costs
+        )
         k, width = self.centroids.shape
         if k >= width or is_foreign(self.axes):  # there, QR could wait or have no derivative
             return function

@@ -4,16 +4,8 @@ import math
 
 import numpy as np
 
-from ..runtime.arrays import (
-    Array,
-    is_foreign,
-    lower_beta,
-    namespace,
-    numerical,
-    to_device,
-    to_host,
-    upper_gamma,
-)
+from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device, to_host
+from ..runtime.special_functions import lower_beta, upper_gamma
 
 _SHORT_SERIES = 120  # degrees of freedom up to which the series beats the general function
 

@@ -5,7 +5,7 @@ The mean and the covariance were estimated without that row, so it lies farther 
 
 from typing import NamedTuple
 
-from ..rows.sums import divide
+from ..rows.class_means import divide
 from ..runtime.arrays import (
     Array,
     at_least,
@@ -38,7 +38,7 @@ class ScaledF(NamedTuple):
 @numerical
 def distance_distribution(model: NormalModel) -> ScaledF:
     """Exact for an unshrunk covariance, and else right in its mean and variance."""
-    xp, s = namespace(model.shrinkage), model.scatter
+    xp, s = namespace(model.shrinkage), model.covariance.dense_part.scatter
     tested = effective_scatter(s)
     estimate = pooled_covariance if model.pooling is None else class_covariances
     own, p = estimate(tested), xp.sum(xp.astype(model.kept, s.weights.dtype))
@@ -77,10 +77,11 @@ def _regularized(
         matrices = xp.where(enough[:, None, None], own.matrices, pooled.matrices)
         own = Estimate(matrices, xp.where(enough, own.df, pooled.df))
     # Unequal weights lower the effective size, but the rank still goes by the rows.
-    s = model.scatter
+    dense = model.covariance.dense_part
+    s = dense.scatter
     rows, sizes = (xp.where(s.fractional > 0, x, s.weights) for x in (s.rows, s.effective_rows))
     unequal = at_least(xp.sum(rows) / xp.sum(sizes) - 1, 0.0)  # the weights' squared variation
-    df, whitened = at_least(own.df, 1.0), model.whitened(own.matrices)
+    df, whitened = at_least(own.df, 1.0), dense.whiteners.mT @ own.matrices @ dense.whiteners
     if model.pooling is None:
         df = df + xp.sum(rows - sizes)
     else:

@@ -12,7 +12,7 @@ _add, _greatest = np.add.reduce, np.maximum.reduce
 
 @np.errstate(all="ignore")
 def score_few(function: ScoreFunction, X: NDArray[Any], output: Output) -> NDArray[Any] | None:
-    """What `score_block` gives; or None if a score is not finite, for the long road to say why.
+    """What `score_block` gives; or None if a score is not finite, so that `score_rows` can say why.
 
     Scores are held as classes x rows, since NumPy is slow along a short last axis.
     """

@@ -1,4 +1,4 @@
-"""Rows to a `Scatter`, by the best road for where they are."""
+"""Rows to a `Scatter`, by the fastest method for where they are stored."""
 
 import functools
 import operator
@@ -11,26 +11,27 @@ import numpy as np
 from ..runtime.arrays import (
     Array,
     compiled_whole,
-    cuda_kernels,
+    compiles,
     device,
     dtype_for,
-    is_cupy,
     is_foreign,
-    is_jax,
     is_traced,
     namespace,
     numerical,
+    sum_over_blocks,
     to_device,
     to_host,
     widest_float,
 )
 from ..runtime.errors import Checks, DiscrimError, Names, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
-from ..runtime.options import streaming_gpu, wants_cuda_kernels, wants_kernels
+from ..runtime.kernels import cpu_kernel, cuda_kernel
+from ..runtime.options import streaming_gpu
 from ..runtime.parallel import blocks, even_ranges, in_order
+from .class_means import effective_size
 from .rounding import survives_float32
 from .summation import centre_by_class, class_products, pooled_products, summarize_weights
-from .sums import Scatter, Sums, effective_size, merge
+from .sums import Scatter, Sums, merge
 from .table import Table, as_table
 
 LARGEST_SCATTER_BYTES = 2**32
@@ -71,30 +72,39 @@ def scatter(
     weights = None if weights is None else per_row("weights", weights, table)
     k = _count_classes(codes, n_classes)
     refuse_oversize(1 if pooled else k, table.p)
+    return reduce_rows(table, codes, weights, k, pooled)
+
+
+@functools.singledispatch
+def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
+    """The first operation on rows. Another kind of table can register its own version."""
     checks, gpu = Checks.starting_on(table.like), streaming_gpu() if table.xp is np else None
-    if gpu is None and table.xp is np and wants_kernels(table.n * max(table.p, k)):
-        (result,) = _reduce_with_kernel(table, codes, weights, k, pooled, checks)
+    if gpu is None and (kernel := cpu_kernel("reduce", table.n, max(table.p, k), like=table.like)):
+        (result,) = _reduce_with_kernel(kernel, table, codes, weights, k, pooled, checks)
+        return _checked(result, table, weights, checks)
+    _check_codes_and_weights(codes, weights, k, checks)
+    if gpu is None:
+        result = _reduce_portably(table, codes, weights, k, pooled)
     else:
-        _check_codes_and_weights(codes, weights, k, checks)
-        if gpu is None:
-            result = _reduce_portably(table, codes, weights, k, pooled)
-        else:
-            result = _reduce_through_gpu(table, codes, weights, k, pooled, gpu)
+        result = _reduce_through_gpu(table, codes, weights, k, pooled, gpu)
     return _checked(result, table, weights, checks)
 
 
 @numerical
 def scatters_by_part(
-    table: Table, codes: Array, k: int, weights: Array | None, parts: Sequence[Array], pooled: bool
+    table: Table, codes: Array, weights: Array | None, k: int, parts: Sequence[Array], pooled: bool
 ) -> list[Scatter] | None:
     """The scatter of each part of the rows, from one pass in order. The parts must not overlap.
 
     None where gathering each part's rows is the better way.
     """
     matrices = len(parts) * (1 if pooled else k)
-    if table.xp is not np or streaming_gpu() is not None or not wants_kernels(table.n * table.p):
+    kernel = cpu_kernel("reduce", table.n, table.p, like=table.like)
+    if not kernel or streaming_gpu() is not None:
         return None
     if matrices * table.p**2 > _CACHED_CELLS or sum(map(len, parts)) != table.n:
+        return None
+    if parts[0][-1] - parts[0][0] < 3 * len(parts[0]):  # such rows can be read in place
         return None
     cells = np.full(table.n, len(parts) * k, np.min_scalar_type((len(parts) + 1) * k))
     for i, rows in enumerate(parts):
@@ -103,7 +113,7 @@ def scatters_by_part(
         return None
     cells += codes.astype(cells.dtype, copy=False)
     checks = Checks.starting_on(table.like)
-    each = _reduce_with_kernel(table, cells, weights, k, pooled, checks, len(parts))
+    each = _reduce_with_kernel(kernel, table, cells, weights, k, pooled, checks, len(parts))
     return [_checked(s, table, weights, checks) for s in each]
 
 
@@ -155,9 +165,9 @@ def _count_classes(codes: Array, n_classes: int | None) -> int:
     return int(n_classes)
 
 
-def refuse_oversize(matrices: int, p: int) -> None:
+def refuse_oversize(matrices: int, p: int, error: type[DiscrimError] = DiscrimError) -> None:
     if (size := 8 * matrices * p * p) > LARGEST_SCATTER_BYTES:
-        raise DiscrimError(
+        raise error(
             f"{matrices:,} covariance matrices of {p:,} columns would take {size / 2**30:,.1f} GiB;"
             f" the limit is {LARGEST_SCATTER_BYTES >> 30} GiB. Use fewer columns or classes."
         )
@@ -195,9 +205,8 @@ def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bo
     xp, wide = namespace(X), widest_float(X)
     codes = xp.astype(codes, dtype_for(X, "signed integer"), copy=False)
     weights = None if weights is None else xp.astype(weights, wide, copy=False)
-    found = None
-    if is_cupy(X) and wants_cuda_kernels():
-        found = cuda_kernels("centre").centre_by_class(X, codes, weights, k, xp)
+    kernel = cuda_kernel("centre", X)
+    found = kernel and kernel.centre_by_class(X, codes, weights, k, xp)
     *sums, centred = found or centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
     totals, rows, anchors, offsets = sums
     if pooled:
@@ -222,24 +231,21 @@ def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled:
             None if weights is None else on_device(weights[rows], "real floating"),
         )
 
-    if is_jax(like):
-        reduce = compiled_whole(_reduce_in_jax, like, static=(3, 4, 5))
+    if compiles(like):
+        reduce = compiled_whole(_reduce_compiled, like, static=(3, 4, 5))
         return reduce(*block(slice(0, table.n)), k, pooled, resolution)
     pieces = table.blocks(width=k if pooled else max(k, 2 * table.p, 64))
-    parts = (_sum_block(*block(rows), k, pooled).scatter(resolution) for rows in pieces)
+    parts = (_sum_block(*block(rows), k, pooled).scatter(resolution, pooled) for rows in pieces)
     return functools.reduce(operator.add, parts)
 
 
-def _reduce_in_jax(
+def _reduce_compiled(
     X: Array, codes: Array, weights: Array, k: int, pooled: bool, resolution: tuple[float, ...]
 ) -> Scatter:
-    from ..runtime.jax_support import block_rows, fold_rows
+    def summarize(X: Array, codes: Array, weights: Array) -> Scatter:
+        return _sum_block(X, codes, weights, k, pooled).scatter(resolution, pooled)
 
-    def summarize(*block: Array) -> Scatter:
-        return _sum_block(block[0], block[1], block[2], k, pooled).scatter(resolution)
-
-    block = block_rows(max(X.shape[1], k))
-    return fold_rows(summarize, (X, codes, weights), block)
+    return sum_over_blocks(summarize, (X, codes, weights), max(X.shape[1], k))
 
 
 def _reduce_through_gpu(
@@ -249,11 +255,14 @@ def _reduce_through_gpu(
     with using_gpu(gpu):
         work = functools.partial(_sum_block, k=k, pooled=pooled)
         parts = (sums for _, sums in stream(table, [codes, weights], 4 * k, work))
-        copies = (Sums(*(field.copy() for field in sums)).scatter(resolution) for sums in parts)
+        copies = (
+            Sums(*(field.copy() for field in sums)).scatter(resolution, pooled) for sums in parts
+        )
         return functools.reduce(operator.add, copies)
 
 
 def _reduce_with_kernel(
+    kernel: Any,
     table: Table,
     codes: Array,
     weights: Array | None,
@@ -263,13 +272,11 @@ def _reduce_with_kernel(
     parts: int = 1,
 ) -> list[Scatter]:
     """A scatter for each part. A row of class c in part i has the code i * classes + c."""
-    from discrim_kernels.cpu.reduce import Reduction, compiled
-
     n, p, k = table.n, table.p, parts * classes
     resolution, matrices = table.resolution(), parts if pooled else k
 
     def reduce(dtype: np.dtype[Any], rows: slice) -> Scatter:
-        sums = Reduction(k, p, dtype, matrices)
+        sums = kernel.Reduction(k, p, dtype, matrices)
         pieces = blocks(rows, 2**17) if table.reads_in_place(dtype) else table.blocks(rows)
         for piece in pieces:
             if not sums.add(
@@ -283,7 +290,7 @@ def _reduce_with_kernel(
         squared_shares, fractional = sums.of_weights()
         effective = totals if weights is None else effective_size(squared_shares)
         fields = Sums(totals, counts, anchors, offsets, products, effective, fractional)
-        return fields.scatter(resolution)
+        return fields.scatter(resolution, pooled)
 
     # The ranges depend on the shape alone, so the bits do not depend on the threads.
     most = min(
@@ -294,7 +301,7 @@ def _reduce_with_kernel(
     )
 
     def reduce_all(dtype: np.dtype[Any]) -> list[Scatter]:
-        compiled(dtype)
+        kernel.compiled(dtype)
         whole = merge(in_order(functools.partial(reduce, dtype), even_ranges(n, most)))
         return [whole] if parts == 1 else _split(whole, parts)
 

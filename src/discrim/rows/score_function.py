@@ -4,7 +4,7 @@ import enum
 import math
 from typing import Any
 
-from ..runtime.arrays import Array, detach, indices, is_jax, namespace, record, to_device
+from ..runtime.arrays import Array, compiles, detach, indices, namespace, record, to_device
 from ..runtime.errors import DiscrimError, Status
 
 
@@ -45,7 +45,7 @@ class ScoreFunction:
             None if field is None else to_device(field, like, dtype)
             for field in (self.origin, self.matrices, self.bias, self.points, self.costs)
         )
-        if dtype == xp.float32 and is_jax(self.float32_resolves) and is_jax(like):
+        if dtype == xp.float32 and compiles(self.float32_resolves) and compiles(like):
             origin = xp.where(self.float32_resolves, origin, xp.nan)
         elif dtype == xp.float32 and not self.float32_resolves:
             raise DiscrimError(

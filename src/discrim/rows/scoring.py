@@ -1,5 +1,6 @@
-"""Rows through a `ScoreFunction`, by the best road for where they are."""
+"""Rows through a `ScoreFunction`, by the fastest method for where they are stored."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,18 +9,18 @@ import numpy as np
 from ..runtime.arrays import (
     Array,
     compiled_whole,
-    cuda_kernels,
+    compiles,
     device,
     dtype_for,
-    is_cupy,
-    is_jax,
     is_traced,
+    map_over_blocks,
     namespace,
     numerical,
 )
 from ..runtime.errors import DiscrimError, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
-from ..runtime.options import streaming_gpu, thread_count, wants_cuda_kernels, wants_kernels
+from ..runtime.kernels import cpu_kernel, cuda_kernel
+from ..runtime.options import streaming_gpu, thread_count
 from ..runtime.parallel import blocks, even_ranges, in_order
 from .score_function import Output, ScoreFunction, score_block
 from .table import Table, as_table
@@ -40,7 +41,14 @@ def score_rows(
         raise DiscrimError(f"X has {table.p} columns, but the rule has {function.origin.shape[0]}.")
     if table.xp is np and is_traced(function.matrices):
         table = table.to_traced(function.matrices)
-    function = function.to_device(table.like, table.dtype)
+    return score_table(table, function.to_device(table.like, table.dtype), output, postprocess)
+
+
+@functools.singledispatch
+def score_table(
+    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+) -> Array:
+    """The second operation on rows. Another kind of table can register its own version."""
     if table.xp is not np:
         result, failed = _on_device(table, function, output, postprocess)
     elif (gpu := streaming_gpu()) is not None:
@@ -63,30 +71,31 @@ def _blank(n: int, function: ScoreFunction, output: Output, like: Array) -> Arra
     return namespace(like).empty(shape, dtype=dtype, device=device(like))
 
 
-def score_with_cuda_kernel(function: ScoreFunction, X: Array, output: Output) -> Array | None:
+def score_with_cuda_kernel(
+    kernel: Any, function: ScoreFunction, X: Array, output: Output
+) -> Array | None:
     """None if the rule is too wide for the kernel; cuBLAS serves those."""
     out = _blank(X.shape[0], function, output, X)
-    done = cuda_kernels("score").score(X, out, *function.for_kernel(output))
+    done = kernel.score(X, out, *function.for_kernel(output))
     return out if done else None
 
 
-def _score_in_jax(function: ScoreFunction, X: Array, output: Output) -> Array:
+def _score_compiled(function: ScoreFunction, X: Array, output: Output) -> Array:
     """XLA fuses linear scores whole. Distances would hold rows x classes x columns at once."""
-    from ..runtime.jax_support import block_rows, map_rows
-
     if function.points is None:
         return score_block(function, X, output)
-    block = block_rows(function.width)
-    return map_rows(lambda function, rows: score_block(function, rows, output), function, X, block)
+    return map_over_blocks(
+        functools.partial(score_block, output=output), function, X, function.width
+    )
 
 
 def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> Array:
     X = table.data
-    if is_jax(X):  # as a whole, since slicing would gather sharded rows
+    if compiles(X):  # as a whole, since slicing would gather sharded rows
         rows = table.read(slice(0, table.n), table.dtype)
-        return compiled_whole(_score_in_jax, X, static=(2,))(function, rows, output)
-    if is_cupy(X) and wants_cuda_kernels() and X.dtype == table.dtype:
-        result = score_with_cuda_kernel(function, X, output)
+        return compiled_whole(_score_compiled, X, static=(2,))(function, rows, output)
+    if X.dtype == table.dtype and (kernel := cuda_kernel("score", X)):
+        result = score_with_cuda_kernel(kernel, function, X, output)
         if result is not None:
             return result
     pieces = table.blocks(width=function.width)
@@ -132,8 +141,8 @@ def _through_gpu(
 def _on_host(
     table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
 ) -> tuple[Array, bool]:
-    if table.n and wants_kernels(table.n * max(table.p, function.bias.shape[0])):
-        return _with_kernel(table, function, output, postprocess)
+    if table.n and (kernel := cpu_kernel("score", table.n, max(table.p, function.bias.shape[0]))):
+        return _with_kernel(kernel, table, function, output, postprocess)
     result, failed = _host_result(table, function, output, postprocess), False
     for rows in table.blocks(width=function.width):
         scored = score_block(function, table.read(rows, table.dtype), output)
@@ -143,11 +152,9 @@ def _on_host(
 
 
 def _with_kernel(
-    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+    kernel: Any, table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
 ) -> tuple[Array, bool]:
-    from discrim_kernels.cpu.score import Scorer
-
-    scorer = Scorer(*function.for_kernel(output))
+    scorer = kernel.Scorer(*function.for_kernel(output))
     result, k = _host_result(table, function, output, postprocess), function.bias.shape[0]
     direct = not postprocess and table.reads_in_place(table.dtype)
 

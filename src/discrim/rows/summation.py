@@ -4,7 +4,7 @@ import numpy as np
 
 from ..runtime.arrays import Array, detach, indices, namespace, total
 from ..runtime.parallel import blocks
-from .sums import divide, effective_size
+from .class_means import ClassSizes, divide, effective_size
 
 _TILE_ROWS = 512
 
@@ -43,14 +43,11 @@ def summarize_weights(codes: Array, weights: Array | None, totals: Array) -> tup
     return effective_size(squares), xp.astype(xp.any(weights != xp.round(weights)), totals.dtype)
 
 
-def sizes_for_tests(codes: Array, weights: Array | None, k: int, sampled: bool = False) -> Array:
-    """`Scatter.sizes`, from codes and weights on the host.
-
-    With `sampled`, even whole weights count as sampling weights.
-    """
+def class_sizes(codes: Array, weights: Array | None, k: int) -> ClassSizes:
+    """From codes and weights on the host."""
     totals = np.bincount(codes, weights, k).astype(np.float64)
-    effective, fractional = summarize_weights(codes, weights, totals)
-    return effective if sampled or fractional else totals
+    rows = totals if weights is None else np.bincount(codes, weights > 0, k)
+    return ClassSizes(totals, rows, *summarize_weights(codes, weights, totals))
 
 
 def _summarize_on_host(codes: Array, weights: Array, totals: Array) -> tuple[Array, Array]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..runtime.arrays import (
     Array,
-    at_least,
     detach,
     factorized,
     indices,
@@ -22,15 +21,15 @@ from ..runtime.arrays import (
     widest_float,
 )
 from ..runtime.errors import Checks, DiscrimError, Status
+from .class_means import ClassMeans, divide, effective_size
 from .table import rounding
 
 # A population is the limit of a sample: at this size n - k rounds to n.
 _POPULATION_SIZE = 2.0**60
-_FLOAT64_EPS = np.float64(2.0**-52)
 
 
 @record
-class Scatter:
+class Scatter(ClassMeans):
     """Per class the weight, the mean and the centred cross-products. `a + b` merges two.
 
     Attributes
@@ -43,6 +42,8 @@ class Scatter:
         Their sum is the mean. Held apart, they keep the digits that a large origin rounds away.
     products : (classes, columns, columns), or (1, columns, columns) when pooled
         Σ w (x - mean)(x - mean)'.
+    is_pooled
+        Whether the classes' cross-products have been added up.
     resolution : (columns,)
         The machine epsilon of the input, which the rank policy allows for.
     status
@@ -55,46 +56,8 @@ class Scatter:
         The machine epsilon of the arithmetic that made the sums, wherever they are moved later.
     """
 
-    weights: Array
-    rows: Array
-    anchors: Array
-    offsets: Array
     products: Array
-    resolution: Array
-    status: Array
-    effective_rows: Array
-    fractional: Array
-    precision: Array
-
-    @property
-    def n_classes(self) -> int:
-        return int(self.anchors.shape[-2])
-
-    @property
-    def n_columns(self) -> int:
-        return int(self.anchors.shape[-1])
-
-    @property
-    def is_pooled(self) -> bool:
-        return bool(self.products.shape[-3] != self.n_classes)
-
-    @property
-    def present(self) -> Array:
-        """Which classes have any rows."""
-        return self.weights > 0
-
-    @property
-    def shares(self) -> Array:
-        return divide(self.weights, total(self.weights))
-
-    @property
-    def sizes(self) -> Array:
-        """How many cases each class counts for in tests."""
-        return namespace(self.weights).where(self.fractional > 0, self.effective_rows, self.weights)
-
-    @property
-    def means(self) -> Array:
-        return self.anchors + self.offsets
+    is_pooled: bool
 
     @property
     def within(self) -> Array:
@@ -108,28 +71,6 @@ class Scatter:
         deviations = self.deviations()
         return (deviations * self.weights[:, None]).mT @ deviations
 
-    def means_from(self, origin: Array) -> Array:
-        """m_k - origin, with no loss of digits; 0 for an empty class."""
-        gaps = (self.anchors - origin) + self.offsets
-        return namespace(gaps).where(self.present[:, None], gaps, 0.0)
-
-    def origin(self) -> Array:
-        """The point within the range of the class means that lies nearest to zero.
-
-        It is no larger than any class's values, so subtracting it from a row loses no more than
-        the row's own rounding did. The grand mean would, if one class lay far from the rest.
-        """
-        xp, present = namespace(self.anchors), self.present[:, None]
-        means = detach(self.means)
-        lowest = xp.min(xp.where(present, means, xp.inf), axis=0)
-        highest = xp.max(xp.where(present, means, -xp.inf), axis=0)
-        return xp.where(highest < 0, highest, xp.where(lowest > 0, lowest, 0.0))
-
-    def deviations(self) -> Array:
-        """m_k - m, the class means less the grand mean; 0 for an empty class."""
-        gaps = self.means_from(self.origin())
-        return namespace(gaps).where(self.present[:, None], gaps - self.shares @ gaps, 0.0)
-
     def __add__(self, other: "Scatter") -> "Scatter":
         return merge([self, other]) if isinstance(other, Scatter) else NotImplemented
 
@@ -138,18 +79,25 @@ class Scatter:
 
     def with_classes(self, places: Iterable[int], n_classes: int) -> "Scatter":
         """The same among `n_classes` classes, with class i at `places[i]` and the others empty."""
-        xp = namespace(self.weights)
         sources = np.full(n_classes, self.n_classes)
         sources[list(places)] = np.arange(self.n_classes)
+        return self._with_class_rows(sources)
+
+    def only_classes(self, codes: Iterable[int]) -> "Scatter":
+        return self._with_class_rows(list(codes))
+
+    def _with_class_rows(self, sources: Any) -> "Scatter":
+        """Class i takes the sums of class `sources[i]`. One past the last stands for no rows."""
+        xp = namespace(self.weights)
         order = to_device(sources, self.weights, indices(0, self.weights).dtype)
 
-        def spread(field: Array) -> Array:
+        def taken(field: Array) -> Array:
             return xp.take(xp.concat([field, xp.zeros_like(field[:1, ...])]), order, axis=0)
 
         fields = ["weights", "rows", "effective_rows", "anchors", "offsets"]
         if not self.is_pooled:
             fields.append("products")
-        return replace(self, **{name: spread(getattr(self, name)) for name in fields})
+        return replace(self, **{name: taken(getattr(self, name)) for name in fields})
 
     def with_columns(self, columns: Iterable[int]) -> "Scatter":
         """The scatter of some of the columns, in the order given."""
@@ -175,35 +123,9 @@ class Scatter:
             resolution=xp.zeros_like(means[0, :]) + xp.finfo(means.dtype).eps,
         )
 
-    def to_host(self) -> "Scatter":
-        return self.to_device(np.empty(0))
-
-    def to_device(self, like: Array) -> "Scatter":
-        """In the library and on the device of `like`, keeping the digits of the means."""
-        xp, dtype = namespace(like), widest_float(like)
-        anchors = to_device(self.anchors, like, dtype)
-        narrowed = xp.finfo(dtype).bits < namespace(self.anchors).finfo(self.anchors.dtype).bits
-        lost = (
-            self.anchors - to_device(anchors, self.anchors)
-            if narrowed and not is_traced(anchors)
-            else 0.0
-        )
-        return Scatter(
-            weights=to_device(self.weights, anchors),
-            rows=to_device(self.rows, anchors),
-            anchors=anchors,
-            offsets=to_device(self.offsets + lost, anchors),
-            products=to_device(self.products, anchors),
-            resolution=to_device(self.resolution, anchors),
-            status=to_device(self.status, like, xp.int32),
-            effective_rows=to_device(self.effective_rows, anchors),
-            fractional=to_device(self.fractional, anchors),
-            precision=at_least(to_device(self.precision, anchors), float(xp.finfo(dtype).eps)),
-        )
-
     def pooled(self) -> "Scatter":
         """The same without the separate classes' cross-products."""
-        return replace(self, products=self.within[None, ...])
+        return replace(self, products=self.within[None, ...], is_pooled=True)
 
     @classmethod
     @numerical
@@ -233,7 +155,9 @@ class Scatter:
         products = checks.nan_if_failed(covariance * df[:, None, None])
         anchors = xp.zeros_like(means) + means  # a copy: the caller may change theirs
         sums = Sums(sizes, sizes, anchors, means * 0, products, sizes, to_device(0, means))
-        return replace(sums.scatter([rounding(like)] * p), status=checks.status)
+        return replace(
+            sums.scatter([rounding(like)] * p, covariance.ndim == 2), status=checks.status
+        )
 
 
 class Sums(NamedTuple):
@@ -247,30 +171,14 @@ class Sums(NamedTuple):
     effective_rows: Array
     fractional: Array
 
-    def scatter(self, resolution: Sequence[float]) -> Scatter:
-        weights, rows, anchors, offsets, products, effective_rows, fractional = self
-        if type(weights) is np.ndarray:  # small fits notice the general conversions
-            numbers = np.array(resolution), np.zeros((), np.int32), _FLOAT64_EPS
-        else:
-            xp = namespace(weights)
-            eps = float(xp.finfo(weights.dtype).eps)
-            numbers = (
-                to_device(resolution, weights),
-                to_device(0, weights, xp.int32),
-                to_device(eps, weights),
-            )
-        eps_of_input, status, precision = numbers
+    def scatter(self, resolution: Sequence[float], pooled: bool) -> Scatter:
+        like, xp = self.weights, namespace(self.weights)
         return Scatter(
-            weights,
-            rows,
-            anchors,
-            offsets,
-            products,
-            eps_of_input,
-            status,
-            effective_rows,
-            fractional,
-            precision,
+            **self._asdict(),
+            resolution=to_device(np.array(resolution), like),
+            precision=to_device(np.array(float(xp.finfo(like.dtype).eps)), like),
+            status=to_device(np.array(Status.OK), like, xp.int32),
+            is_pooled=pooled,
         )
 
 
@@ -288,16 +196,6 @@ def _check_parameters(means: Array, covariances: Array, eps: float, checks: Chec
         Status.BAD_PARAMETER,
         lambda: "covariance must be symmetric, with no negative eigenvalue.",
     )
-
-
-def divide(top: Array, bottom: Array) -> Array:
-    """top / bottom, for a top that vanishes when the bottom does. The gradient stays finite."""
-    return top / namespace(bottom).where(bottom > 0, bottom, 1.0)
-
-
-def effective_size(squared_shares: Array) -> Array:
-    """(Σ w)² / Σ w², from Σ (w / Σ w)². It is 0 for no rows."""
-    return detach(divide(namespace(squared_shares).sign(squared_shares), squared_shares))
 
 
 @numerical
@@ -345,7 +243,7 @@ def merge(parts: Iterable[Scatter]) -> Scatter:
 
 
 def _aligned(a: Scatter, b: Scatter) -> tuple[Scatter, Scatter]:
-    """Two scatters in one form: in a's library, and pooled if either is."""
+    """Two scatters that can be added: in a's library, and pooled if either is."""
     if a.anchors.shape != b.anchors.shape:
         raise DiscrimError(
             f"Cannot merge a scatter of {a.n_classes} classes and {a.n_columns} columns "

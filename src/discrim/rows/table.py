@@ -21,6 +21,7 @@ from ..runtime.arrays import (
 from ..runtime.errors import DiscrimError, Names, Status
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
 
+Missing = Literal["raise", "drop"]
 Ranges = Mapping[int, Sequence[tuple[float, float]]]  # closed, for some columns by number
 
 _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
@@ -29,8 +30,8 @@ _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
 class Table:
     """A matrix of any array library, with what messages need to know about it.
 
-    `missing` says what scoring does with a row that is not finite: "raise", or "drop" it to give
-    NaN. The default raises on the host, where looking is free, and allows on a device.
+    `missing` says what scoring does with a row that is not finite: "raise", or "drop" it, which
+    gives NaN. The default raises on the host, where the check is free, and drops on a device.
     """
 
     first_row, place = 0, ""  # where a chunk lies, for messages
@@ -39,11 +40,11 @@ class Table:
         self,
         data: Any,
         names: Sequence[Any] | None = None,
-        missing: Literal["raise", "drop"] | None = None,
+        missing: Missing | None = None,
     ) -> None:
         self.data, self.names = data, names
         self.xp = namespace(data)
-        self.missing = missing or ("raise" if self.xp is np else "drop")
+        self.missing: Missing = missing or ("raise" if self.xp is np else "drop")
         self.n, self.p = data.shape
         self.dtype = working_dtype(data)
 
@@ -176,6 +177,9 @@ class _Subset(Table):
         names = whole.names if columns is None else Names(whole.names).of_columns(columns).columns
         super().__init__(placeholder(shape, whole.dtype), names, whole.missing)
 
+    def row_name(self, row: int) -> str:
+        return self._whole.row_name(row) if self._rows is None else super().row_name(row)
+
     def resolution(self) -> list[float]:
         return list(np.array(self._whole.resolution())[self._columns])
 
@@ -223,6 +227,8 @@ def gap_bounds(ranges: Ranges, p: int) -> list[Array]:
 
 def with_gaps(table: Table, ranges: Ranges) -> Table:
     """With NaN for the values that are codes for "missing"."""
+    if not ranges:
+        return table
     xp = table.xp
 
     def change(block: Array) -> Array:
@@ -231,22 +237,20 @@ def with_gaps(table: Table, ranges: Ranges) -> Table:
             block = xp.where((block >= lows) & (block <= highs), xp.nan, block)
         return block
 
-    if not ranges:
-        return table
     if xp is np:
         return _Changed(table, table.names, table.p, change)
     return Table(change(table.read(slice(0, table.n), table.dtype)), table.names, table.missing)
 
 
-def padded(table: Table, places: Sequence[int], names: Sequence[Any]) -> Table:
-    """A host table's columns at these places among `names`, with 0 in the columns between."""
+def padded(table: Table, places: Sequence[int], width: int, names: Sequence[Any] | None) -> Table:
+    """A host table's columns at these places among `width` columns, with 0 in the others."""
 
     def change(block: Array) -> Array:
-        wide = np.zeros((len(block), len(names)), block.dtype)
+        wide = np.zeros((len(block), width), block.dtype)
         wide[:, list(places)] = block
         return wide
 
-    return table if len(places) == len(names) else _Changed(table, names, len(names), change)
+    return table if len(places) == width else _Changed(table, names, width, change)
 
 
 def placeholder(shape: tuple[int, int], dtype: Any) -> Array:

@@ -6,7 +6,6 @@ It fills the gaps in the Array API, and never imports a library that the caller 
 import contextlib
 import dataclasses
 import functools
-import importlib.util
 import operator
 import sys
 import threading
@@ -121,7 +120,8 @@ def dtype_for(x: Array, kind: str) -> Any:
         return np.float64 if kind == "real floating" else np.intp
     xp = namespace(x)
     available = xp.__array_namespace_info__().dtypes(device=device(x), kind=kind)
-    return available[max(available, key=lambda name: int(name.lstrip("aflnoit")))]
+    limits = xp.finfo if kind == "real floating" else xp.iinfo
+    return available[max(available, key=lambda name: limits(available[name]).bits)]
 
 
 def widest_float(x: Array) -> Any:
@@ -193,7 +193,7 @@ def detach(x: Array) -> Array:
     return x.detach() if compat.is_torch_array(x) else x
 
 
-def settled(flag: Array) -> Array:
+def as_bool_if_known(flag: Array) -> Array:
     """A Python bool where the value is known, so that later use never waits for a device."""
     return flag if is_traced(flag) else bool(flag)
 
@@ -209,9 +209,7 @@ def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
     """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX."""
     if not is_jax(matrices):
         return factor(matrices)
-    from .jax_support import matrix_by_matrix
-
-    return cast(T, matrix_by_matrix(factor)(matrices))
+    return cast(T, _jax_support().matrix_by_matrix(factor)(matrices))
 
 
 def inverse_cholesky(matrices: Array) -> Array:
@@ -261,9 +259,7 @@ def differentiated_by(
 ) -> tuple[Array, ...]:
     """`function(x)`, with `change(x, results, dx)` in place of the library's own derivative."""
     if is_jax(x):
-        from . import jax_support
-
-        return tuple(jax_support.with_derivative(function, change)(x))
+        return tuple(_jax_support().with_derivative(function, change)(x))
     if not getattr(x, "requires_grad", False):
         return function(x)
     fixed = x.detach()
@@ -271,21 +267,36 @@ def differentiated_by(
     return tuple(map(operator.add, results, change(fixed, results, x - fixed)))
 
 
-def cuda_kernels(module: str) -> Any:
-    if importlib.util.find_spec("numba_cuda") is None:
-        raise ImportError('The fused GPU kernels need numba-cuda: install the "cuda" extra.')
-    return importlib.import_module(f"discrim_kernels.cuda.{module}")
+def compiles(x: Array) -> bool:
+    """Whether the library of `x` compiles whole functions, so that loops belong inside them."""
+    return is_jax(x)
 
 
 def compiled_whole(
     function: Callable[..., T], like: Array, static: tuple[int, ...]
 ) -> Callable[..., T]:
-    """`function`, compiled as a whole if `like` is JAX's. `static` lists its other arguments."""
-    if not is_jax(like):
-        return function
-    from . import jax_support
+    """`function`, compiled if the library of `like` does so. `static` arguments are no arrays."""
+    return (
+        cast(Callable[..., T], _jax_support().compiled(function, static))
+        if is_jax(like)
+        else function
+    )
 
-    return jax_support.compiled(function, static)
+
+def sum_over_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
+    """The sum of `summarize` over blocks of rows, as a loop inside a compiled function."""
+    return cast(T, _jax_support().sum_blocks(summarize, arrays, width))
+
+
+def map_over_blocks(function: Callable[..., Array], model: Any, X: Array, width: int) -> Array:
+    """`function(model, X)` by blocks of rows, as a loop inside a compiled function."""
+    return _jax_support().map_blocks(function, model, X, width)
+
+
+def _jax_support() -> Any:
+    from . import jax_support  # it imports JAX
+
+    return jax_support
 
 
 def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
@@ -303,49 +314,3 @@ def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
         order = xp.argsort(xp.take_along_axis(x, places, axis=1), axis=1)
         places = xp.take_along_axis(places, order, axis=1)
     return xp.take_along_axis(x, places, axis=1), places
-
-
-def upper_gamma(shape: Array, x: Array) -> Array:
-    """The regularized upper incomplete gamma function."""
-    if is_jax(x):
-        from jax.scipy.special import gammaincc
-    elif compat.is_torch_array(x):
-        from torch.special import gammaincc
-    elif is_cupy(x):
-        from cupyx.scipy.special import gammaincc
-    else:
-        from scipy.special import gammaincc
-
-        return to_device(gammaincc(to_host(shape), to_host(x)), x)
-    return gammaincc(shape, x)
-
-
-def lower_beta(a: Array, b: Array, x: Array) -> Array:
-    """The regularized incomplete beta function."""
-    if is_jax(x):
-        from jax.scipy.special import betainc
-    elif compat.is_torch_array(x):
-        return _lower_beta_in_torch(a, b, x)
-    elif is_cupy(x):
-        from cupyx.scipy.special import betainc
-    else:
-        from scipy.special import betainc
-
-        return to_device(betainc(to_host(a), to_host(b), to_host(x)), x)
-    return betainc(a, b, x)
-
-
-def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
-    """torch has none. This is the continued fraction of DLMF 8.17.22, cut at a fixed length."""
-    torch = sys.modules["torch"]
-    swap = x > (a + 1) / (a + b + 2)  # beyond this it converges for I(1 - x; b, a) instead
-    a, b, x = torch.where(swap, b, a), torch.where(swap, a, b), torch.where(swap, 1 - x, x)
-    fraction = torch.ones_like(x)
-    for m in range(64, -1, -1):
-        fraction = 1 - (a + m) * (a + b + m) / ((a + 2 * m) * (a + 2 * m + 1)) * x / fraction
-        fraction = (
-            1 + m * (b - m) / ((a + 2 * m - 1) * (a + 2 * m)) * x / fraction if m else fraction
-        )
-    logs = a * x.log() + b * (-x).log1p() + (a + b).lgamma() - (a + 1).lgamma() - b.lgamma()
-    result = logs.exp() / fraction
-    return torch.where(swap, 1 - result, result)

@@ -14,7 +14,7 @@ import numpy as np
 from .arrays import Array, is_traced, namespace, to_device, to_host
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-REMEDY = 'Use shrinkage="auto" to fit all the same.'
+REMEDY = 'Use shrinkage="auto" to fit anyway.'
 _quiet = ContextVar("quiet", default=False)
 
 
@@ -32,6 +32,10 @@ class Status(enum.IntEnum):
     TOO_FEW_ROWS = 8
     SEPARATOR = 9
     SINGULAR_CLASS = 10
+
+
+# The causes that more rows, or shrinkage, may remove.
+TOO_LITTLE_DATA = frozenset(status for status in Status if status >= Status.TOO_FEW_CLASSES)
 
 
 class DiscrimError(ValueError):
@@ -118,7 +122,7 @@ class Names(NamedTuple):
     def columns_where(self, mask: Array) -> str:
         chosen = np.flatnonzero(to_host(mask))
         names = listing(_name(self.columns, int(j)) for j in chosen)
-        return f"column{'s' * (len(chosen) > 1)} {names}"
+        return f"columns {names}" if len(chosen) > 1 else f"column {names}"
 
 
 NO_NAMES = Names()
@@ -132,6 +136,11 @@ def _name(names: Sequence[Any] | None, index: int) -> str:
 def listing(words: Iterable[str], most: int = 8) -> str:
     every = list(words)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 row" and "2 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def first(mask: Array) -> int:

@@ -3,18 +3,26 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..rows.table import Table
 from .arrays import Array
 from .parallel import blocks, in_order
 
 _CHUNK_CELLS = 2**22  # milliseconds on the bus, yet little pinned memory
 _STREAMS = 3  # one each to copy in, to compute and to copy out
 
-Work = Callable[..., Sequence[Array]]
+DeviceWork = Callable[..., Sequence[Array]]
+
+
+class HostRows(Protocol):
+    n: int
+    p: int
+    dtype: Any
+
+    def read(self, rows: slice, dtype: Any) -> Array: ...
+    def blocks(self, rows: slice) -> list[slice]: ...
 
 
 @contextmanager
@@ -29,7 +37,7 @@ def using_gpu(number: int) -> Iterator[Array]:
 
 
 def stream(
-    table: Table, per_row: Sequence[Array | None], width: int, work: Work
+    table: HostRows, per_row: Sequence[Array | None], width: int, work: DeviceWork
 ) -> Iterator[tuple[slice, list[Array]]]:
     """For each chunk in order, its rows and `work(X, *per_row)` as host arrays.
 
@@ -59,8 +67,8 @@ def stream(
         return buffer.reshape(result.shape)
 
     def finish() -> tuple[slice, list[Array]]:
-        lane, rows, results, _ = running.popleft()
-        lane.synchronize()
+        queue, rows, results, _ = running.popleft()
+        queue.synchronize()
         return rows, results
 
     try:
@@ -71,18 +79,18 @@ def stream(
             inputs = [X, *(None if values is None else pinned(values[rows]) for values in per_row)]
             if len(running) == _STREAMS:
                 yield finish()
-            with (lane := streams[index % _STREAMS]):
+            with (queue := streams[index % _STREAMS]):
                 results = work(*(None if buffer is None else upload(buffer) for buffer in inputs))
                 # The inputs are held until the copy is done, or their memory would be reused.
-                running.append((lane, rows, [download(result) for result in results], inputs))
+                running.append((queue, rows, [download(result) for result in results], inputs))
         while running:
             yield finish()
     finally:
-        for lane in streams:
-            lane.synchronize()
+        for queue in streams:
+            queue.synchronize()
 
 
-def _fill(buffer: Array, table: Table, rows: slice) -> None:
+def _fill(buffer: Array, table: HostRows, rows: slice) -> None:
     """One thread copies more slowly than the bus does."""
 
     def copy(piece: slice) -> None:

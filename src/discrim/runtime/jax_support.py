@@ -22,7 +22,7 @@ def compiled(function: Callable[..., T], static: tuple[int, ...]) -> Callable[..
     return cast(Callable[..., T], jax.jit(function, static_argnums=static))
 
 
-def block_rows(width: int) -> int:
+def _block_rows(width: int) -> int:
     """Rows to take at a time: enough to fill an accelerator, or to stay in a CPU's cache."""
     cells = _CPU_BLOCK_CELLS if jax.default_backend() == "cpu" else DEVICE_BLOCK_CELLS
     return max(cells // width, 1)
@@ -38,7 +38,9 @@ def _in_runs(arrays: T) -> T:
     return cast(T, jax.tree.map(lambda x: x.reshape(runs, n // runs, *x.shape[1:]), arrays))
 
 
-def _as_jax_sees_fit(function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool) -> T:
+def _with_automatic_sharding(
+    function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool
+) -> T:
     """With explicit mesh axes JAX would ask how to shard each step. Let it choose instead."""
     sharding = jax.typeof(arrays[0]).sharding
     if not sharding.mesh.explicit_axes:
@@ -49,8 +51,9 @@ def _as_jax_sees_fit(function: Callable[..., T], arrays: tuple[Array, ...], by_r
         return cast(T, run(*arrays))
 
 
-def map_rows(function: Callable[[Any, Array], Array], model: Any, X: Array, block: int) -> Array:
+def map_blocks(function: Callable[[Any, Array], Array], model: Any, X: Array, width: int) -> Array:
     """`function(model, X)` a block of rows at a time, as a loop in the compiled program."""
+    block = _block_rows(width)
 
     def along(model: Any, run: Array) -> Array:
         def step(out: Array, start: Array) -> tuple[Array, None]:
@@ -70,7 +73,7 @@ def map_rows(function: Callable[[Any, Array], Array], model: Any, X: Array, bloc
 
     if len(X) <= 2 * block:
         return function(model, X)
-    return _as_jax_sees_fit(whole, (X, model), by_rows=True)
+    return _with_automatic_sharding(whole, (X, model), by_rows=True)
 
 
 def _each_run(function: Callable[..., T], *runs: Array) -> T:
@@ -80,8 +83,9 @@ def _each_run(function: Callable[..., T], *runs: Array) -> T:
     return cast(T, jax.tree.map(lambda x: x[None], result))
 
 
-def fold_rows(summarize: Callable[..., T], arrays: tuple[Array, ...], block: int) -> T:
+def sum_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
     """The sum of `summarize(*arrays)` over blocks of rows. Only sums travel between devices."""
+    block = _block_rows(width)
 
     def fold(*arrays: Array) -> T:
         parts = _each_run(functools.partial(_fold_run, summarize, block), *_in_runs(arrays))
@@ -90,7 +94,7 @@ def fold_rows(summarize: Callable[..., T], arrays: tuple[Array, ...], block: int
             return cast(T, first)
         return cast(T, lax.scan(lambda total, part: (total + part, None), first, rest)[0])
 
-    return _as_jax_sees_fit(fold, arrays, by_rows=False)
+    return _with_automatic_sharding(fold, arrays, by_rows=False)
 
 
 def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:

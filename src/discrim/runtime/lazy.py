@@ -1,7 +1,6 @@
 """Results that are made only when they are first asked for."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
 from typing import Any, Generic, TypeVar, cast
 
 from .errors import DiscrimError
@@ -25,17 +24,3 @@ class once(Generic[T]):
         if isinstance(known[self.key], DiscrimError):
             raise known[self.key].with_traceback(None)
         return cast(T, known[self.key])
-
-
-class Deferred(Generic[T]):
-    """A call that an estimator can hold: making it later leaves the estimator's attributes be."""
-
-    def __init__(self, make: Callable[..., T], *arguments: Any) -> None:
-        self._make = partial(make, *arguments)
-
-    @cached_property
-    def _made(self) -> T:
-        return self._make()
-
-    def __call__(self) -> T:
-        return self._made

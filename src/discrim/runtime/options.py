@@ -1,24 +1,26 @@
-"""Where work runs: how many threads, kernels or the portable code, and through which GPU."""
+"""Settings that change how work is done, and never its result."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 Engine = Literal["auto", "kernels", "portable"]
-
-# Below this many cells the portable code takes about a millisecond, less than loading numba.
-_KERNEL_CELLS = 2**15
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _engine: ContextVar[Engine] = ContextVar("engine", default="auto")
 _gpu: ContextVar[int | None] = ContextVar("gpu", default=None)
+_refit: ContextVar[bool] = ContextVar("refit", default=False)
 
 
 @contextmanager
 def options(
-    *, threads: int | None = None, engine: Engine | None = None, gpu: int | None = None
+    *,
+    threads: int | None = None,
+    engine: Engine | None = None,
+    gpu: int | None = None,
+    refit: bool | None = None,
 ) -> Iterator[None]:
     """Change settings for the calls made in a `with` block, in this thread or task.
 
@@ -34,6 +36,8 @@ def options(
     gpu
         The number of a CUDA device. Tables on the host then stream through it, in chunks, and
         results come back to the host. This needs CuPy.
+    refit
+        True makes validation fit the estimator again for every split, with no faster strategy.
     """
     if threads is not None and not (threads == int(threads) and threads >= 1):
         raise ValueError(f"threads must be a whole number, 1 or more; got {threads!r}.")
@@ -41,20 +45,22 @@ def options(
         raise ValueError(f"engine must be one of {get_args(Engine)}; got {engine!r}.")
     if gpu is not None and (isinstance(gpu, bool) or not isinstance(gpu, int) or gpu < 0):
         raise ValueError(f"gpu must be the number of a device, such as 0; got {gpu!r}.")
-    old_gpu = _gpu.set(_gpu.get() if gpu is None else gpu)
-    old_threads = _threads.set(int(threads) if threads else _threads.get())
-    old_engine = _engine.set(engine or _engine.get())
-    try:
+    given: dict[ContextVar[Any], Any] = {
+        _threads: threads,
+        _engine: engine,
+        _gpu: gpu,
+        _refit: refit,
+    }
+    with ExitStack() as restore:
+        for variable, value in given.items():
+            if value is not None:
+                restore.callback(variable.reset, variable.set(value))
         yield
-    finally:
-        _threads.reset(old_threads)
-        _engine.reset(old_engine)
-        _gpu.reset(old_gpu)
 
 
 def thread_count() -> int:
     if chosen := _threads.get():
-        return chosen
+        return int(chosen)
     if ours := os.environ.get("DISCRIM_NUM_THREADS"):
         if not ours.isdecimal() or int(ours) < 1:
             raise ValueError(f"DISCRIM_NUM_THREADS must be a whole number, 1 or more; got {ours}.")
@@ -64,19 +70,12 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def wants_kernels(cells: int) -> bool:
-    engine = _engine.get()
-    return cells >= _KERNEL_CELLS if engine == "auto" else engine == "kernels"
+def chosen_engine() -> Engine:
+    return _engine.get()
 
 
-def is_small(cells: int) -> bool:
-    """Too small for a kernel, and with no road chosen by the caller."""
-    return cells < _KERNEL_CELLS and _engine.get() == "auto" and _gpu.get() is None
-
-
-def wants_cuda_kernels() -> bool:
-    """Only on request: they have not yet been shown right, and faster, on a real GPU."""
-    return _engine.get() == "kernels"
+def forces_refits() -> bool:
+    return _refit.get()
 
 
 def streaming_gpu() -> int | None:

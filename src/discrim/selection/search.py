@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy.special import fdtrc
 
 from ..inference.wilks import raos_f
+from ..normal.diagnosis import require_classes
 from ..normal.estimates import effective_scatter, pooled_covariance
-from ..normal.model import require_classes
+from ..normal.model import normal_model
 from ..normal.rank import rounding_variance, screen_columns
-from ..normal.rule_spec import RuleSpec
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import Checks, DiscrimError, Names, Status, check_choice
@@ -157,9 +157,7 @@ class Search:
         order = [*self.plan.forced, *(j for j in range(self.state.p) if j not in self.plan.forced)]
         names = self.names.of_columns(order)
         try:
-            kept = (
-                RuleSpec(False).model(self.s.with_columns(order), names, Checks(self.s.status)).kept
-            )
+            kept = normal_model(self.s.with_columns(order), names=names).kept
         except DiscrimError as error:
             cause = error.without_remedy()
             raise DiscrimError(f"Cannot start with every column. {cause}", error.status) from None

@@ -6,7 +6,6 @@ their residuals (or coefficients) and their inner products.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from ..normal.rank import rounding_variance
 from ..rows.rounding import arithmetic_floor
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats
-from ..runtime.options import wants_kernels
+from ..runtime.kernels import cpu_kernel
 
 
 def sweep(matrix: Floats, pivot: int, sign: float) -> None:
@@ -38,7 +37,7 @@ class Swept:
         covariance, self.df = pooled.matrices[0], float(pooled.df[0])
         self.p, self.k = s.n_columns, int(s.present.sum())
         self.sizes = (s.shares * (self.df + self.k))[s.present]
-        variances = target_variances(s, pooled)[0]
+        variances = target_variances(s, pooled.variances, pooled.df)[0]
         self.constant = variances == 0
         self.sds = np.sqrt(np.where(self.constant, 1.0, variances))
         noise = rounding_variance(s, covariance.diagonal()[None])[0]
@@ -52,11 +51,8 @@ class Swept:
         self.inside = np.zeros(self.p, bool)
         self.alone = np.ones(self.p, bool)  # the columns that are in no block
         self.log_wilks = 0.0
-        self._sweep: Any = sweep
-        if wants_kernels(self.p**3 // 64):
-            from discrim_kernels.cpu.sweep import sweep as compiled
-
-            self._sweep = compiled(np.dtype(np.float64))
+        kernel = cpu_kernel("sweep", self.p, self.p, self.p)
+        self._sweep = kernel.sweep(np.dtype(np.float64)) if kernel else sweep
 
     @property
     def w(self) -> Floats:

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.labelled import LabelledRows
-from ..data.sources import DataSummary, Source
+from ..data.sources import Source
+from ..data.summary import DataSummary
 from ..normal.closed_form import downdate, least_share, removal
 from ..normal.decision import log_priors
 from ..rows.score_function import Output, ScoreFunction, from_scores
 from ..rows.scoring import score_rows
 from ..rows.table import Table
 from ..runtime.arrays import Floats, numerical, to_host
-from ..runtime.options import options, wants_kernels
+from ..runtime.kernels import cpu_kernel, engine_of_whole_table
 from ..runtime.parallel import in_order
 from .criteria import signs
 from .swept import Swept
@@ -45,7 +46,7 @@ def _error_in(
 ) -> Floats:
     s, data = found.scatter, chunk.among(found.classes)
     present, table, least = s.present, data.table, least_share(s.resolution.max())
-    fused = wants_kernels(table.n * table.p)
+    kernel = cpu_kernel("leave_out", table.n, table.p)
     origin = s.origin()
     centres = s.means_from(origin)[present]
     residuals, whitener = (matrix / state.sds[:, None] for matrix in _directions(state))
@@ -55,7 +56,9 @@ def _error_in(
     )
     rule = state.distances_apart(), centres @ residuals, signs(state)
     penalties = -2 * log_priors(priors[present])
-    count: Callable[..., Floats] = _misses_with_kernel if fused else _misses
+    count: Callable[..., Floats] = (
+        functools.partial(_misses_with_kernel, kernel) if kernel else _misses
+    )
 
     def misses(rows: slice) -> Floats:
         X = to_host(table.read(rows, table.dtype)).astype(np.float64, copy=False)
@@ -63,15 +66,15 @@ def _error_in(
         if weights is not None:
             weights = weights[rows].astype(np.float64)
             X, codes, weights = (values[weights > 0] for values in (X, codes, weights))
-        constants = removal(s, codes, weights, found.one_copy, "df").constants(separate=False)
+        constants = removal(s, codes, weights, not s.fractional, "df").constants(pooled=True)
         shares = (priors / np.where(present, s.weights, 1))[codes]
         shares = shares if weights is None else shares * weights
         scored = (score_rows(f, Table(X), Output.SCORES) for f in (to_distances, to_residuals))
         codes = (np.cumsum(present) - 1)[codes]
         return count(*scored, codes, shares, constants, *rule, penalties, least)
 
-    with options(engine="kernels" if fused else None):
-        width = 0 if fused else 8 * state.k
+    with engine_of_whole_table(table.n, table.p, origin):
+        width = 0 if kernel else 8 * state.k
         return np.asarray(sum(in_order(misses, table.blocks(width=width))))
 
 
@@ -111,10 +114,8 @@ def _misses(
     return misses
 
 
-def _misses_with_kernel(distances: Floats, residuals: Floats, *rest: Any) -> Floats:
-    from discrim_kernels.cpu.leave_out import count_misses
-
+def _misses_with_kernel(kernel: Any, distances: Floats, residuals: Floats, *rest: Any) -> Floats:
     changes = residuals.shape[1]
     misses = np.zeros(changes + 8)
-    count_misses(distances.dtype)(distances, residuals, *rest, misses)
+    kernel.count_misses(distances.dtype)(distances, residuals, *rest, misses)
     return misses[:changes]

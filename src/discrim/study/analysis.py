@@ -1,7 +1,7 @@
 """The computations of a study. Each is done once, and raises if the data leave it undefined."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,75 +10,68 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from ..clustering.tree import Tree
-from ..data.labelled import LabelledRows
 from ..data.labels import by_code
-from ..data.sources import DataSummary, InMemory
-from ..estimators.base import Discriminant
-from ..estimators.classifier import Classifier
-from ..estimators.lda import LDA
-from ..estimators.nonparametric import Nonparametric
-from ..estimators.qda import QDA
+from ..data.sources import InMemory, Source
+from ..estimators.base import estimator_of
+from ..estimators.coder import Coder
 from ..estimators.stepwise import Stepwise
+from ..fitted.base import Fitted
+from ..fitted.classifier import FittedClassifier
+from ..fitted.normal import NormalFit
+from ..fitted.selection import SelectionFit
 from ..inference.covariances import BoxM, box_m
 from ..inference.loadings import Structure, structure
 from ..inference.multivariate import DimensionTests, dimension_tests
 from ..inference.normality import Mardia, Shape, mardia, shape
-from ..inference.robust import robust_scatter
 from ..inference.univariate import Anova, Description, anova, describe
-from ..normal.canonical import Canonical, canonical_functions
-from ..normal.decision import class_priors, cost_matrix
-from ..normal.model import NormalModel
+from ..normal.canonical_functions import Canonical, canonical_functions
+from ..normal.decision import priors_and_costs
+from ..normal.model import NormalModel, normal_model
 from ..normal.rule_spec import RuleSpec
 from ..normal.rules import Rule
-from ..rows.summation import sizes_for_tests
+from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Floats
-from ..runtime.errors import Checks, DiscrimError, Names, Status
+from ..runtime.errors import DiscrimError, Names
 from ..runtime.lazy import once
 from ..validation.assessment import Assessment
 from ..validation.copies import Copies, find_copies
+from ..validation.job import ValidationSettings
 from ..validation.ranking import Gains
-from ..validation.results import Settings
+from ..validation.run import job_on_cases
 from ..validation.tally import cross_table
 from ..validation.validate import validate
-from .cases import Cases, Plotted, sample_to_plot
+from .cases import Plotted, read_cases, sample_to_plot
 from .casewise import Casewise, casewise
+from .settings import StudySettings
 
 HOLDOUT_SHARE = 0.35
-# Leave-one-out repeats a search, or a whole fit, for every row. Past these, ten folds stand in.
+# Leave-one-out repeats a search, or a whole fit, for every row. Past these, ten folds replace it.
 MOST_SEARCHES, MOST_REFITS = 1000, 200
 MARDIA_ROWS = 1000
 
 
-@dataclass(eq=False)
 class Analysis:
-    cases: Cases
-    group: Any
-    priors: Any
-    costs: Any
-    wanted_rule: str | Nonparametric
-    shrinkage: Any
-    robust: bool
-    stepwise: Stepwise | None
-    alpha: float
-    seed: Any
-    tree: Tree | None
+    def __init__(self, data: Any, settings: StudySettings) -> None:
+        """A wrong setting raises here. Only the data may leave a table undefined."""
+        self.cases, self.settings = read_cases(data, settings), settings
+        self.tree = settings.group if isinstance(settings.group, Tree) else None
+        self.group = settings.group if self.tree is None else "cluster"
+        self.priors, self.costs = settings.decision().values()
+        # After a step of preparation, the columns are no longer those of the file.
+        conventions = None if self.cases.preparation else self.cases.conventions
+        self.source = InMemory(self.cases.fitted, conventions)
+        priors_and_costs(self.priors, self.costs, self.everything, self.cases.names)
 
     @once
     def everything(self) -> Scatter:
         """The scatter of all the variables."""
         try:
-            return self.cases.fitted.scatter(pooled=False)
+            return self.source.summary(pooled=False).scatter
         except DiscrimError:  # name the row by its number in the data
             self.cases.table.refuse_bad_cell(self.cases.used)
             raise
-
-    def check_settings(self) -> None:
-        """A mistaken setting raises; only the data may leave a table undefined."""
-        s, names = self.everything, self.cases.names
-        class_priors(self.priors, s, names, Checks(s.status))
-        cost_matrix(self.costs, s, names, Checks(s.status))
 
     @once
     def copies(self) -> Copies | None:
@@ -90,7 +83,7 @@ class Analysis:
         if self.copies is None:
             return np.asarray(self.everything.sizes)
         codes, k = self.cases.fitted.codes[self.copies.firsts], len(self.groups)
-        return np.asarray(sizes_for_tests(codes, self.copies.weights, k, sampled=True))
+        return np.asarray(class_sizes(codes, self.copies.weights, k).effective_rows)
 
     def counting_copies_once(self, s: Scatter) -> Scatter:
         """A scatter of the rows used, with a row's copies as one row with a sampling weight."""
@@ -100,7 +93,7 @@ class Analysis:
 
     @once
     def plotted(self) -> Plotted:
-        return sample_to_plot(self.cases, self.seed)
+        return sample_to_plot(self.cases, self.settings.random_state)
 
     @once
     def description(self) -> Description:
@@ -117,7 +110,11 @@ class Analysis:
     @once
     def mardia(self) -> list[Mardia]:
         """For each group. Its time grows with the square of the rows, hence the sample."""
-        fitted, rng, found = self.cases.fitted, np.random.default_rng(self.seed), []
+        fitted, rng, found = (
+            self.cases.fitted,
+            np.random.default_rng(self.settings.random_state),
+            [],
+        )
         for rows in by_code(fitted.codes):
             if len(rows) > MARDIA_ROWS:
                 rows = np.sort(rng.choice(rows, MARDIA_ROWS, replace=False, shuffle=False))
@@ -126,28 +123,22 @@ class Analysis:
         return found
 
     @once
-    def search(self) -> Any:
-        if self.stepwise is None:
-            return None
-        fitted, s = self.cases.fitted, self.everything
-        return self.stepwise._search(
-            s, self.cases.names, (InMemory(fitted), DataSummary.of(fitted, s))
-        )
+    def search(self) -> SelectionFit | None:
+        return SelectionFit.fit(self.cases.search, self.source) if self.cases.search else None
 
     @once
-    def columns(self) -> NDArray[np.intp]:
-        """The variables of the analysis: all, or those selected."""
-        if self.search is None:
-            return np.arange(self.cases.table.p)
-        if not self.search.selected:
-            raise DiscrimError(
-                "No variable met the limits of the stepwise search.", Status.NO_SPREAD
-            )
-        return np.sort(self.search.selected)
+    def chosen(self) -> Source:
+        """The rows used, on the variables of the analysis: all, or those selected."""
+        return self.source if self.search is None else self.search.restrict(self.source)
 
     @once
     def s(self) -> Scatter:
-        return self.everything.with_columns(self.columns)
+        return self.chosen.summary(pooled=False).scatter
+
+    @once
+    def columns(self) -> NDArray[np.intp]:
+        count = self.s.n_columns  # raises if nothing was selected
+        return np.arange(count) if self.search is None else np.array(self.search.used_columns())
 
     @once
     def names(self) -> Names:
@@ -182,14 +173,12 @@ class Analysis:
 
     @once
     def pooled(self) -> NormalModel:
-        return RuleSpec(False, shrinkage=self.shrinkage).model(
-            self.s, self.names, Checks(self.s.status)
-        )
+        return normal_model(self.s, RuleSpec(shrinkage=self.settings.shrinkage), self.names)
 
     @once
     def functions(self) -> Canonical:
         """Those that are not zero."""
-        found = canonical_functions(self.s, self.pooled, "df", self.s.status)
+        found = canonical_functions(self.s, self.pooled, self.s.status)
         if not (rank := int(found.rank)):
             raise DiscrimError("The group means are equal, so there is no canonical function.")
         fields = "eigenvalues", "coefficients", "standardized", "centroids"
@@ -216,18 +205,18 @@ class Analysis:
 
     @once
     def quadratic(self) -> bool:
-        if self.wanted_rule != "auto":
-            return self.wanted_rule == "quadratic"
+        if self.settings.rule != "auto":
+            return bool(self.settings.rule == "quadratic")
         if any(x.is_sparse and not x.is_scored for x in self.cases.nominal.values()):
             return False
         try:
-            return self.p_of_equal_covariances < self.alpha
+            return self.p_of_equal_covariances < self.settings.alpha
         except DiscrimError:  # then there is no quadratic rule either
             return False
 
     @property
     def nonparametric(self) -> bool:
-        return isinstance(self.wanted_rule, Nonparametric)
+        return not self.settings.is_normal
 
     @property
     def scored_by_groups(self) -> bool:
@@ -235,55 +224,29 @@ class Analysis:
 
     @property
     def rule_name(self) -> str:
-        if isinstance(rule := self.wanted_rule, Nonparametric):
-            count = getattr(rule, "n_neighbors", None)
-            return f"{count}-nearest-neighbour" if count else f"{rule._setting().kernel}-kernel"
-        return "robust " * self.robust + ("quadratic" if self.quadratic else "linear")
+        record, settings = self.settings.classifier(self.quadratic)
+        return record.title(settings)
+
+    @once
+    def normal_fit(self) -> NormalFit:
+        """The classifier; or beside one of another kind, the model that measures distances."""
+        record, settings = self.settings.normal_rule(self.quadratic)
+        return record.fit(settings, self.chosen)
+
+    @once
+    def model(self) -> FittedClassifier:
+        record, settings = self.settings.classifier(self.quadratic)
+        return self.normal_fit if self.settings.is_normal else record.fit(settings, self.chosen)
 
     @property
-    def chosen(self) -> LabelledRows:
-        """The rows used, on the variables of the analysis."""
-        fitted = self.cases.fitted
-        return fitted._replace(table=fitted.table.subset(columns=self.columns))
-
-    @once
-    def normal_model(self) -> Discriminant:
-        """The rule; or, beside a nonparametric one, the yardstick for distances."""
-        settings = self.priors, self.costs, self.shrinkage
-        unfitted = (QDA if self.quadratic else LDA)(*settings, robust=self.robust)
-        if self.robust:
-            s = robust_scatter(self.chosen, unfitted._pooled)
-        else:
-            s = self.s if self.quadratic else self.s.pooled()
-        return unfitted._adopt(
-            s, self.cases.fitted.classes, self.selected, n_incomplete_=self.unused
-        )
-
-    @property
-    def unused(self) -> int:
-        return int(np.count_nonzero(~self.cases.complete | (self.cases.codes < 0)))
-
-    @once
-    def model(self) -> Classifier:
-        if not isinstance(rule := self.wanted_rule, Nonparametric):
-            return self.normal_model
-        data = self.chosen
-        return rule._adopt(rule._sample_of(data), data.classes, self.selected, self.unused)
-
-    @once
-    def pipeline(self) -> Any:
-        """The model after the steps that lead to it, which take all the variables as they came."""
-        steps = list(self.cases.preparation)
-        if self.stepwise is not None:
-            steps.append(clone(self.stepwise)._adopt(self.search, self.cases.names))
-        # A search passes a file on as it is, so the model after it reads the file too.
-        for reader in self.cases.preparation[:1] or [*steps, self.model]:
-            reader._conventions = self.cases.conventions
-        return make_pipeline(*steps, self.model) if steps else self.model
+    def steps(self) -> list[Fitted]:
+        """The classifier, after the steps that lead to it from the variables as they came."""
+        preparation = [step.fitted_ for step in self.cases.preparation]
+        return [*preparation, *filter(None, [self.search]), self.model]
 
     @property
     def rule(self) -> Rule:
-        return self.normal_model.rule_
+        return self.normal_fit.rule
 
     @once
     def casewise(self) -> Casewise:
@@ -292,7 +255,7 @@ class Analysis:
         except DiscrimError:
             functions = None
         columns = None if self.search is None else self.columns
-        return casewise(self.cases, columns, self.rule, self.model.rule_, functions)
+        return casewise(self.cases, columns, self.rule, self.model.rule, functions)
 
     @once
     def resubstitution(self) -> Assessment:
@@ -309,11 +272,15 @@ class Analysis:
 
     @property
     def by_folds(self) -> bool:
-        """Whether ten folds stand in for leave-one-out."""
+        """Whether ten folds replace leave-one-out."""
         n = self.cases.fitted.table.n if self.copies is None else len(self.copies.firsts)
-        searched = self.stepwise is not None
+        searched = self.cases.search is not None
         refitted = bool(self.cases.preparation) or (searched and self.nonparametric)
-        return self.robust or (searched and n > MOST_SEARCHES) or (refitted and n > MOST_REFITS)
+        return (
+            self.settings.robust
+            or (searched and n > MOST_SEARCHES)
+            or (refitted and n > MOST_REFITS)
+        )
 
     @once
     def validation(self) -> Assessment:
@@ -344,19 +311,18 @@ class Analysis:
         return self.validation.gains(self.target, np.arange(1, 101) / 100)
 
     def _validate(self, cv: Any, keep_rows: bool) -> Assessment:
-        fitted, rule = self.cases.fitted, self.rule
         steps, X = [clone(step) for step in self.cases.preparation], copy.copy(self.cases.raw)
-        if self.cases.categorical:  # with the levels fixed, every training set has the same columns
-            coder = self.cases.preparation[0]
-            codings = coder.codings_
+        if isinstance(coder := next(iter(self.cases.preparation), None), Coder):
+            codings = coder.codings_  # with fixed levels, every training set has the same columns
             steps[0].levels = {name: codings[name].categories for name in coder.blocks_}
-        if self.stepwise is not None:
-            search = clone(self.stepwise)
-            steps.append(search.set_params(priors=rule.priors))
+        if self.cases.search is not None:
+            steps.append(Stepwise(**self.cases.search).set_params(priors=self.rule.priors))
         if steps and isinstance(X, Table):
             X.names = None  # columns now go by number
-        estimator = clone(self.model).set_params(priors=rule.priors, costs=rule.costs)
-        estimator = make_pipeline(*steps, estimator) if steps else estimator
-        settings = Settings(cv, seed=self.seed, keep_rows=keep_rows, copies=self.copies)
-        result = validate(estimator, X, fitted.codes, fitted.weights, settings)
-        return replace(result, classes=fitted.classes)
+        decision = {"priors": self.rule.priors, "costs": self.rule.costs}
+        steps.append(clone(estimator_of(self.model)).set_params(**decision))
+        pipeline = make_pipeline(*(step.set_params(missing="raise") for step in steps))
+        settings = ValidationSettings(
+            cv, random_state=self.settings.random_state, keep_rows=keep_rows
+        )
+        return validate(job_on_cases([pipeline], X, self.cases.fitted, self.copies, settings))

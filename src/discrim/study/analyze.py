@@ -1,24 +1,15 @@
 """The whole study in one call."""
 
-import functools
-import inspect
 from collections.abc import Mapping, Sequence
-from numbers import Integral
-from types import SimpleNamespace
 from typing import Any
 
-from sklearn.base import clone
-
-from ..clustering.tree import Tree
-from ..estimators.columnwise import Monotone
-from ..estimators.nonparametric import KernelDA, NeighborsDA, Nonparametric
+from ..estimators.classifier import Classifier
+from ..estimators.monotone import Monotone
 from ..estimators.stepwise import Stepwise
-from ..estimators.transformers import BoxCox, Ranks
 from ..runtime.arrays import numerical
-from ..runtime.errors import DiscrimError, Status, check_choice, quietly, warn
+from ..runtime.errors import DiscrimError, Status, quietly, warn
 from .analysis import Analysis
-from .cases import Cases, Columns, read_cases
-from .preparation import Wanted, first_column
+from .settings import StudySettings
 from .study import Study
 
 
@@ -36,7 +27,7 @@ def analyze(
     ordered: Mapping[Any, Any] | None = None,
     nominal: str | None = None,
     transform: str | Monotone | None = None,
-    rule: str | Nonparametric = "linear",
+    rule: str | Classifier[Any] = "linear",
     shrinkage: float | str | None = None,
     robust: bool = False,
     stepwise: bool | Stepwise = False,
@@ -66,7 +57,7 @@ def analyze(
         default they are indicators, unless the rule would have no fit on those.
     transform
         "box_cox" or "ranks" for every numeric variable; or your own `BoxCox` or `Ranks`.
-        Validation learns the coding and the transformation afresh in every training set.
+        Validation learns the coding and the transformation again in every training set.
     priors, costs, shrinkage, robust
         As in `LDA`. The tests are never shrunk, and `robust` changes the classification alone.
     rule
@@ -82,7 +73,13 @@ def analyze(
     random_state
         Seeds the folds, the holdout sample, and the sample of cases in plots.
     """
-    analysis = analysis_of(**locals())
+    settings = StudySettings(
+        group=group, variables=variables, priors=priors, costs=costs, weights=weights, ids=ids,
+        categorical=categorical, ordered=ordered, nominal=nominal, transform=transform, rule=rule,
+        shrinkage=shrinkage, robust=robust, stepwise=stepwise, n_clusters=n_clusters, alpha=alpha,
+        random_state=random_state,
+    )  # fmt: skip
+    analysis = Analysis(data, settings)
     try:
         _ = analysis.model  # its warnings are given once, here
     except DiscrimError as error:
@@ -92,75 +89,3 @@ def analyze(
     with quietly():
         _ = analysis.plotted  # now, so that later changes to the data cannot reach the plots
         return Study(analysis)
-
-
-_RULES = {"neighbors": NeighborsDA, "kernel": KernelDA}
-_TRANSFORMS = {"box_cox": BoxCox, "ranks": Ranks}
-
-
-def analysis_of(*arguments: Any, **settings: Any) -> Analysis:
-    """The computations behind `analyze` with these arguments, of which none is done yet."""
-    bound = inspect.signature(analyze).bind(*arguments, **settings)
-    bound.apply_defaults()
-    given = SimpleNamespace(**bound.arguments)
-    if not 0 < given.alpha < 1:
-        raise DiscrimError(f"alpha must lie between 0 and 1; got {given.alpha!r}.")
-    tree = given.group if isinstance(given.group, Tree) else None
-    if tree is None and given.n_clusters is not None:
-        raise DiscrimError("n_clusters needs a tree for the group.")
-    rule, search = _rule(given), None
-    if given.stepwise:
-        search = clone(given.stepwise) if isinstance(given.stepwise, Stepwise) else Stepwise()
-        search.set_params(priors=given.priors, missing="raise")
-    transformer = given.transform
-    if not isinstance(transformer, Monotone | None):
-        check_choice("transform", transformer, tuple(_TRANSFORMS))
-        transformer = _TRANSFORMS[transformer]()
-    names = given.group, given.variables, given.weights, given.ids, given.categorical
-    if given.nominal is not None:
-        check_choice("nominal", given.nominal, ("indicators", "scores"))
-    wanted = Wanted(
-        given.ordered or {}, given.nominal, transformer, rule == "quadratic", given.robust
-    )
-    cases = read_cases(given.data, Columns(*names, wanted, given.n_clusters))
-    search = search and _on_columns(search, cases)
-    method = given.priors, given.costs, rule, given.shrinkage, given.robust, search
-    group = given.group if tree is None else "cluster"
-    analysis = Analysis(cases, group, *method, given.alpha, given.random_state, tree)
-    analysis.check_settings()
-    return analysis
-
-
-def _on_columns(search: Stepwise, cases: Cases) -> Stepwise:
-    """The search with columns by their numbers after coding, and nominal variables as blocks."""
-    column = functools.partial(first_column, cases.variables, cases.first_columns)
-    forced = [search.forced] if isinstance(search.forced, str | Integral) else search.forced
-    blocks = {
-        name: [column(variable, "blocks") for variable in variables]
-        for name, variables in (search.blocks or {}).items()
-    }
-    degrees = {column(name, "degrees"): count for name, count in (search.degrees or {}).items()}
-    for name, nominal in cases.nominal.items():
-        if nominal.is_scored:
-            degrees[nominal.columns[0]] = len(nominal.counts) - 1
-        else:
-            blocks[name] = nominal.columns
-    search.forced = [column(variable, "forced") for variable in forced]
-    search.blocks, search.degrees = blocks or None, degrees or None
-    return search
-
-
-def _rule(given: SimpleNamespace) -> str | Nonparametric:
-    """A nonparametric rule takes the study's priors and costs, or else lends it its own."""
-    rule = given.rule
-    if not isinstance(rule, Nonparametric):
-        check_choice("rule", rule, ("linear", "quadratic", "auto", *_RULES))
-        if rule not in _RULES:
-            return str(rule)
-        rule = _RULES[rule]()
-    if given.robust:
-        raise DiscrimError("robust applies to the linear and quadratic rules only.")
-    given.priors = rule.priors if given.priors is None else given.priors
-    given.costs = rule.costs if given.costs is None else given.costs
-    made: Nonparametric = clone(rule)
-    return made.set_params(priors=given.priors, costs=given.costs, missing="raise")  # type: ignore[no-any-return]

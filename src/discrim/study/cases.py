@@ -1,7 +1,6 @@
 """The rows of a study: which are fitted, which only classified, and which left out."""
 
 import copy
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +8,18 @@ from numpy.typing import NDArray
 
 from ..clustering.tree import Tree
 from ..data.conventions import Conventions
-from ..data.labelled import LabelledRows
+from ..data.labelled import LabelledRows, RowLabels, classes_to_keep, usable_rows
 from ..data.labels import Encoded, as_list, categories_of, encode
-from ..data.loading import as_names, load_variables
+from ..data.loading import load_variables
 from ..data.unused import mention_unused
+from ..estimators.base import Estimator
+from ..fitted.state import Settings
 from ..rows.scatter import check_weights
 from ..rows.table import Table
 from ..runtime.arrays import to_host
-from ..runtime.errors import Checks, DiscrimError, Names, listing, warn
-from .preparation import Nominal, Prepared, Wanted, prepare
+from ..runtime.errors import Checks, DiscrimError, Names
+from .preparation import Nominal, Prepared, prepare, search_on_columns
+from .settings import StudySettings
 
 MOST_GROUPS = 500  # several tables are groups x groups
 _PLOTTED, _PLOTTED_OF_A_GROUP = 5000, 100
@@ -34,34 +36,28 @@ class Cases(NamedTuple):
     names: Names
     passed_over: dict[Any, str]  # columns that are not variables, and why
     categorical: list[Any]
-    preparation: list[Any]  # the fitted steps that made the table: a coder, a transformation
+    preparation: list[Estimator]  # the fitted steps that made the table: a coder, a transformation
     raw: Any  # the rows used, before those steps
     uncoded: Table  # the same as numbers, with each category by its place
     variables: list[Any]  # as they were named; a nominal one may have several columns
     first_columns: list[int]  # for each variable
+    search: Settings | None  # those of a stepwise search, on the columns of the table
     nominal: dict[Any, Nominal]
     conventions: Conventions | None
 
 
-class Columns(NamedTuple):
-    """The arguments of `analyze` that say which columns to use, and how."""
-
-    group: Any
-    variables: Sequence[Any] | None
-    weights: Any
-    ids: Any
-    categorical: Any
-    preparation: Wanted
-    n_clusters: int | None
-
-
-def read_cases(data: Any, wanted: Columns) -> Cases:
-    group, variables, weights, ids = wanted[:4]
-    tree = group if isinstance(group, Tree) else None
-    if tree is not None:
+def read_cases(data: Any, settings: StudySettings) -> Cases:
+    group, variables, weights, ids = (
+        settings.group,
+        settings.variables,
+        settings.weights,
+        settings.ids,
+    )
+    if (tree := group if isinstance(group, Tree) else None) is not None:
         group, variables = None, tree.columns if variables is None else variables
-    categorical = [*as_names(wanted.categorical), *wanted.preparation.ordered]
-    loaded = load_variables(data, variables, categorical, group, weights, ids)
+    elif settings.n_clusters is not None:
+        raise DiscrimError("n_clusters needs a tree for the group.")
+    loaded = load_variables(data, variables, settings.coded, group, weights, ids)
     columns, variables = loaded.columns, loaded.variables
     categories = {name: categories_of(columns[name]) for name in loaded.categorical}
     places = {name: np.where(x.codes < 0, np.nan, x.codes) for name, x in categories.items()}
@@ -70,17 +66,16 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
     labels = (
         encode(columns[group])
         if tree is None
-        else _clusters(tree, wanted.n_clusters, complete, table)
+        else _clusters(tree, settings.n_clusters, complete, table)
     )
     codes = to_host(labels.codes).astype(np.int32)
     mention_unused(loaded.passed_over)
-    used, frequencies = complete & (codes >= 0), None
-    if weights is not None:
-        frequencies = columns.table([weights]).read(slice(0, table.n), np.float64)[:, 0]
+    frequencies = None if weights is None else columns.numbers(weights)
+    used = usable_rows(complete, codes, frequencies)
+    n_incomplete = int(np.count_nonzero(~used))
+    if frequencies is not None:
         check_weights(np.where(np.isnan(frequencies), 0, frequencies), Checks.starting_on(codes))
         used &= frequencies > 0
-
-    # A group with no usable row is no group: its complete rows are classified like the ungrouped.
     present = np.bincount(codes[used], minlength=len(labels.classes)) > 0
     if not 2 <= present.sum() <= MOST_GROUPS:
         raise DiscrimError(
@@ -88,24 +83,18 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
             f"{'the cut' if tree else f'column {group!r}'} has "
             f"{present.sum():,} among the {used.sum():,} complete rows."
         )
-    classes = labels.classes[present]
-    if not present.all():
-        lost = listing(map(repr, as_list(labels.classes[~present])))
-        warn(f"Left out, as it has no complete row: group {lost}.")
+    classes = labels.classes[classes_to_keep(labels.classes, present)]
+    if not present.all():  # the rows of the other groups are classified like those with no group
         codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
     uncoded = _used_rows(table, used)
     prepared = Prepared(table, uncoded, [], {}, list(range(table.p)))
-    if categories or wanted.preparation.transformer is not None:
+    if categories or settings.transform is not None:
         table.refuse_bad_cell(complete)
         counts = used * (1.0 if frequencies is None else np.nan_to_num(frequencies))
-        prepared = prepare(table, categories, loaded, wanted.preparation, codes, counts)
+        prepared = prepare(table, categories, loaded, settings, codes, counts)
         table, complete = prepared.table, prepared.table.complete_rows()
-    fitted = LabelledRows(
-        _used_rows(table, used),
-        classes,
-        codes[used],
-        None if frequencies is None else frequencies[used],
-    )
+    used_labels = RowLabels(codes, frequencies).take(used)
+    fitted = LabelledRows(_used_rows(table, used), classes, *used_labels, n_incomplete)
     return Cases(
         table=table,
         codes=codes,
@@ -122,6 +111,8 @@ def read_cases(data: Any, wanted: Columns) -> Cases:
         uncoded=uncoded,
         variables=list(variables),
         first_columns=prepared.first_columns,
+        search=(search := settings.search())
+        and search_on_columns(search, prepared, list(variables)),
         nominal=prepared.nominal,
         conventions=loaded.conventions,
     )

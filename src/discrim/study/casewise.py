@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from ..normal.canonical import Canonical
+from ..normal.canonical_functions import Canonical
+from ..normal.decision import DecisionRule
 from ..normal.rules import Rule
 from ..normal.tails import chi2_tail
 from ..rows.score_function import Output
 from ..rows.table import Table
 from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import DiscrimError
-from ..runtime.options import wants_kernels
+from ..runtime.kernels import engine_of_whole_table
 from ..runtime.parallel import in_order
 from ..validation.tally import DecisionCounter
 from .cases import Cases
@@ -36,14 +37,12 @@ class Casewise(NamedTuple):
 
 
 def casewise(
-    cases: Cases, columns: Any, rule: Rule, deciding: Any, functions: Canonical | None
+    cases: Cases, columns: Any, rule: Rule, deciding: DecisionRule, functions: Canonical | None
 ) -> Casewise:
     """`deciding` is the rule that classifies, and `rule` the normal one that measures distances."""
     table, k, df = cases.table, len(rule.priors), rule.dimensions
     limit = chdtri(df, OUTLIER_LEVEL)
-    counter = DecisionCounter(
-        DecisionCounter.stack([rule.costs], k), False, True, wants_kernels(table.n * table.p)
-    )
+    counter = DecisionCounter.of([rule], with_loss=False, keep_rows=True)
     centroids = np.zeros((k, 0)) if functions is None else functions.centroids
 
     @numerical
@@ -83,7 +82,8 @@ def casewise(
             for target, values in zip(whole, block(rows), strict=True):
                 target[rows] = values
 
-        list(in_order(fill, pieces))
+        with engine_of_whole_table(table.n, table.p, table.like):
+            list(in_order(fill, pieces))
     except DiscrimError:  # name the row by its number in the data
         table.refuse_bad_cell(cases.complete)
         raise

@@ -1,34 +1,32 @@
 """The steps from a study's variables to its columns: coding, and then a transformation."""
 
-import copy
 import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from ..data.columns import Columns
 from ..data.frames import NamedColumns
+from ..data.labelled import label
 from ..data.labels import Encoded
 from ..data.loading import Loaded, as_names
-from ..estimators.coder import MOST_INDICATORS, Coder
-from ..estimators.reader import column_number
-from ..estimators.transformers import BoxCox
+from ..data.sources import InMemory
+from ..estimators.base import Estimator
+from ..estimators.box_cox import BoxCox
+from ..estimators.coder import Coder
+from ..estimators.monotone import Monotone
+from ..estimators.ranks import Ranks
+from ..fitted.coder import MOST_INDICATORS, CoderFit
+from ..fitted.selection import forced_columns
+from ..fitted.state import Settings
 from ..rows.table import Table
-from ..runtime.errors import Names
+from ..runtime.errors import check_choice, quietly
+from .settings import StudySettings
 
 _FEWEST_IN_A_CELL = 5
-
-
-class Wanted(NamedTuple):
-    """The arguments of `analyze` that say how to prepare the variables."""
-
-    ordered: Mapping[Any, Any]
-    nominal: str | None
-    transformer: Any
-    quadratic: bool
-    robust: bool
+_TRANSFORMS = {"box_cox": BoxCox, "ranks": Ranks}
 
 
 class Nominal(NamedTuple):
@@ -50,7 +48,7 @@ class Nominal(NamedTuple):
 class Prepared(NamedTuple):
     table: Table  # every row
     raw: Any  # the rows used, before the steps
-    steps: list[Any]  # fitted
+    steps: list[Estimator]  # fitted
     nominal: dict[Any, Nominal]
     first_columns: list[int]  # for each variable
 
@@ -59,7 +57,7 @@ def prepare(
     table: Table,
     categories: dict[Any, Encoded],
     loaded: Loaded,
-    wanted: Wanted,
+    settings: StudySettings,
     codes: NDArray[Any],
     weights: NDArray[np.float64],
 ) -> Prepared:
@@ -69,13 +67,17 @@ def prepare(
     raw.missing = "raise"
     found = Prepared(table, raw, [], {}, list(range(table.p)))
     if categories:
-        found = _coded(table, categories, loaded, wanted, y, weights)
-    if wanted.transformer is not None:
-        step = _on_columns(wanted.transformer, found, loaded, used).fit(found.table, y, weights)
+        found = _coded(table, categories, loaded, settings, y, weights)
+    if (transformer := settings.transform) is not None:
+        if not isinstance(transformer, Monotone):
+            check_choice("transform", transformer, tuple(_TRANSFORMS))
+            transformer = _TRANSFORMS[transformer]()
+        rows = label(found.table, y, weights)
+        source = InMemory(rows, None if found.steps else loaded.conventions)
+        with quietly():  # a group that has no rows to fit has been mentioned
+            step = _on_columns(transformer, found, loaded, used).fit(source)
         table = Table(np.asarray(step.transform(found.table)), found.table.names, "drop")
         found = found._replace(table=table, steps=[*found.steps, step])
-    for step in found.steps:
-        step.set_params(missing="raise")
     return found
 
 
@@ -83,7 +85,7 @@ def _coded(
     table: Table,
     categories: dict[Any, Encoded],
     loaded: Loaded,
-    wanted: Wanted,
+    settings: StudySettings,
     y: NDArray[Any],
     weights: NDArray[np.float64],
 ) -> Prepared:
@@ -91,7 +93,7 @@ def _coded(
     numbers = zip(names, table.read(slice(0, table.n), np.float64).T, strict=True)
     whole = NamedColumns(dict(numbers) | categories, loaded.columns.origin)
     orders = {name: order for name in categories if (order := loaded.columns.order_of(name))}
-    orders |= wanted.ordered
+    orders |= settings.ordered or {}
     counts = {}
     for name, labels in categories.items():
         cells = np.bincount(
@@ -100,13 +102,14 @@ def _coded(
         by_group = cells.reshape(-1, k)[cells.reshape(-1, k).any(axis=1)]
         if name not in orders and len(by_group) > 2:
             counts[name] = by_group.astype(float)
-    nominal = wanted.nominal or _nominal_coding(counts, wanted, len(used) - table.p)
+    nominal = settings.nominal or _nominal_coding(counts, settings, len(used) - table.p)
     coder = Coder(list(categories), orders, nominal=nominal, missing="drop").fit(whole, y, weights)
-    coded = copy.copy(coder).set_params(unseen="allow").transform(whole)  # rows with no group too
-    inputs = coder._inputs()
+    fitted = cast(CoderFit, coder.fitted_)
+    coded = fitted.with_settings(unseen="allow").transform(whole)  # rows with no group too
+    inputs = fitted.inputs()
     columns = {name: np.flatnonzero(inputs == names.index(name)).tolist() for name in counts}
     return Prepared(
-        Table(coded, coder._output_names(names), "drop"),
+        Table(coded, fitted.output_names(names), "drop"),
         whole.subset(used),
         [coder],
         {name: Nominal(counts[name], columns[name]) for name in counts},
@@ -114,19 +117,23 @@ def _coded(
     )
 
 
-def _nominal_coding(counts: dict[Any, NDArray[Any]], wanted: Wanted, spare_rows: int) -> str:
+def _nominal_coding(
+    counts: dict[Any, NDArray[Any]], settings: StudySettings, spare_rows: int
+) -> str:
     """Indicators, unless the rule would have no fit on them, in the whole or in a training set."""
     count = sum(len(each) - 1 for each in counts.values())
     too_many = count > min(MOST_INDICATORS, 0.6 * spare_rows)
-    singular = wanted.quadratic and any(Nominal(each, []).is_sparse for each in counts.values())
-    return "scores" if too_many or singular or wanted.robust else "indicators"
+    singular = settings.rule == "quadratic" and any(
+        Nominal(each, []).is_sparse for each in counts.values()
+    )
+    return "scores" if too_many or singular or settings.robust else "indicators"
 
 
 def first_column(
     variables: list[Any], first_columns: list[int], variable: Any, setting: str
 ) -> int:
     """Where a variable, which a setting gives by name or number, starts after coding."""
-    return first_columns[column_number(variable, Names(variables), len(variables), setting)]
+    return first_columns[Columns(len(variables), variables).number_of(variable, setting)]
 
 
 def _on_columns(transformer: Any, found: Prepared, loaded: Loaded, used: NDArray[np.intp]) -> Any:
@@ -149,3 +156,20 @@ def _on_columns(transformer: Any, found: Prepared, loaded: Loaded, used: NDArray
     elif isinstance(step, BoxCox) and np.shape(step.shift) == (len(first_columns),):
         step.shift = dict(zip(first_columns, np.asarray(step.shift).tolist(), strict=True))
     return step
+
+
+def search_on_columns(search: Settings, prepared: Prepared, variables: list[Any]) -> Settings:
+    """The search with columns by their numbers after coding, and nominal variables as blocks."""
+    column = functools.partial(first_column, variables, prepared.first_columns)
+    blocks = {
+        name: [column(variable, "blocks") for variable in members]
+        for name, members in (search["blocks"] or {}).items()
+    }
+    degrees = {column(name, "degrees"): count for name, count in (search["degrees"] or {}).items()}
+    for name, nominal in prepared.nominal.items():
+        if nominal.is_scored:
+            degrees[nominal.columns[0]] = len(nominal.counts) - 1
+        else:
+            blocks[name] = nominal.columns
+    forced = [column(variable, "forced") for variable in forced_columns(search)]
+    return {**search, "forced": forced, "blocks": blocks or None, "degrees": degrees or None}

@@ -7,7 +7,8 @@ import textwrap
 from typing import Any
 
 from ..data.atomic import write_text
-from ..export.pipelines import Parts
+from ..export.estimators import model_of
+from ..fitted.pipeline import NarrowedModel
 from .analysis import Analysis
 from .render.formats import as_text
 from .render.text import study_as_text
@@ -41,8 +42,9 @@ class Study:
 
     @property
     def model(self) -> Any:
-        """The fitted rule, after any coding and transformation. It takes the variables in use."""
-        return Parts.of(self._analysis.pipeline).joined()
+        """The fitted rule, after any coding and transformation. It drops incomplete rows."""
+        narrow = NarrowedModel.of(self._analysis.steps, used_only=False)
+        return model_of([*narrow.transformers, narrow.classifier])
 
     def __str__(self) -> str:
         return study_as_text(self.summary, self.tables)

@@ -81,8 +81,8 @@ def _scope(a: Analysis, evidence: Evidence) -> Iterator[str]:
             yield f"The numeric variables are transformed by {_TRANSFORMS[type(step).__name__]}."
     if a.search is not None and len(a.columns):
         yield f"A stepwise search kept {_and(map(_name, a.search.variables))} for the rule."
-        if a.search.saturated:
-            yield a.search.why_it_stopped()
+        if a.search.remark:
+            yield a.search.remark
     if dropped := [name for name, kept in zip(a.selected, a.pooled.kept, strict=True) if not kept]:
         yield f"Dropped as constant or redundant: {_and(map(_name, dropped))}."
 
@@ -112,7 +112,7 @@ def _differences(a: Analysis, evidence: Evidence) -> Iterator[str]:
     elif differ is False and evidence.means_differ is None:
         yield "There is no clear evidence that the groups differ."
     wilks = evidence.wilks
-    scope = "" if a.stepwise is None else " on all the variables"
+    scope = "" if a.cases.search is None else " on all the variables"
     test = f"(Wilks' lambda {wilks.value:.3g}{scope}, {_p(wilks.p)})"
     if not evidence.means_differ:
         subject = "their means" if differ else "the groups"
@@ -132,9 +132,9 @@ def _directions(a: Analysis, evidence: Evidence) -> Iterator[str]:
     if a.tree is None:
         if evidence.means_differ is False or not evidence.verdicts.groups_differ:
             return
-        if evidence.means_differ and a.shrinkage is None and len(functions.shares) > 1:
+        if evidence.means_differ and a.settings.shrinkage is None and len(functions.shares) > 1:
             tests = dimension_tests(evidence.scatter, names=evidence.names)
-            count = int(np.clip(tests.significant(a.alpha), 1, len(functions.shares)))
+            count = int(np.clip(tests.significant(a.settings.alpha), 1, len(functions.shares)))
             verb = "is" if count == 1 else "are"
             yield f"Of {len(functions.shares)} canonical functions, {count} {verb} significant."
     for i, ordinal in enumerate(["first", "second"][:count]):
@@ -245,7 +245,7 @@ def _about_the_sample(a: Analysis) -> Iterator[str]:
         )
     outliers = int(a.casewise.outlier[a.cases.used].sum())
     expected = OUTLIER_LEVEL * a.cases.used.sum()
-    remedy = "" if a.robust else "; compare the robust rule"
+    remedy = "" if a.settings.robust else "; compare the robust rule"
     if outliers > 1.5 * expected + 3 * expected**0.5:
         yield (
             f"Outliers: {_count(outliers, 'case')} far from their own group, where normal data "

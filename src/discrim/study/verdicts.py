@@ -73,7 +73,7 @@ class Evidence:
     @once
     def means_differ(self) -> bool | None:
         with contextlib.suppress(DiscrimError):
-            return bool(self.wilks.p < self.a.alpha)
+            return bool(self.wilks.p < self.a.settings.alpha)
         return None
 
     @once
@@ -89,7 +89,7 @@ class Evidence:
         p, differ = self.p_of_skill, self.means_differ
         if p is None:
             return differ
-        return bool(differ or p < self.a.alpha * (1 if differ is None else _SKILL_ALONE))
+        return bool(differ or p < self.a.settings.alpha * (1 if differ is None else _SKILL_ALONE))
 
     @once
     def verdicts(self) -> Verdicts:
@@ -98,7 +98,7 @@ class Evidence:
         if p is None:
             return Verdicts(differ, None, None)
         hit_rate = a.chance_rate if self.selected_by_chance else a.hit_rate(a.validation)
-        return Verdicts(differ, differ and bool(p < a.alpha), hit_rate)
+        return Verdicts(differ, differ and bool(p < a.settings.alpha), hit_rate)
 
     @property
     def selected_by_chance(self) -> bool:
@@ -108,4 +108,4 @@ class Evidence:
         a sample is then too high by several points, even though it repeats the search.
         """
         has_rule = self.p_of_skill is not None
-        return self.a.stepwise is not None and has_rule and self.groups_differ is False
+        return self.a.cases.search is not None and has_rule and self.groups_differ is False

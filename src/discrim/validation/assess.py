@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..data.labels import as_list, encode, places_in, sorted_classes
-from ..normal.decision import class_priors, cost_matrix
-from ..rows.scatter import scatter
-from ..rows.summation import sizes_for_tests
+from ..normal.decision import priors_and_costs
+from ..rows.scatter import check_weights, per_row
+from ..rows.summation import class_sizes
+from ..rows.table import Table, placeholder
 from ..runtime.arrays import numerical, to_host
 from ..runtime.errors import Checks, DiscrimError, Names
 from .assessment import Assessment
@@ -49,16 +50,17 @@ def assess(
     if classes is not None and (np.diff(to_host(groups[2].codes).astype(int)) < 0).any():
         raise DiscrimError("classes must be in sorted order, as the posterior's columns are.")
     weights = None if sample_weight is None else to_host(sample_weight)
-    sizes = scatter(np.zeros((n, 1)), codes, k, weights, pooled=True)  # this checks the weights
-    names, checks = Names(None, as_list(every)), Checks(sizes.status)
+    if weights is not None:
+        weights = per_row("weights", weights, Table(placeholder((n, 1), float)))
+        check_weights(weights, Checks.starting_on(weights))
+    sizes = class_sizes(codes, weights, k)
     return Assessment.of(
         every,
         cross_table(codes, labels, weights, k),
         np.nan if posterior is None else log_loss_sum(np.log(posterior), codes, weights),
         labels,
-        priors=class_priors(priors, sizes, names, checks),
-        costs=cost_matrix(costs, sizes, names, checks),
-        sizes=sizes_for_tests(codes, weights, k),
+        **priors_and_costs(priors, costs, sizes, Names(None, as_list(every)))._asdict(),
+        sizes=sizes.sizes,
         rows=np.arange(n),
         codes=codes,
         weights=weights,

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, ndtr
 from ..data.labels import as_list, labels_with_gaps
 from ..normal.decision import code_of
 from ..normal.estimates import sample_size
-from ..rows.sums import divide
+from ..rows.class_means import divide
 from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import DiscrimError, check_choice
 from .ranking import Calibration, Cutoff, Gains, best_cutoff, calibration, gains
@@ -81,17 +81,17 @@ class Assessment:
     def of(
         cls,
         classes: NDArray[Any],
-        table: Floats,
+        confusion: Floats,
         loss: float,
         labels: NDArray[Any] | None = None,
         **fields: Any,
     ) -> "Assessment":
         """From a true x assigned table whose last column is for no answer, and class codes."""
-        filled = table[table != 0]  # with many classes, a copy of the whole table is large
-        counts = table.astype(np.int64) if (filled == filled.round()).all() else table
+        filled = confusion[confusion != 0]  # with many classes, a copy of the whole table is large
+        counts = confusion.astype(np.int64) if (filled == filled.round()).all() else confusion
         if labels is not None:
             fields["predicted"] = labels_with_gaps(classes, labels)
-        mean_loss = float(loss / table.sum()) if table.any() else np.nan
+        mean_loss = float(loss / confusion.sum()) if confusion.any() else np.nan
         return cls(classes, counts[:, :-1], counts[:, -1], log_loss=mean_loss, **fields)
 
     def __repr__(self) -> str:

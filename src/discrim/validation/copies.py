@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.labelled import LabelledRows
-from ..data.sources import are_whole
+from ..data.labelled import LabelledRows, RowLabels
 from ..rows.table import Table
 from ..runtime.arrays import to_host
 
@@ -27,13 +26,14 @@ class Copies(NamedTuple):
     firsts: Numbers  # a row for each case
     cases: Numbers  # each row's case
     weights: NDArray[np.float64]  # of each case, over all its rows
+    rows: RowLabels  # of all the rows
 
 
 def find_copies(data: LabelledRows) -> Copies | None:
     """None if the repeats could be chance, or are too few to matter. The labels are on the host."""
     table, n = data.table, data.table.n
     weights = np.ones(n) if data.weights is None else data.weights.astype(np.float64)
-    repeats = weights if are_whole(data.weights) else np.sign(weights)
+    repeats = np.sign(weights) if data.sizes().fractional else weights
     if not n or (repeats.max() <= 1 and not _has_equal_rows(table)):
         return None
     _, points = np.unique(_hashes(table), return_inverse=True)
@@ -58,7 +58,7 @@ def find_copies(data: LabelledRows) -> Copies | None:
         if distinct.repeat_by_chance():
             return None
     firsts, cases = np.unique(np.where(copied[cases], firsts[cases], np.arange(n)), False, True)
-    return Copies(firsts, cases, np.bincount(cases, weights).astype(float))
+    return Copies(firsts, cases, np.bincount(cases, weights).astype(float), data.labels())
 
 
 def _matter(repeated: NDArray[Any], counts: NDArray[Any]) -> bool:

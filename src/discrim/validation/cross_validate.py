@@ -3,7 +3,8 @@
 from typing import Any
 
 from .assessment import Assessment
-from .results import Settings
+from .job import ValidationSettings
+from .run import job_for
 from .validate import validate
 
 
@@ -33,5 +34,5 @@ def cross_validate(
     keep_rows
         False keeps the summary alone.
     """
-    settings = Settings(cv, groups, random_state, keep_rows=keep_rows)
-    return validate(estimator, X, y, sample_weight, settings)
+    settings = ValidationSettings(cv, groups, random_state, keep_rows=keep_rows)
+    return validate(job_for([estimator], X, y, sample_weight, settings))

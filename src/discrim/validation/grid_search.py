@@ -12,10 +12,12 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError, check_choice, warn
 from .assessment import Assessment
-from .results import FoldResults, Settings
-from .run import run_trial
+from .job import FoldResults, ValidationSettings
+from .run import job_for, run_job, sizes_tested
+from .steps import fit_steps
 
 _SCORES: dict[str, Callable[[Assessment], float]] = {
     "accuracy": lambda result: result.accuracy,
@@ -37,7 +39,7 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Try every combination of settings, and refit the best on all the rows.
 
     For `LDA` and `QDA` the rows are read once to fit and once to score, however large the grid.
-    The best score is optimistic: for an honest one, validate the search itself.
+    The best score is optimistic: for an unbiased one, validate the search itself.
 
     Parameters
     ----------
@@ -47,7 +49,7 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         As in `cross_validate`; "loo" is leave-one-out.
     scoring
         "accuracy", "neg_expected_cost" or "neg_log_loss", averaged over the splits; larger is
-        better. Cost is judged by the priors and costs of `estimator`, whatever the grid tries.
+        better. Cost is measured by the priors and costs of `estimator`, whatever the grid tries.
 
     Attributes
     ----------
@@ -76,9 +78,12 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not grid:
             raise DiscrimError("param_grid holds no settings to try.")
         candidates = [clone(self.estimator).set_params(**clone(x, safe=False)) for x in grid]
-        settings = Settings(self.cv, groups, self.random_state, "loss" in self.scoring, False)
-        trial = run_trial(candidates, X, y, sample_weight, settings)
-        scores = self._scores(trial, grid)
+        settings = ValidationSettings(
+            self.cv, groups, self.random_state, with_loss="loss" in self.scoring, keep_rows=False
+        )
+        job = job_for(candidates, X, y, sample_weight, settings)
+        results = run_job(job)
+        scores = self._scores(results, sizes_tested(job, results), grid)
         means = scores.mean(axis=1)
         if not np.isfinite(means).any():
             raise DiscrimError(
@@ -86,27 +91,25 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 "with no training rows in some fold, makes the log loss infinite."
             )
         best = int(np.flatnonzero(means == np.nanmax(means))[0])
-        self.best_estimator_ = trial.fit(candidates[best], X, y, sample_weight)
+        if results.source is not None and len(job.pipelines[best]) == 1:
+            X, y, sample_weight = results.source, None, None  # so that no row is read again
+        self.best_estimator_ = fit_steps(candidates[best], X, y, sample_weight)
         self.best_index_, self.best_params_, self.best_score_ = best, grid[best], float(means[best])
         self.cv_results_ = _results(grid, scores)
         return self
 
-    def _scores(self, trial: FoldResults, grid: list[dict[str, Any]]) -> Any:
+    def _scores(self, results: FoldResults, sizes: Floats, grid: list[dict[str, Any]]) -> Floats:
         """Candidates x splits."""
-        standards, score = trial.standards(self.estimator), _SCORES[self.scoring]
-        folds = [fold for fold in trial.folds if fold.tally.confusion[0].any()]
-        scores = np.array(
-            [
-                [
-                    score(
-                        Assessment.of(trial.classes, table, loss, sizes=trial.tested, **standards)
-                    )
-                    for table, loss in zip(fold.tally.confusion, fold.tally.loss, strict=True)
-                ]
-                for fold in folds
-            ]
-        ).T
-        if errors := {i: error for fold in trial.folds for i, error in fold.errors.items()}:
+        classes, decision = results.labels.classes, results.labels.held_decision(self.estimator)
+
+        def score(confusion: Floats, loss: float) -> float:
+            return _SCORES[self.scoring](
+                Assessment.of(classes, confusion, loss, sizes=sizes, **decision._asdict())
+            )
+
+        tallies = [fold.tally for fold in results.folds if fold.tally.confusion.any()]
+        scores = np.array([list(map(score, x.confusion, x.loss)) for x in tallies]).T
+        if errors := {i: error for fold in results.folds for i, error in fold.errors.items()}:
             scores[list(errors)] = np.nan
             index, error = next(iter(errors.items()))
             warn(

@@ -3,7 +3,8 @@
 from typing import Any
 
 from .assessment import Assessment
-from .results import Settings
+from .job import ValidationSettings
+from .run import job_for
 from .validate import validate
 
 
@@ -12,8 +13,9 @@ def leave_one_out(
 ) -> Assessment:
     """Classify each row by the estimator fitted to all the others.
 
-    For `LDA` and `QDA` this takes two passes over the rows. Priors, and an "auto" shrinkage
-    intensity, are held at their full-sample values. Anything else is fitted again for every row.
+    For `LDA` and `QDA` this takes two passes over the rows. Priors, an "auto" shrinkage intensity,
+    and the metric and radius of a neighbour or kernel rule are held at their full-sample values,
+    in a pipeline too. Anything else is fitted again for every row.
 
     Parameters
     ----------
@@ -27,4 +29,5 @@ def leave_one_out(
     keep_rows
         False keeps the summary alone, so that memory does not grow with the rows.
     """
-    return validate(estimator, X, y, sample_weight, Settings("loo", keep_rows=keep_rows))
+    settings = ValidationSettings("loo", keep_rows=keep_rows)
+    return validate(job_for([estimator], X, y, sample_weight, settings))

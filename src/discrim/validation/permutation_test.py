@@ -10,8 +10,9 @@ from ..data.labels import encode
 from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError, quietly
 from ..runtime.progress import progress
-from .results import Settings
-from .strategies.refits import in_memory
+from .job import ValidationSettings
+from .run import job_for
+from .steps import in_memory
 from .validate import validate
 
 
@@ -44,11 +45,11 @@ def permutation_test(
     labels.refuse_missing()
     y = to_host(labels.classes)[to_host(labels.codes).astype(np.intp)]
     seed = int(rng.integers(2**31))
-    settings = Settings(cv, groups, seed, with_loss=False, keep_rows=False, lenient=True)
+    settings = ValidationSettings(cv, groups, seed, with_loss=False, keep_rows=False, lenient=True)
     shuffled = _shuffler(y, None if groups is None else to_host(encode(groups).codes), rng)
 
     def accuracy(y: NDArray[Any]) -> float:
-        return validate(estimator, X, y, None, settings).accuracy
+        return validate(job_for([estimator], X, y, None, settings)).accuracy
 
     observed = accuracy(y)
     with quietly():

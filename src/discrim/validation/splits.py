@@ -16,17 +16,13 @@ _SHUFFLED_ROWS = 2**16
 
 
 class Round(NamedTuple):
-    """Test sets that do not overlap. Each is trained on all other rows, unless `train` is given."""
+    """Sorted test sets that do not overlap. Each trains on all other rows, or else on `train`."""
 
     tests: list[Rows]
     train: Rows | None = None
 
     def training_rows(self, test: Rows, n: int) -> Rows:
         return rows_outside([test], n) if self.train is None else self.train
-
-    def parts(self, n: int) -> list[Rows]:
-        """The test sets, and then the rows that are only trained on."""
-        return [*self.tests, rows_outside(self.tests, n) if self.train is None else self.train]
 
 
 def rows_outside(parts: Iterable[Rows], n: int) -> Rows:
@@ -45,13 +41,15 @@ def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iter
         check_fold_count(int(cv), n)
         if groups is None:
             return iter([Round(_stratified_folds(codes, int(cv), seed))])
-        cv = model_selection.StratifiedGroupKFold(cv, shuffle=True, random_state=_legacy(seed))
+        cv = model_selection.StratifiedGroupKFold(
+            cv, shuffle=True, random_state=_random_state(seed)
+        )
     elif isinstance(cv, Real):
         if not 0 < float(cv) < 1:
             raise DiscrimError(f"A holdout share must lie between 0 and 1; got {cv}.")
         if groups is None:
             return iter([Round([_stratified_holdout(codes, float(cv), seed)])])
-        cv = model_selection.GroupShuffleSplit(1, test_size=cv, random_state=_legacy(seed))
+        cv = model_selection.GroupShuffleSplit(1, test_size=cv, random_state=_random_state(seed))
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise DiscrimError(f'cv must be a count, a share, "loo", a splitter or splits; got {cv!r}.')
     return _gather(cv.split(X, codes, groups) if hasattr(cv, "split") else cv, n)
@@ -74,13 +72,13 @@ def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
 
 
 def _fold_quotas(sizes: Any, count: int) -> NDArray[np.intp]:
-    """How many of each class each fold gets, when the classes line up and are dealt out in turn."""
+    """Classes x folds counts, when the rows are sorted by class and dealt to the folds in turn."""
     sizes = np.asarray(sizes)[:, None]
     dealt = np.cumsum(sizes, axis=0) - sizes
     return np.asarray(sizes // count + ((np.arange(count) - dealt) % count < sizes % count))
 
 
-def _legacy(seed: Any) -> np.random.RandomState:
+def _random_state(seed: Any) -> np.random.RandomState:
     """scikit-learn's kind of generator, so that a seed gives the splits that it gives there."""
     if isinstance(seed, np.random.RandomState):
         return seed
@@ -112,7 +110,7 @@ def shuffled_folds(sizes: Sequence[int], count: int, seed: Any) -> list[ClassFol
     Below 65,536 rows in a class, these are the folds of scikit-learn's shuffled `StratifiedKFold`,
     which itself takes longer than our fits.
     """
-    rng, folds = _legacy(seed), np.arange(count, dtype=np.min_scalar_type(count))
+    rng, folds = _random_state(seed), np.arange(count, dtype=np.min_scalar_type(count))
     each = -(-_SHUFFLED_ROWS // count)  # rows of a fold in a cycle
     dealt = []
     for size, quotas in zip(sizes, _fold_quotas(sizes, count), strict=True):
@@ -138,7 +136,7 @@ def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:
     tested, seen = np.zeros(n, bool), 0
     for split in splits:
         train, test = (_row_numbers(rows, n) for rows in split)
-        seen += 1
+        seen, test = seen + 1, np.sort(test)
         trained = np.zeros(n, bool)
         trained[train] = True
         if trained[test].any():

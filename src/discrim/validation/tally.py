@@ -2,13 +2,16 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.labelled import RowLabels
+from ..normal.decision import DecisionRule, PriorsAndCosts, log_priors
 from ..rows.score_function import Output, from_scores
 from ..runtime.arrays import Array, numerical, to_device, to_host
+from ..runtime.kernels import cpu_kernel
 
 _MOST_CLASSES_IN_A_TABLE = 256  # beyond this, a block's table is larger than its scores
 
@@ -47,7 +50,10 @@ class Decisions(NamedTuple):
         return confusion
 
 
-def total(parts: Iterable[Tally | Decisions]) -> Tally:
+T = TypeVar("T", Tally, Decisions, Tally | Decisions)
+
+
+def add_tallies(parts: Iterable[Tally | Decisions]) -> Tally:
     """Add up the counts as they come, in one table, and join the per-row results."""
     confusion: Any = None
     loss: Any = 0
@@ -70,10 +76,12 @@ def total(parts: Iterable[Tally | Decisions]) -> Tally:
 def subtotal(parts: Iterable[Tally | Decisions]) -> Tally | Decisions:
     """The sum of one chunk's blocks, to be added to others'. Lists of decisions stay lists."""
     parts = iter(parts)
-    first = next(parts)
-    if isinstance(first, Tally):
-        return total(itertools.chain([first], parts))
-    _, codes, assigned, weights, losses, labels, posteriors = zip(first, *parts, strict=True)
+    if isinstance(first := next(parts), Tally):
+        return add_tallies(itertools.chain([first], parts))
+    lists = [first, *parts]
+    if not all(isinstance(part, Decisions) for part in lists):
+        return add_tallies(lists)
+    _, codes, assigned, weights, losses, labels, posteriors = zip(*lists, strict=True)
     rows = join(codes), join(assigned), join(weights)
     loss = np.sum(losses, axis=0)
     return Decisions(first.n_classes, *rows, loss, join(labels), join(posteriors))
@@ -97,12 +105,34 @@ def log_loss_sum(log_posterior: Array, codes: Array, weights: Array | None) -> f
     return float(-own.sum() if weights is None else -own[weights > 0] @ weights[weights > 0])
 
 
-def unanswered(rules: int, codes: Array, weights: Array | None, k: int) -> Tally:
-    """The tally of rules that could not be fitted."""
-    labels = np.full(len(codes), -1)
-    tables = np.tile(cross_table(codes, labels, weights, k), (rules, 1, 1))
-    loss = np.full(rules, np.inf if tables.any() else 0.0)
-    return Tally(tables, loss, labels, np.full((len(codes), k), np.nan))
+def only_rows(tally: T, places: NDArray[np.intp]) -> T:
+    """With the results of just these rows. The others had weight 0, so the counts stay."""
+    if tally.labels is None or tally.posterior is None or len(places) == len(tally.labels):
+        return tally
+    return tally._replace(labels=tally.labels[places], posterior=tally.posterior.take(places, 0))
+
+
+def side_by_side(
+    parts: dict[tuple[int, ...], Tally], labels: RowLabels, count: int, k: int, keep_rows: bool
+) -> Tally:
+    """The tallies of some of `count` rules on the same rows, as one. The others give no answers."""
+    first = next((tally for rules, tally in parts.items() if rules[0] == 0), None)
+    if first is None or len(first.loss) < count:
+        nothing = np.full(len(labels.codes), -1)
+        confusion = np.tile(cross_table(labels.codes, nothing, labels.weights, k), (count, 1, 1))
+        loss = np.full(count, np.inf if confusion.any() else 0.0)
+        for rules, tally in parts.items():
+            confusion[list(rules)], loss[list(rules)] = tally.confusion, tally.loss
+        first = first or Tally(confusion, loss, nothing, np.full((len(nothing), k), np.nan))
+        first = first._replace(confusion=confusion, loss=loss)
+    return first if keep_rows else Tally(first.confusion, first.loss)
+
+
+def by_priors(decisions: Sequence[PriorsAndCosts], absent: Array, labels: RowLabels) -> Tally:
+    """Where no column was selected, the priors and costs decide."""
+    scores = np.array([log_priors(decision.priors * ~absent) for decision in decisions])
+    counter = DecisionCounter.of(decisions, with_loss=True, keep_rows=True)
+    return counter(np.tile(scores, (len(labels.codes), 1, 1)), *labels)
 
 
 class DecisionCounter(NamedTuple):
@@ -111,26 +141,28 @@ class DecisionCounter(NamedTuple):
     costs: NDArray[np.float64] | None  # rules x true x assigned
     with_loss: bool
     keep_rows: bool
-    use_kernel: bool
 
-    @staticmethod
-    def stack(costs: Sequence[Array | None], k: int) -> NDArray[np.float64] | None:
-        """The cost matrices of several rules, or None if none has one."""
-        if all(matrix is None for matrix in costs):
-            return None
-        return np.array([1 - np.eye(k) if m is None else to_host(m) for m in costs], np.float64)
+    @classmethod
+    def of(
+        cls, rules: Sequence[DecisionRule | PriorsAndCosts], with_loss: bool, keep_rows: bool
+    ) -> "DecisionCounter":
+        if all(rule.costs is None for rule in rules):
+            return cls(None, with_loss, keep_rows)
+        plain = 1 - np.eye(rules[0].priors.shape[0])
+        costs = [plain if rule.costs is None else to_host(rule.costs) for rule in rules]
+        return cls(np.array(costs, np.float64), with_loss, keep_rows)
 
     def __call__(self, scores: Array, codes: Array, weights: Array | None) -> Tally:
         """Tally rows x rules x classes scores, which may be overwritten."""
         _, rules, k = scores.shape
-        tables = np.zeros((rules, k, k + 1))
-        assigned, loss, posterior = self._decide(scores, codes, weights, tables)
+        confusion = np.zeros((rules, k, k + 1))
+        assigned, loss, posterior = self._decide(scores, codes, weights, confusion)
         if not self.keep_rows:
-            return Tally(tables, loss)
-        return Tally(tables, loss, assigned[:, 0], posterior)
+            return Tally(confusion, loss)
+        return Tally(confusion, loss, assigned[:, 0], posterior)
 
     def of_block(self, scores: Array, codes: Array, weights: Array | None) -> Tally | Decisions:
-        """The same for one block of many, in the smaller form. `total` adds up both forms."""
+        """The same for one block of many, in the smaller form. `add_tallies` adds up both forms."""
         n, _, k = scores.shape
         if k <= _MOST_CLASSES_IN_A_TABLE:
             return self(scores, codes, weights)
@@ -141,15 +173,16 @@ class DecisionCounter(NamedTuple):
         return decisions._replace(labels=assigned[:, 0], posterior=posterior)
 
     def _decide(
-        self, scores: Array, codes: Array, weights: Array | None, tables: NDArray[np.float64]
+        self, scores: Array, codes: Array, weights: Array | None, confusion: NDArray[np.float64]
     ) -> tuple[Array, Array, Array]:
-        """Each rule's labels and loss, and the first rule's posteriors. Fills any `tables`."""
-        fused = self.use_kernel and isinstance(scores, np.ndarray)
-        return (self._with_kernel if fused else self._portably)(scores, codes, weights, tables)
+        """Each rule's labels and loss, and the first rule's posteriors. Fills any `confusion`."""
+        if kernel := cpu_kernel("tally", *scores.shape, like=scores):
+            return self._with_kernel(kernel, scores, codes, weights, confusion)
+        return self._portably(scores, codes, weights, confusion)
 
     @numerical
     def _portably(
-        self, scores: Array, codes: Array, weights: Array | None, tables: NDArray[np.float64]
+        self, scores: Array, codes: Array, weights: Array | None, confusion: NDArray[np.float64]
     ) -> tuple[Array, Array, Array]:
         n, count, k = scores.shape
         labels, losses = np.empty((n, count), np.intp), np.zeros(count)
@@ -158,24 +191,27 @@ class DecisionCounter(NamedTuple):
             labels[:, rule] = to_host(from_scores(scores[:, rule, :], Output.LABEL, costs))
             logs = to_host(from_scores(scores[:, rule, :], Output.LOG_POSTERIOR))
             losses[rule] = log_loss_sum(logs, codes, weights)
-            if len(tables):
-                tables[rule] = cross_table(codes, labels[:, rule], weights, k)
+            if len(confusion):
+                confusion[rule] = cross_table(codes, labels[:, rule], weights, k)
         return labels, losses, np.exp(logs)
 
     def _with_kernel(
-        self, scores: Array, codes: Array, weights: Array | None, tables: NDArray[np.float64]
+        self,
+        kernel: Any,
+        scores: Array,
+        codes: Array,
+        weights: Array | None,
+        confusion: NDArray[np.float64],
     ) -> tuple[Array, Array, Array]:
-        from discrim_kernels.cpu.judge import judge
-
         n, count, _ = scores.shape
         scores, labels = np.ascontiguousarray(scores), np.empty((n, count), np.intp)
         losses = np.zeros(count)
-        judge(scores.dtype)(
+        kernel.tally(scores.dtype)(
             scores,
             np.ascontiguousarray(codes, np.intp),
             np.ascontiguousarray([] if weights is None else weights, np.float64),
             np.empty((0, 0, 0)) if self.costs is None else self.costs,
             self.with_loss or self.keep_rows,
-            *(labels, tables, losses),
+            *(labels, confusion, losses),
         )
         return labels, losses, scores[:, 0]

@@ -1,66 +1,59 @@
-"""Error rates that equal those of refitting, for about the cost of one fit."""
+"""The assessment of one estimator, from the results of its folds."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.labelled import RowLabels
 from ..runtime.arrays import numerical
 from ..runtime.errors import warn
 from .assessment import Assessment
-from .results import FoldResults, Settings
-from .run import is_leave_one_out, run_trial
-from .strategies.folds import Fold
+from .copies import Copies
+from .job import Fold, FoldResults, Job
+from .run import run_job, sizes_tested
 from .tally import join
 
 
-def validate(estimator: Any, X: Any, y: Any, weights: Any, settings: Settings) -> Assessment:
-    trial = run_trial([estimator], X, y, weights, settings)
-    return _assess(estimator, trial, is_leave_one_out(settings.cv) or len(trial.folds) > 1)
+def validate(job: Job) -> Assessment:
+    return _assessment(job, run_job(job))
 
 
 @numerical
-def _assess(estimator: Any, trial: FoldResults, cross_validated: bool) -> Assessment:
-    folds = trial.folds
-    table, accuracies = np.empty((0, 0)), []
-    for i, fold in enumerate(folds):  # one table at a time, as those of many classes are large
+def _assessment(job: Job, results: FoldResults) -> Assessment:
+    folds, labels = results.folds, results.labels
+    confusion, accuracies = np.empty((0, 0)), []
+    for i, fold in enumerate(folds):  # one at a time, as those of many classes are large
         each = fold.tally.confusion[0]
         accuracies.append(each.trace() / each.sum())
-        table = table + each if i else each
-    if unanswered := table[:, -1].sum():
+        confusion = confusion + each if i else each
+    if unanswered := confusion[:, -1].sum():
         warn(
             f"{unanswered:g} rows have no answer, as the fit without them is singular. They are "
             'flagged, and count as errors. With shrinkage="auto" every fold fits.'
         )
-    fields = _per_row(trial) if folds[0].tally.labels is not None else {}
     return Assessment.of(
-        trial.classes,
-        table,
+        labels.classes,
+        confusion,
         sum(fold.tally.loss[0] for fold in folds),
-        sizes=trial.tested,
-        cross_validated=cross_validated,
+        sizes=sizes_tested(job, results),
+        cross_validated=job.settings.is_leave_one_out or len(folds) > 1,
         fold_accuracies=np.array(accuracies),
-        **trial.standards(estimator),
-        **fields,
+        **labels.held_decision(job.candidates[0])._asdict(),
+        **(_per_row(results, job.copies) if job.settings.keep_rows else {}),
     )
 
 
-def _per_row(trial: FoldResults) -> dict[str, Any]:
+def _per_row(results: FoldResults, copies: Copies | None) -> dict[str, Any]:
     """The folds' results in the table's order, round after round."""
-    rows, labels, posterior = map(join, zip(*map(_in_row_order, trial.rounds), strict=True))
-    if trial.copies is not None:  # each row takes the results of its case
-        places = np.full(len(trial.copies.firsts), -1)
+    rows, labels, posterior = map(join, zip(*map(_in_row_order, results.rounds), strict=True))
+    if copies is not None:  # each row takes the results of its case
+        places = np.full(len(copies.firsts), -1)
         places[rows] = np.arange(len(rows))
-        rows = np.flatnonzero((places := places[trial.copies.cases]) >= 0)
+        rows = np.flatnonzero((places := places[copies.cases]) >= 0)
         labels, posterior = (None if x is None else x[places[rows]] for x in (labels, posterior))
-    fields = {"rows": rows, "labels": labels, "posterior": posterior}
-    if trial.labels is not None:
-        codes, weights = trial.labels
-        fields |= {
-            "codes": codes.take(rows),
-            "weights": None if weights is None else weights.take(rows),
-        }
-    return fields
+    true = cast(RowLabels, copies.rows if copies else results.labels.by_row).take(rows)
+    return {"rows": rows, "labels": labels, "posterior": posterior, **true._asdict()}
 
 
 def _in_row_order(folds: list[Fold]) -> tuple[Any, Any, Any]:

@@ -19,6 +19,7 @@ from sklearn.datasets import load_iris
 import discrim
 from commands import command as command
 from discrim import LDA, DiscrimError, DiscrimWarning, File
+from discrim.data.streams import open_file
 from textbook import close, posterior
 
 WRITTEN_BY_R = Path(__file__).parents[2] / "written_by_r"
@@ -151,7 +152,7 @@ def test_number_split_at_its_comma_is_not_a_row_name(run):
 
 @pytest.mark.parametrize("name", ["x", "body mass"])
 def test_one_column(name, run):
-    reading = File(save([name, "1.5", "2.25", "6.5"])).open()
+    reading = open_file(save([name, "1.5", "2.25", "6.5"]))
     (found,) = reading.map(lambda batch: batch.numbers(name), [name])
     assert found.tolist() == [1.5, 2.25, 6.5]
 

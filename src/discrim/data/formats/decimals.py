@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from .contents import Columns, Contents
 from .numbers import decimal_mark, has_commas, has_mark
 
-_FIRST_ROWS, _FIRST_COLUMNS = 200, 1000
+_FIRST_ROWS, FIRST_COLUMNS = 200, 1000
 
 
 class DecimalMark:
@@ -13,7 +13,7 @@ class DecimalMark:
 
     def __init__(self, given: str | None, contents: Contents, places: Sequence[int]) -> None:
         self._contents, self._places = contents, places
-        heads = [contents.head[j].slice(0, _FIRST_ROWS) for j in places[:_FIRST_COLUMNS]]
+        heads = [contents.head[j].slice(0, _FIRST_ROWS) for j in places[:FIRST_COLUMNS]]
         self._mark = given or self._shown_by(heads)
         self._searched = False
 

@@ -10,7 +10,7 @@ from ...runtime.errors import DiscrimError
 from .numbers import GAPS, looks_like_a_number
 
 ROWS_SEARCHED = 200
-_FIRST_COLUMNS, _LAST_COLUMNS = 40, 10  # of a wide table, only these are looked at
+FIRST_COLUMNS, _LAST_COLUMNS = 40, 10  # of a wide table, only these are looked at
 
 Row = Sequence[str]
 
@@ -48,7 +48,7 @@ def find_header(rows: Sequence[Row], skip: int | None) -> Header:
 def _cells(rows: Sequence[Row]) -> dict[int, Row]:
     """The first rows that are not blank, by their numbers, and all of one length."""
     width = max(map(len, rows[:ROWS_SEARCHED]))
-    places = [j for j in range(width) if j < _FIRST_COLUMNS or j >= width - _LAST_COLUMNS]
+    places = [j for j in range(width) if j < FIRST_COLUMNS or j >= width - _LAST_COLUMNS]
     filled = [(i, row) for i, row in enumerate(rows) if any(map(str.strip, row))]
     return {
         i: [row[j].strip() if j < len(row) else "" for j in places]
@@ -114,7 +114,7 @@ class _Table:
         return _is_a_series(numbers) and is_new and 4 * series_below <= len(below)
 
     def _numbers_in(self, row: Row) -> list[float]:
-        cells = (row[j].replace(",", ".") for j in self.numeric if j < _FIRST_COLUMNS)
+        cells = (row[j].replace(",", ".") for j in self.numeric if j < FIRST_COLUMNS)
         return [float(cell) for cell in cells if cell.replace(".", "", 1).isdecimal()]
 
 

@@ -14,6 +14,7 @@ from scipy.ndimage import find_objects
 from scipy.special import chdtri
 
 from ...normal.estimates import class_covariances
+from ...normal.fit_rule import fit_rule
 from ...normal.rule_spec import RuleSpec
 from ...runtime.errors import DiscrimError
 from ..analysis import Analysis
@@ -98,8 +99,10 @@ def _borders(grid: Any, codes: Any) -> Any:
 
 def territories(a: Analysis, ax: Axes) -> str:
     width = min(len(a.function_names), 2)
-    spec = RuleSpec(a.quadratic, a.rule.priors, a.rule.costs, a.shrinkage if a.quadratic else None)
-    rule = spec.rule(a.scores.with_columns(range(width)), a.names._replace(columns=None))
+    spec = RuleSpec(
+        not a.quadratic, a.rule.priors, a.rule.costs, a.settings.shrinkage if a.quadratic else None
+    )
+    rule = fit_rule(a.scores.with_columns(range(width)), spec, a.names._replace(columns=None))
     centroids = _plane_of(a.functions.centroids)
     margin = 3 + np.ptp(centroids, axis=0) / 10
     low, high = centroids.min(axis=0) - margin, centroids.max(axis=0) + margin
@@ -117,7 +120,7 @@ def territories(a: Analysis, ax: Axes) -> str:
     ax.set_ylabel(_axis_name(a, 1) if width == 2 else "")
     ax.yaxis.set_visible(width == 2)
     exact = width == len(a.function_names) and not a.quadratic
-    if a.nonparametric or a.robust:
+    if a.nonparametric or a.settings.robust:
         return f"Where the classical rule would choose each group; the {a.rule_name} rule differs."
     return "Where each group is chosen, with the priors and costs." + (
         "" if exact else " The map goes by these scores alone; the rule itself uses more."
@@ -269,9 +272,9 @@ def _by_rank(a: Analysis, ax: Axes, ylabel: str) -> str:
 
 
 def steps(a: Analysis, ax: Axes) -> str:
-    if not (path := a.search.steps):
+    if a.search is None or not (path := a.search.steps):
         raise DiscrimError("The search made no step.")
-    criterion = a.search.plan.criterion
+    criterion = a.search.settings["criterion"]
     ax.plot([step.criterion for step in path], "o-", color=colour(0))
     if len(path) <= 30:
         _name_ticks(
@@ -336,6 +339,6 @@ PLOTS = {
 
 def plots_of(a: Analysis) -> dict[str, Plot]:
     """Those that apply to this study."""
-    absent = ["steps"] * (a.stepwise is None) + ["gains", "lift"] * (len(a.groups) != 2)
+    absent = ["steps"] * (a.cases.search is None) + ["gains", "lift"] * (len(a.groups) != 2)
     absent += ["dendrogram", "heights"] * (a.tree is None)
     return {name: plot for name, plot in PLOTS.items() if name not in absent}

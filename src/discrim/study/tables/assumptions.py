@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ...estimators.box_cox import BoxCox
 from ...estimators.coder import Coder
-from ...estimators.transformers import BoxCox
 from ...preprocessing.categories import Coding, Indicators
 from ...runtime.arrays import Floats
 from ..analysis import MARDIA_ROWS, Analysis

@@ -15,8 +15,8 @@ from .result import Result, matrix, table
 
 def priors(a: Analysis) -> Result:
     note = f"This is the {a.rule_name} rule"
-    note += ", as chosen by Box's M." if a.wanted_rule == "auto" else "."
-    if a.shrinkage is not None:
+    note += ", as chosen by Box's M." if a.settings.rule == "auto" else "."
+    if a.settings.shrinkage is not None:
         note += f" Shrinkage: {', '.join(f'{x:.3g}' for x in a.rule.model.shrinkage)}."
     return table({"group": a.groups}, {"prior": (a.rule.priors, "fixed")}, note)
 
@@ -34,7 +34,7 @@ def costs(a: Analysis) -> Result | None:
 
 
 def classification_functions(a: Analysis) -> Result:
-    if not isinstance(rule := a.model.rule_, LinearRule):
+    if not isinstance(rule := a.model.rule, LinearRule):
         raise DiscrimError(f"A {a.rule_name} rule has no linear classification functions.")
     values = np.vstack(rule.classification_functions())
     note = "The group with the largest value is the likeliest. The constants include the priors."
@@ -72,8 +72,8 @@ def hit_rates(a: Analysis) -> Result:
     )
     if a.priors is not None:
         note += " Hit rates are weighted by the priors; the confusion tables count rows."
-    note += " The selection is repeated in every training set." * (a.stepwise is not None)
-    note += " The choice of rule is not repeated." * (a.wanted_rule == "auto")
+    note += " The selection is repeated in every training set." * (a.cases.search is not None)
+    note += " The choice of rule is not repeated." * (a.settings.rule == "auto")
     return table({"method": list(rows)}, figures, note)
 
 

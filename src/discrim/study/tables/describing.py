@@ -124,7 +124,7 @@ def multivariate(a: Analysis) -> Result:
 
 
 def nominal(a: Analysis) -> str:
-    if a.stepwise is not None:
+    if a.cases.search is not None:
         return " After a stepwise search, p-values are only nominal."
     if a.scored_by_groups:
         return " Categories were scored by the groups, so p-values are only nominal."
@@ -161,8 +161,8 @@ def steps(a: Analysis) -> Result | None:
         "tolerance": ("tolerance", "fixed"),
         "wilks": ("Wilks' lambda", "number"),
     }
-    if a.search.plan.criterion != "wilks":
-        headings["criterion"] = a.search.plan.criterion, "number"
+    if a.search.settings["criterion"] != "wilks":
+        headings["criterion"] = a.search.settings["criterion"], "number"
     figures = {
         heading: ([getattr(step, field) for step in a.search.steps], style)
         for field, (heading, style) in headings.items()

@@ -19,7 +19,7 @@ def eigenvalues(a: Analysis) -> Result:
         "cumulative": (np.cumsum(found.shares), "share"),
         "canonical correlation": (found.correlations, "fixed"),
     }
-    note = "These are of the shrunk covariance." * (a.shrinkage is not None)
+    note = "These are of the shrunk covariance." * (a.settings.shrinkage is not None)
     return table({"function": np.arange(len(found.shares)) + 1}, figures, note)
 
 
@@ -36,7 +36,8 @@ def dimensions(a: Analysis) -> Result:
         "p of F": (found.p_F, "p"),
     }
     tested = [f"{i} to {last}" for i in range(1, last)] + [str(last)]
-    note = f"Significant functions at the {a.alpha:g} level: {found.significant(a.alpha)}."
+    alpha = a.settings.alpha
+    note = f"Significant functions at the {alpha:g} level: {found.significant(alpha)}."
     return table({"functions": tested}, figures, note + nominal(a))
 
 
@@ -59,7 +60,7 @@ def standardized_total(a: Analysis) -> Result:
 
 def structure(kind: str, a: Analysis) -> Result:
     note = "Correlations of the variables with the scores."
-    note += " Variables that were not selected are listed too." * (a.stepwise is not None)
+    note += " Variables that were not selected are listed too." * (a.cases.search is not None)
     return matrix(
         {"variable": a.variables}, a.function_names, getattr(a.structure, kind), "fixed", note
     )

@@ -7,26 +7,54 @@ from typing import Any
 
 import numpy as np
 
+from ...estimators.lda import LDA
+from ...estimators.qda import QDA
+from ...normal.covariance import DenseCovariance
 from ...normal.estimates import Estimate, Intensities, pooled_covariance, shrink, target_variances
-from ...normal.model import NormalModel
+from ...normal.fit_rule import fit_rule, rule_on_model
+from ...normal.model import NormalModel, normal_model
 from ...normal.rank import whiten
 from ...normal.rule_spec import RuleSpec
 from ...normal.rules import LinearRule, Rule
+from ...normal.wide import is_wide
 from ...rows.score_function import Output, ScoreFunction
 from ...rows.scoring import score_rows
 from ...rows.sums import Scatter
 from ...rows.table import Table
 from ...runtime.arrays import Array, namespace, numerical
-from ...runtime.errors import Checks, DiscrimError, Names, Status
+from ...runtime.errors import Checks, DiscrimError, Names
 from ...runtime.parallel import blocks
+from ..job import Job, attempt
+
+
+def are_plain_normal_rules(job: Job) -> bool:
+    """Whether every candidate ends in an LDA or a QDA that is a function of a scatter."""
+    finals = [steps[-1] for steps in job.pipelines]
+    if any(type(model) not in (LDA, QDA) or model.robust for model in finals):
+        return False
+    return len({(model.missing, model.decision) for model in finals}) == 1
+
+
+def is_quicker_by_refits(job: Job) -> bool:
+    """For rules with no step before them. A wide table is fitted in O(n² p), a scatter in O(p³)."""
+    if (data := job.source.in_memory) is None:
+        return False
+    table, models = data.table, [steps[0] for steps in job.pipelines]
+    if not all(is_wide(table, 2, model.shrinkage) for model in models):
+        return False
+    return not job.settings.is_leave_one_out or table.p**2 > 2 * len(models) * table.n**3
+
+
+def spec_of(model: LDA | QDA) -> RuleSpec:
+    return RuleSpec.of(model.record.pooled, vars(model))
 
 
 def model_key(spec: RuleSpec) -> tuple[Any, ...]:
-    """Recipes with the same key have the same covariances."""
+    """Settings with the same key have the same covariances. The shrinkage comes last."""
     return (
-        spec.separate,
+        spec.pooled,
         repr(spec.pooling),
-        spec.target,
+        spec.shrinkage_target,
         spec.divisor,
         repr(spec.shrinkage),
     )
@@ -35,23 +63,20 @@ def model_key(spec: RuleSpec) -> tuple[Any, ...]:
 @numerical
 def rules_for(
     specs: Sequence[RuleSpec], s: Scatter, names: Names
-) -> tuple[list[Rule], dict[int, DiscrimError]]:
-    """Each recipe's rule, and why these rows give some of them none. A bad setting raises.
-
-    The first rule that exists stands in for those that do not; if none does, there are no rules.
-    """
+) -> tuple[dict[int, Rule], dict[int, DiscrimError]]:
+    """By their numbers, the rules that these rows give, and why the others have no fit."""
     models = _along_shrinkages(specs, s, names)
     rules, errors = {}, {}
     for index, spec in enumerate(specs):
-        try:
-            rules[index] = spec.rule(s, names, models.get(model_key(spec)))
-            models[model_key(spec)] = rules[index].model
-        except DiscrimError as error:
-            if error.status == Status.BAD_PARAMETER:
-                raise
-            errors[index] = error
-    first = next(iter(rules.values()), None)
-    return [] if first is None else [rules.get(i, first) for i in range(len(specs))], errors
+        if model := models.get(model_key(spec)):
+            found = attempt(rule_on_model, model, s, spec, names)
+        else:
+            found = attempt(fit_rule, s, spec, names)
+        if isinstance(found, DiscrimError):
+            errors[index] = found
+        else:
+            rules[index], models[model_key(spec)] = found, found.model
+    return rules, errors
 
 
 def _along_shrinkages(
@@ -65,34 +90,30 @@ def _along_shrinkages(
     path = {
         model_key(spec): spec
         for spec in specs
-        if not spec.separate
+        if spec.pooled
         and model_key(spec)[:-1] == model_key(first)[:-1]
         and isinstance(spec.shrinkage, Real)
         and 0 < float(spec.shrinkage) <= 1
     }
     if len(path) < 3 or namespace(s.weights) is not np:
         return {}
-    checks, gammas = (
-        Checks(s.status),
-        np.array([spec.shrinkage for spec in path.values()], float),
+    gammas, pooled = (
+        np.array([x.shrinkage for x in path.values()], float),
+        pooled_covariance(s, first.divisor),
     )
-    try:
-        least = first._replace(shrinkage=gammas.min()).model(s, names, checks)
-    except DiscrimError:
-        return {}
-    pooled = pooled_covariance(s, first.divisor)
-    variances = target_variances(s, pooled)
-    if (least.kept != (variances[0] > 0)).any():
+    least = attempt(normal_model, s, first._replace(shrinkage=gammas.min()), names)
+    variances = target_variances(s, pooled.variances, pooled.df)
+    if isinstance(least, DiscrimError) or (least.kept != (variances[0] > 0)).any():
         return {}
     models = []
     for cut in blocks(slice(0, len(gammas)), 2**20 // s.n_columns**2):
         copies = np.broadcast_to(pooled.matrices, (len(gammas[cut]), *pooled.matrices.shape[1:]))
-        stack = Estimate(copies, pooled.df)
-        shrunk, _ = shrink(stack, variances, Intensities(gammas[cut]), first.target, checks)
-        fields = shrunk, *whiten(shrunk, least.kept), gammas[cut]
+        spec = first._replace(shrinkage=Intensities(gammas[cut]))
+        shrunk = shrink(Estimate(copies, pooled.df), variances, spec, Checks(s.status)).matrices
+        fields = *whiten(shrunk, least.kept), shrunk, gammas[cut]
         models += [
-            replace(least, covariances=S, whiteners=A, log_determinants=volume, shrinkage=gamma)
-            for S, A, volume, gamma in zip(*(field[:, None] for field in fields), strict=True)
+            replace(least, covariance=DenseCovariance(A, volume, S, s), shrinkage=gamma)
+            for A, volume, S, gamma in zip(*(field[:, None] for field in fields), strict=True)
         ]
     return dict(zip(path, models, strict=True))
 
@@ -101,7 +122,7 @@ class Scorer:
     """The scores of several rules, as rows x rules x classes."""
 
     def __init__(self, rules: Sequence[Rule], dtype: Any) -> None:
-        self.rules, self.side_by_side = rules, None
+        self.rules, self.joint = rules, None
         first = rules[0].model
         on_host = isinstance(first.origin, np.ndarray)
         linear = [
@@ -115,12 +136,12 @@ class Scorer:
         if len(linear) == len(rules):  # one product serves them all
             slopes = np.concatenate([rule.slopes for rule in linear], axis=1)
             intercepts = np.concatenate([rule.intercepts for rule in linear])
-            self.side_by_side = ScoreFunction(
+            self.joint = ScoreFunction(
                 first.origin, first.float32_resolves, slopes[None], intercepts
             )
 
     def __call__(self, block: Table) -> Array:
-        if self.side_by_side is not None:
-            scores = score_rows(self.side_by_side, block, Output.SCORES)
+        if self.joint is not None:
+            scores = score_rows(self.joint, block, Output.SCORES)
             return scores.reshape(block.n, len(self.rules), -1)
         return block.xp.stack([rule.apply(block, Output.SCORES) for rule in self.rules], axis=1)

@@ -1,4 +1,4 @@
-"""Leave-one-out in two passes: one for the scatter, one to take each row out of it."""
+"""Leave-one-out of LDA and QDA in two passes: one for the scatter, one to take each row out."""
 
 import functools
 import operator
@@ -9,30 +9,73 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data.labelled import LabelledRows
-from ...data.sources import DataSummary, Source
+from ...data.labelled import LabelledRows, RowLabels, join_labels
+from ...data.sources import Source
+from ...data.summary import DataSummary, first_rows
+from ...fitted.normal import goes_by_distance
 from ...normal.closed_form import ClosedForm, least_share, removal
 from ...normal.decision import log_priors
 from ...normal.estimates import Intensities
+from ...normal.fit_rule import fit_rule
 from ...normal.move import move
 from ...normal.rule_spec import RuleSpec
 from ...normal.rules import Rule
 from ...rows.scatter import scatter
 from ...rows.sums import Scatter
 from ...rows.table import Table
-from ...runtime.arrays import Array, dtype_for, namespace, to_device, to_host, widest_float
-from ...runtime.errors import DiscrimError, Status, quietly
-from ...runtime.options import wants_kernels
+from ...runtime.arrays import Array, Floats, dtype_for, namespace, to_device, to_host, widest_float
+from ...runtime.errors import DiscrimError, quietly
+from ...runtime.kernels import engine_of_whole_table, uses_cpu_kernel
 from ...runtime.parallel import blocks, in_order
 from ...runtime.progress import progress
-from ..tally import DecisionCounter, Decisions, Tally, subtotal, total
-from .candidates import model_key
+from ..job import Fold, FoldResults, Job, Labels, ValidationSettings, attempt
+from ..tally import DecisionCounter, Decisions, Tally, add_tallies, side_by_side, subtotal
+from .candidates import are_plain_normal_rules, is_quicker_by_refits, model_key, rules_for, spec_of
 from .regularized import Regularized
 
-_Rows = tuple[NDArray[Any], ...]  # numbers in the source, values, codes and weights
 _Part = Tally | Decisions
-
 _REFITTED_SCORES = 2**20  # how many are held at a time
+
+
+def in_closed_form(job: Job) -> FoldResults | None:
+    alone = all(len(steps) == 1 for steps in job.pipelines)
+    if not (job.settings.is_leave_one_out and alone and are_plain_normal_rules(job)):
+        return None
+    if is_quicker_by_refits(job):
+        return None
+    models, keep_rows = [steps[0] for steps in job.pipelines], job.settings.keep_rows
+    specs, nearest = list(map(spec_of, models)), any(goes_by_distance(vars(x)) for x in models)
+    found = job.source.summary(all(spec.pooled for spec in specs))
+    found, s = found._replace(classes=to_host(found.classes)), found.scatter
+    rules, errors = rules_for(specs, s, found.names)
+    one_copy, tallies, by_row = job.takes_one_copy(s), {}, None
+    if rules:
+        method = _LeaveOneOut(
+            found, [specs[i] for i in rules], list(rules.values()), nearest, one_copy
+        )
+        tallies[tuple(rules)], by_row = method.tally(job.source, job.settings)
+    tally = side_by_side(
+        tallies, RowLabels(np.empty(0, int), None), len(specs), s.n_classes, keep_rows
+    )
+    alone_in_class = to_host(s.weights if one_copy else s.rows) == 1
+    fold = Fold(np.arange(found.n if keep_rows else 0), tally, alone_in_class, errors)
+    return FoldResults([[fold]], Labels(found.classes, found.names, s, by_row), job.source)
+
+
+class _HeldRows(NamedTuple):
+    """Rows of high leverage, on the host."""
+
+    numbers: NDArray[np.intp]  # in the source
+    X: NDArray[Any]
+    codes: NDArray[np.intp]
+    weights: Floats
+
+
+class _ChunkResult(NamedTuple):
+    n: int
+    tally: _Part
+    held: list[_HeldRows]  # these need a refit, and are not counted yet
+    labels: RowLabels | None
 
 
 class _Block(NamedTuple):
@@ -41,15 +84,14 @@ class _Block(NamedTuple):
     codes: NDArray[np.intp]
     weights: NDArray[np.float64] | None
 
-    def take(self, rows: NDArray[np.intp]) -> _Rows:
-        """Some rows, on the host."""
+    def take(self, rows: NDArray[np.intp]) -> _HeldRows:
         X = self.X.subset(rows)
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         values = to_host(X.read(slice(0, X.n), X.dtype))
-        return self.start + rows, values, self.codes[rows], weights
+        return _HeldRows(self.start + rows, values, self.codes[rows], weights)
 
 
-class LeaveOneOut:
+class _LeaveOneOut:
     """The leave-one-out tally of some rules that were fitted to the whole of a source."""
 
     def __init__(
@@ -58,13 +100,11 @@ class LeaveOneOut:
         specs: Sequence[RuleSpec],
         rules: Sequence[Rule],
         nearest: bool,
+        one_copy: bool,
     ) -> None:
         """With `nearest`, decisions go by distance alone."""
-        self.nearest = nearest
-        self.found, self.specs, self.rules = found._replace(notes={}), specs, rules
-        s = found.scatter
-        self.on_host = s.to_host()
-        self.fused = namespace(s.weights) is np and wants_kernels(found.n * s.n_columns)
+        self.found, self.specs, self.rules = found, specs, rules
+        self.nearest, self.one_copy, self.on_host = nearest, one_copy, found.scatter.to_host()
         self.log_priors = np.array([to_host(log_priors(rule.priors)) for rule in rules], float)
         keys = [(*model_key(spec), spec.n_functions) for spec in specs]
         self.leaders = [keys.index(key) for key in keys]  # rules that differ in priors share work
@@ -72,96 +112,101 @@ class LeaveOneOut:
         self.closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
 
     def _method(self, spec: RuleSpec, rule: Rule) -> ClosedForm | Regularized:
-        s, least = self.found.scatter, least_share(self.on_host.resolution.max())
-        mixed = spec.separate and spec.pooling
-        plain = not mixed and not to_host(rule.model.shrinkage).any()
-        if plain and spec.n_functions is None and not (spec.separate and self.nearest):
-            return ClosedForm(s, rule, spec.separate, least, self.fused)
+        least, plain = (
+            least_share(self.on_host.resolution.max()),
+            not to_host(rule.model.shrinkage).any(),
+        )
+        if (
+            plain
+            and spec.n_functions is None
+            and (spec.pooled or not (spec.pooling or self.nearest))
+        ):
+            return ClosedForm(self.found.scatter, rule, least)
         return Regularized(self.on_host, move(rule.model, np.empty(0)), spec, least)
 
-    def tally(self, source: Source, with_loss: bool, keep_rows: bool) -> Tally:
-        costs = DecisionCounter.stack([rule.costs for rule in self.rules], len(self.found.classes))
-        counter = DecisionCounter(costs, with_loss, keep_rows, self.fused)
-        starts = self.found.starts()
-        doubtful: list[_Rows] = []
+    def tally(self, source: Source, settings: ValidationSettings) -> tuple[Tally, RowLabels | None]:
+        counter = DecisionCounter.of(self.rules, settings.with_loss, settings.keep_rows)
+        held: list[_HeldRows] = []
+        labels: list[RowLabels] = []
         refitted: list[tuple[NDArray[Any], _Part]] = []
 
         def parts() -> Iterator[_Part]:
-            n = 0
-            for size, part, held in source.map(functools.partial(self._of_chunk, counter), starts):
-                n += size
-                doubtful.extend(held)
-                yield part
+            n, starts = 0, first_rows(self.found.chunk_rows)
+            for chunk in source.map(functools.partial(self._of_chunk, counter), starts):
+                n += chunk.n
+                held.extend(chunk.held)
+                labels.extend(filter(None, [chunk.labels]))
+                yield chunk.tally
             if n != self.found.n:
                 raise DiscrimError(f"The chunks gave {self.found.n} rows, and then {n}.")
-            for rows, part in self._by_refits(source, counter, doubtful):
-                if keep_rows:
+            for rows, part in self._by_refits(source, counter, held) if held else ():
+                if settings.keep_rows:
                     refitted.append((rows, part))
                 yield part._replace(labels=None, posterior=None)
 
-        tally = total(parts())
-        if tally.labels is not None and tally.posterior is not None:
-            for rows, part in refitted:
-                tally.labels[rows] = np.asarray(part.labels)
-                tally.posterior[rows] = part.posterior
-        return tally
+        tally = add_tallies(parts())
+        if tally.labels is None or tally.posterior is None:
+            return tally, None
+        for rows, part in refitted:
+            tally.labels[rows], tally.posterior[rows] = np.asarray(part.labels), part.posterior
+        return tally, join_labels(labels)
 
     def _by_refits(
-        self, source: Source, counter: DecisionCounter, doubtful: list[_Rows]
+        self, source: Source, counter: DecisionCounter, parts: list[_HeldRows]
     ) -> Iterator[tuple[NDArray[Any], _Part]]:
         """Refit without each high-leverage row. Gives the rows' numbers and tally, by blocks."""
-        if not doubtful:
-            return
-        rows, X, codes, weights = map(np.concatenate, zip(*doubtful, strict=True))
-        without = functools.partial(self._without, rows)
-        rest = source.reduce(without, operator.add, self.found.starts())
-        each = (self._refit(rest, X, codes, weights, i) for i in progress(range(len(X)), "refits"))
-        for cut in blocks(slice(0, len(X)), _REFITTED_SCORES // self.log_priors.size):
-            scores, merits = map(np.array, zip(*islice(each, len(rows[cut])), strict=True))
-            yield rows[cut], self._decide(counter, scores, merits, codes[cut], weights[cut])
+        held = _HeldRows(*map(np.concatenate, zip(*parts, strict=True)))
+        without, count = functools.partial(self._without, held.numbers), len(held.numbers)
+        rest = source.reduce(without, operator.add, first_rows(self.found.chunk_rows))
+        each = (self._refit(rest, held, i) for i in progress(range(count), "refits"))
+        for cut in blocks(slice(0, count), _REFITTED_SCORES // self.log_priors.size):
+            scores, nearness = map(np.array, zip(*islice(each, cut.stop - cut.start), strict=True))
+            yield (
+                held.numbers[cut],
+                self._decide(counter, scores, nearness, held.codes[cut], held.weights[cut]),
+            )
 
-    def _of_chunk(
-        self, counter: DecisionCounter, chunk: LabelledRows, start: int
-    ) -> tuple[int, _Part, list[_Rows]]:
-        """Its size, its tally, and the rows that need a refit and are not counted yet."""
-        chunk = chunk.among(self.found.classes)
-        doubtful: list[_Rows] = []
+    def _of_chunk(self, counter: DecisionCounter, chunk: LabelledRows, start: int) -> _ChunkResult:
+        chunk, table = chunk.among(self.found.classes), chunk.table
+        all_held: list[_HeldRows] = []
 
-        def work(piece: slice) -> tuple[_Part, list[_Rows]]:
+        def work(piece: slice) -> tuple[_Part, list[_HeldRows]]:
             block = self._read(chunk, start, piece)
-            scores, merits = self._scores(block)
+            scores, nearness = self._scores(block)
             xp, weights, held = namespace(scores), block.weights, []
             failed = to_host(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
             if len(rows := np.flatnonzero(failed if weights is None else failed & (weights > 0))):
                 weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
-            return self._decide(counter, scores, merits, block.codes, weights), held
+            return self._decide(counter, scores, nearness, block.codes, weights), held
 
         def tallies(pieces: list[slice]) -> Iterator[_Part]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
             results = in_order(work, pieces) if self.closed else map(work, pieces)
             for tally, held in progress(results, "leave-one-out", len(pieces)):
-                doubtful.extend(held)
+                all_held.extend(held)
                 yield tally
 
-        return chunk.table.n, subtotal(tallies(self._pieces(chunk.table))), doubtful
+        with engine_of_whole_table(self.found.n, table.p, table.like):
+            tally = subtotal(tallies(self._pieces(table)))
+        return _ChunkResult(table.n, tally, all_held, chunk.labels() if counter.keep_rows else None)
 
     def _decide(
         self,
         counter: DecisionCounter,
         scores: Array,
-        merits: Array,
+        nearness: Array,
         codes: Array,
         weights: Array | None,
     ) -> _Part:
         part = counter.of_block(scores, codes, weights)
         if not self.nearest:
             return part
-        by_distance = counter.of_block(merits, codes, weights)
+        by_distance = counter.of_block(nearness, codes, weights)
         return by_distance._replace(loss=part.loss, posterior=part.posterior)
 
     def _pieces(self, table: Table) -> list[slice]:
         k, p = self.found.scatter.anchors.shape
-        if self.closed and self.fused:
+        if self.closed and uses_cpu_kernel("leave_out", table.n, p, like=table.like):
             return table.spans(k * len(self.rules))
         widths = [
             (k + 1) * p if isinstance(method, ClosedForm) else method.cells_per_row()
@@ -195,7 +240,7 @@ class LeaveOneOut:
         s = self.found.scatter if isinstance(method, ClosedForm) else self.on_host
         codes = to_device(block.codes, s.weights, dtype_for(s.weights, "signed integer"))
         weights = None if block.weights is None else to_device(block.weights, s.weights)
-        removed = removal(s, codes, weights, self.found.one_copy, divisor)
+        removed = removal(s, codes, weights, self.one_copy, divisor)
         if isinstance(method, ClosedForm):
             deviances = method(block.X, codes, removed)
             return deviances, deviances
@@ -203,28 +248,25 @@ class LeaveOneOut:
         distances, volumes = method(X.astype(float, copy=False), codes, removed)
         return distances + volumes, distances
 
-    def _refit(
-        self, rest: Scatter, X: NDArray[Any], codes: NDArray[Any], weights: NDArray[Any], i: int
-    ) -> tuple[Array, Array]:
-        """Row i's scores and minus its distances, by rules fitted to `rest` and the rest of X."""
-        s, left = self.on_host, weights.copy()
-        left[i] = left[i] - 1 if self.found.one_copy else 0
-        fold = scatter(X, codes, s.n_classes, left, pooled=s.is_pooled) + rest
-        scores, merits = np.full((2, *self.log_priors.shape), np.nan)
+    def _refit(self, rest: Scatter, held: _HeldRows, i: int) -> tuple[Array, Array]:
+        """Row i's scores and minus its distances, by rules fitted to all the other rows."""
+        s, weights = self.on_host, held.weights.copy()
+        weights[i] = weights[i] - 1 if self.one_copy else 0
+        training = scatter(held.X, held.codes, s.n_classes, weights, pooled=s.is_pooled) + rest
+        scores, nearness = np.full((2, *self.log_priors.shape), np.nan)
         for j, (spec, rule) in enumerate(zip(self.specs, self.rules, strict=True)):
             if spec.shrinkage is not None:
                 spec = spec._replace(shrinkage=Intensities(to_host(rule.model.shrinkage)))
-            try:
-                with quietly():
-                    refitted = spec._replace(priors=to_host(rule.priors), costs=None).rule(fold)
-            except DiscrimError as error:
-                if error.status == Status.BAD_PARAMETER:
-                    raise
-                continue
-            merits[j] = -refitted.mahalanobis(X[i : i + 1])[0]
-            volumes = refitted.model.log_determinants
-            scores[j] = log_priors(refitted.priors) + (merits[j] - volumes) / 2
-        return scores, merits
+            with quietly():
+                found = attempt(
+                    fit_rule, training, spec._replace(priors=to_host(rule.priors), costs=None)
+                )
+            if isinstance(found, Rule):
+                nearness[j] = -found.mahalanobis(held.X[i : i + 1])[0]
+                scores[j] = (
+                    log_priors(found.priors) + (nearness[j] - found.model.log_determinants) / 2
+                )
+        return scores, nearness
 
     def _without(self, rows: NDArray[Any], chunk: LabelledRows, start: int) -> Scatter:
         n = chunk.table.n

@@ -1,4 +1,7 @@
-"""Validation of any classifier or pipeline, by fitting it again on every training set."""
+"""Validation of any classifier or pipeline, by fitting it again on every training set.
+
+This defines the results of the other strategies.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,183 +9,173 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples, has_fit_parameter
 
-from ...data.frames import NamedColumns, read_table
-from ...data.inputs import is_streamed, source_of
-from ...data.labelled import LabelledRows, label
+from ...data.frames import read_table
+from ...data.inputs import take_rows
+from ...data.labelled import LabelledRows, weights_without
 from ...data.labels import encode, places_in
+from ...data.sources import InMemory
+from ...estimators.base import estimator_of
 from ...estimators.classifier import Classifier
 from ...estimators.coder import Coder
-from ...estimators.nonparametric import NeighborsDA
-from ...estimators.reader import TableReader
+from ...estimators.lda import LDA
 from ...estimators.stepwise import Stepwise
-from ...normal.estimates import Intensities
-from ...normal.rule_spec import RuleSpec
-from ...rows.table import Table, placeholder
-from ...runtime.arrays import numerical, to_host
-from ...runtime.errors import DiscrimError, Status, quietly
-from ..splits import Rows
-from ..tally import Tally, cross_table, log_loss_sum, unanswered
-from .folds import Fold, by_priors
+from ...fitted.base import missing_policy
+from ...fitted.classifier import FittedClassifier
+from ...normal.decision import PriorsAndCosts
+from ...registry import kind_of
+from ...rows.class_means import divide
+from ...rows.summation import class_sizes
+from ...rows.table import Table
+from ...runtime.arrays import Floats, numerical, to_host
+from ...runtime.errors import DiscrimError, quietly
+from ..job import Fold, FoldResults, Job, Labels, attempt
+from ..splits import Round, Rows
+from ..steps import (
+    NothingSelected,
+    fit_transformers,
+    in_memory,
+    inner_steps,
+    labels_for,
+    steps_of,
+    weights_for,
+)
+from ..tally import Tally, by_priors, cross_table, log_loss_sum, side_by_side
 
 
-class NothingSelected(DiscrimError):
-    """A step of a pipeline passed on no column."""
+def by_refits(job: Job) -> FoldResults:
+    X, y, weights = in_memory(job.candidates[0], job.X, job.y, job.weights)
+    data = labels_for(job.candidates[0], X, y, weights)
+    refits, results = _Refits(job, X, data), []
+    for round_ in job.rounds(data.codes):
+        folds = (refits.fold(round_, test) for test in round_.tests)
+        results.append(job.collected(folds, len(round_.tests)))
+    return FoldResults(results, refits.labels)
 
 
-def steps_of(estimator: Any) -> list[Any]:
-    """A pipeline's steps, however nested; or the estimator alone."""
-    if not isinstance(estimator, Pipeline):
-        return [] if estimator is None or isinstance(estimator, str) else [estimator]
-    return [part for _, step in estimator.steps for part in steps_of(step)]
+class _Training(NamedTuple):
+    rows: Rows
+    weights: Floats | None
+    sizes: Floats  # of the classes
 
 
-def inner_steps(estimator: Any) -> list[Any]:
-    """The same, looking inside a grid search too."""
-    *head, last = steps_of(estimator)
-    return [*head, *(inner_steps(last.estimator) if hasattr(last, "param_grid") else [last])]
+class _Refits:
+    def __init__(self, job: Job, X: Any, data: LabelledRows) -> None:
+        self.job, self.X, self.data, self.labels = job, X, data, Labels.of(data)
+        self.decisions = list(map(self.labels.held_decision, job.candidates))
+        self.one_copy = job.takes_one_copy(self.labels.sizes)
+        self._whole_fits: dict[int, tuple[FittedClassifier, LabelledRows]] = {}
 
+    def fold(self, round_: Round, test: Rows) -> Fold:
+        training, tested = self._training_set(round_, test), self.data.subset(test)
+        absent, tallies, errors = training.sizes == 0, dict[tuple[int, ...], Tally](), {}
+        for i, decision in enumerate(self.decisions):
+            with quietly():
+                found = attempt(self._fit_and_tally, i, training, test)
+            if isinstance(found, NothingSelected):
+                tallies[(i,)] = by_priors([decision], absent, tested.labels())
+            elif isinstance(found, DiscrimError):
+                errors[i] = found
+            else:
+                tallies[(i,)] = found
+        shape, keep_rows = (len(self.decisions), len(absent)), self.job.settings.keep_rows
+        return Fold(test, side_by_side(tallies, tested.labels(), *shape, keep_rows), absent, errors)
 
-def rows_of(X: Any, rows: Rows) -> Any:
-    return X.subset(rows) if isinstance(X, Table | NamedColumns) else _safe_indexing(X, rows)
-
-
-def _weights_for(step: Any, weights: Any, required: bool) -> dict[str, Any]:
-    if weights is not None and has_fit_parameter(step, "sample_weight"):
-        return {"sample_weight": weights}
-    if weights is not None and required and (np.asarray(weights) != 1).any():
-        raise TypeError(f"{type(step).__name__} cannot be fitted with sample weights.")
-    return {}
-
-
-def _fit_transformers(steps: Sequence[Any], X: Any, y: Any, weights: Any) -> Any:
-    for step in steps:
-        X = step.fit_transform(X, y, **_weights_for(step, weights, required=False))
-        if X.shape[1] == 0:
-            raise NothingSelected(f"{type(step).__name__} selected no column.", Status.NO_SPREAD)
-    return X
-
-
-def fit_steps(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
-    """Fit an estimator or pipeline, giving the weights to every step that takes them."""
-    *transformers, final = steps_of(estimator)
-    X = _fit_transformers(transformers, X, y, weights)
-    final.fit(X, y, **_weights_for(final, weights, required=True))
-    return estimator
-
-
-def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
-    """A streamed table, gathered for an estimator that needs all its rows at once."""
-    if not is_streamed(X, y):
-        return X, y, weights
-    first = inner_steps(estimator)[0]
-    ours = isinstance(first, TableReader)
-    data = source_of(X, y, weights, first._missing_policy() if ours else "raise").gathered()
-    return data.table if ours else data.table.data, data.classes[data.codes], data.weights
-
-
-def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
-    """Labels and weights for an X that only the estimator can read. Rows it drops get weight 0."""
-    if y is None:
-        raise DiscrimError("This requires y to be passed, but the target y is None.")
-    steps = inner_steps(estimator)
-    ours = [i for i, step in enumerate(steps) if isinstance(step, TableReader)]
-    if not ours or steps[ours[0]].missing != "drop":
-        n = _num_samples(X.data if isinstance(X, Table) else X)
-        return label(Table(placeholder((n, 1), float)), y, weights).to_host()
-    # An earlier step may fill the gaps. Only where they remain is learned from this fit.
-    fillers = steps[: ours[0] + isinstance(steps[ours[0]], Coder)]
-    X = _fit_transformers(list(map(clone, fillers)), X, y, None)
-    return label(read_table(X, "drop"), y, weights).to_host()
-
-
-class Refitter(NamedTuple):
-    X: Any
-    data: LabelledRows
-    groups: Any
-    estimators: Sequence[Any]
-    specs: Sequence[RuleSpec]  # for their priors and costs, held at the full-sample values
-
-    def fold(self, train: Rows, test: Rows, weights: NDArray[Any] | None = None) -> Fold:
-        """`weights` replace those of the training rows."""
-        data = self.data
-        if weights is None and data.weights is not None:
-            weights = data.weights[train]
+    def _training_set(self, round_: Round, test: Rows) -> _Training:
+        data, weights = self.data, self.data.weights
+        if self.job.settings.is_leave_one_out and weights is not None:
+            rows, weights = np.arange(data.table.n), weights_without(data, test[0], self.one_copy)
+        else:
+            rows = round_.training_rows(test, data.table.n)
+            weights = None if weights is None else weights[rows]
         if weights is not None:
-            train, weights = train[weights > 0], weights[weights > 0]
-        absent = np.bincount(data.codes[train], minlength=len(data.classes)) == 0
-        tallies, errors, tested = [], {}, data.subset(test)
-        for index, (estimator, spec) in enumerate(zip(self.estimators, self.specs, strict=True)):
-            try:
-                with quietly():
-                    fitted = self._refit(
-                        clone(estimator), spec, train, weights, absent, len(test) == 1
-                    )
-                    tallies.append(self._tally(fitted, test, tested))
-            except NothingSelected:
-                tallies.append(by_priors([spec], absent, tested))
-            except DiscrimError as error:
-                if error.status in (Status.BAD_PARAMETER, Status.NOT_FINITE):
-                    raise
-                errors[index] = error
-                tallies.append(unanswered(1, tested.codes, tested.weights, len(absent)))
-        confusion, loss = (np.concatenate([tally[i] for tally in tallies]) for i in (0, 1))
-        return Fold(test, tallies[0]._replace(confusion=confusion, loss=loss), absent, errors)
+            rows, weights = rows[weights > 0], weights[weights > 0]
+        return _Training(
+            rows, weights, class_sizes(data.codes[rows], weights, len(data.classes)).weights
+        )
 
-    def _refit(
-        self, estimator: Any, spec: RuleSpec, train: Rows, weights: Any, absent: Any, single: bool
-    ) -> Any:
+    def _fit_and_tally(self, index: int, training: _Training, test: Rows) -> Tally:
+        estimator, settings = clone(self.job.candidates[index]), self.job.settings
         *transformers, final = steps_of(estimator)
-        y = self.data.classes[self.data.codes[train]]
-        for step in inner_steps(estimator):
-            if isinstance(step, Stepwise) and step.priors is None:
-                sizes = self._sizes()[~absent]
-                step.set_params(priors=sizes / sizes.sum())
-            if isinstance(step, Coder) and step.unseen == "mean":
-                step.set_params(unseen="allow")  # a small test set may be mostly rare categories
-        X = _fit_transformers(transformers, rows_of(self.X, train), y, weights)
-        if isinstance(rule := inner_steps(final)[-1], Classifier):
-            priors = spec.priors[~absent]
-            if single and (
-                isinstance(rule, NeighborsDA) or getattr(rule, "kernel", "") == "uniform"
-            ):
-                # Votes keep their weight, or the missing row's class would win every tie.
-                left = np.bincount(self.data.codes[train], weights, len(absent))
-                priors = priors * left[~absent] / self._sizes()[~absent]
-            costs = None if spec.costs is None else spec.costs[np.ix_(~absent, ~absent)]
-            rule.set_params(priors=priors / priors.sum(), costs=costs)
-            if (
-                isinstance(held := getattr(rule, "shrinkage", None), Intensities)
-                and held.each[1:].size
-            ):
-                rule.set_params(shrinkage=Intensities(held.each[~absent]))
-        if transformers and rule is final and spec.n_functions:
-            rule.set_params(n_functions=min(spec.n_functions, X.shape[1]))
-        extras = _weights_for(final, weights, required=True)
-        if self.groups is not None and hasattr(final, "param_grid"):
-            extras["groups"] = np.asarray(self.groups)[train]
-        final.fit(X, y, **extras)
-        return estimator
-
-    def _sizes(self) -> NDArray[Any]:
-        return np.bincount(self.data.codes, self.data.weights, len(self.data.classes))
-
-    @numerical
-    def _tally(self, estimator: Any, test: Rows, tested: LabelledRows) -> Tally:
-        *transformers, final = steps_of(estimator)
-        X, (_, classes, codes, weights, _) = rows_of(self.X, test), tested
+        self._adjust(inner_steps(estimator)[:-1], training.sizes > 0)
+        y = self.data.classes[self.data.codes[training.rows]]
+        X = fit_transformers(transformers, take_rows(self.X, training.rows), y, training.weights)
+        X_test = take_rows(self.X, test)
         for step in transformers:
-            X = step.transform(X)
-        predicted = encode(final.predict(X))
-        labels = np.append(places_in(classes, predicted.classes), -1).take(to_host(predicted.codes))
-        table = cross_table(codes, labels, weights, len(classes))[None]
-        if not hasattr(final, "predict_proba"):
-            return Tally(table, np.array([np.nan]), labels)
-        ours = isinstance(inner_steps(final)[-1], Classifier)  # whose logs never underflow
-        known = to_host(final.predict_log_proba(X)) if ours else np.log(final.predict_proba(X))
-        logs = np.full((len(test), len(classes)), -np.inf, known.dtype)
-        logs[:, places_in(classes, final.classes_)] = known
-        return Tally(table, np.array([log_loss_sum(logs, codes, weights)]), labels, np.exp(logs))
+            X_test = step.transform(X_test)
+        if transformers and isinstance(final, LDA) and final.n_functions:
+            final.n_functions = min(final.n_functions, X.shape[1])
+        if settings.is_leave_one_out and _holds_estimates(final):
+            whole, data = self._whole_fit(
+                index, final, (X, X_test) if transformers else None, training, test
+            )
+            has_weight = data.weights is None or data.weights[test[0]] > 0
+            final = estimator_of(
+                whole.without_row(data, test[0], self.one_copy) if has_weight else whole
+            )
+        else:
+            self._hold_decision(inner_steps(final)[-1], self.decisions[index], training.sizes)
+            extras = weights_for(final, training.weights, required=True)
+            if settings.groups is not None and hasattr(final, "param_grid"):
+                extras["groups"] = np.asarray(settings.groups)[training.rows]
+            final.fit(X, y, **extras)
+        return _tally(final, X_test, self.data.subset(test))
+
+    def _adjust(self, transformers: Sequence[Any], present: NDArray[np.bool]) -> None:
+        for step in transformers:
+            if isinstance(step, Stepwise) and step.priors is None:
+                sizes = self.labels.sizes.weights[present]
+                step.priors = sizes / sizes.sum()
+            if isinstance(step, Coder) and step.unseen == "mean":
+                step.unseen = "allow"  # a small test set may be mostly rare categories
+
+    def _hold_decision(self, model: Any, decision: PriorsAndCosts, sizes: Floats) -> None:
+        if not isinstance(model, Classifier):
+            return
+        (priors, costs), present = decision, sizes > 0
+        if self.job.settings.is_leave_one_out and model.record.counts_votes(vars(model)):
+            priors = priors * divide(sizes, self.labels.sizes.weights)
+        model.priors = priors[present] / priors[present].sum()
+        model.costs = None if costs is None else costs[np.ix_(present, present)]
+
+    def _whole_fit(
+        self, index: int, final: Classifier[Any], parts: Any, training: _Training, test: Rows
+    ) -> tuple[FittedClassifier, LabelledRows]:
+        """The last step, fitted to all rows. `parts` are the two sets, if they were transformed."""
+        if parts is None and index in self._whole_fits:
+            return self._whole_fits[index]
+        if parts is None:
+            table = read_table(self.X, missing_policy(final.missing))
+        else:
+            X, X_test = (
+                to_host(t.read(slice(0, t.n), t.dtype))
+                for t in (read_table(x, "drop") for x in parts)
+            )
+            table = Table(np.zeros((self.data.table.n, X.shape[1]), X.dtype))
+            table.data[training.rows], table.data[test] = X, X_test
+        data, settings = self.data._replace(table=table), final.get_params(deep=False)
+        settings |= self.decisions[index]._asdict()
+        self._whole_fits[index] = final.record.fit(settings, InMemory(data)), data
+        return self._whole_fits[index]
+
+
+def _holds_estimates(model: Any) -> bool:
+    """Never for a subclass, whose own fit might learn from the row that is left out."""
+    ours = isinstance(model, Classifier) and kind_of(type(model)) is not None
+    return ours and model.record.holds_estimates(vars(model))
+
+
+@numerical
+def _tally(model: Any, X: Any, tested: LabelledRows) -> Tally:
+    classes, (codes, weights) = tested.classes, tested.labels()
+    predicted = encode(model.predict(X))
+    labels = np.append(places_in(classes, predicted.classes), -1).take(to_host(predicted.codes))
+    confusion = cross_table(codes, labels, weights, len(classes))[None]
+    if not hasattr(model, "predict_proba"):
+        return Tally(confusion, np.array([np.nan]), labels)
+    ours = isinstance(inner_steps(model)[-1], Classifier)  # whose logs never underflow
+    known = to_host(model.predict_log_proba(X)) if ours else np.log(model.predict_proba(X))
+    logs = np.full((len(codes), len(classes)), -np.inf, known.dtype)
+    logs[:, places_in(classes, model.classes_)] = known
+    logs[np.isnan(known[:, 0])] = np.nan
+    return Tally(confusion, np.array([log_loss_sum(logs, codes, weights)]), labels, np.exp(logs))

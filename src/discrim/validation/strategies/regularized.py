@@ -13,7 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...normal.closed_form import Removal
-from ...normal.estimates import per_cross_product, pooled_covariance, target_variances
+from ...normal.estimates import (
+    per_cross_product,
+    pooled_divisor,
+    target_variances,
+)
 from ...normal.model import NormalModel
 from ...normal.rank import whiten
 from ...normal.rule_spec import RuleSpec
@@ -26,17 +30,17 @@ _FACTORED_CELLS = 2**20
 
 
 class Regularized:
-    """Leave-one-out for any recipe, on the host. An automatic intensity is held."""
+    """Leave-one-out for any settings, on the host. An automatic intensity is held."""
 
     def __init__(self, s: Scatter, model: NormalModel, spec: RuleSpec, least: float) -> None:
         self.kept = np.flatnonzero(model.kept)
         self.origin, self.centres = model.origin[self.kept], model.centres[:, self.kept]
         self.s = s = s.with_columns(self.kept)
         self.spec, self.least, self.gammas = spec, least, model.shrinkage
-        self.pooling = float(spec.pooling) if spec.separate else 1.0
+        self.pooling = 1.0 if spec.pooled else float(spec.pooling)
         self.within = s.within
-        factor = per_cross_product(s.weights.sum(), s.rows.sum(), s.present.sum(), spec.divisor)
-        self.target = target_variances(s, pooled_covariance(s, spec.divisor))[0] / factor
+        factor, df = pooled_divisor(s, spec.divisor)
+        self.target = target_variances(s, self.within.diagonal()[None] * factor, df)[0] / factor
         self.own_factors = per_cross_product(s.weights, s.rows, 1, spec.divisor)
         self._inverses: dict[tuple[int, float], tuple[Floats, float]] = {}
 
@@ -49,11 +53,11 @@ class Regularized:
         # A row that holds nearly all of a column's spread leaves it constant, and so dropped.
         held = removed.loss[:, None] * (centred - self.centres[codes]) ** 2 / self.target
         usable &= held.max(axis=1) < 1 - self.least
-        if self.spec.separate:
+        if not self.spec.pooled:
             usable &= s.rows[codes] > 2  # otherwise its own covariance would vanish
         if len(rows := np.flatnonzero(usable)):
             arguments = centred[rows], codes[rows], _of_rows(removed, rows)
-            if self.spec.separate:
+            if not self.spec.pooled:
                 distances[rows], volumes[rows] = self._quadratic(*arguments)
             else:
                 distances[rows] = self._linear(*arguments)
@@ -63,7 +67,7 @@ class Regularized:
     def cells_per_row(self) -> int:
         """The size of the largest array that a call holds for each row."""
         k, p = self.s.n_classes, len(self.kept)
-        if self.spec.separate:
+        if not self.spec.pooled:
             # A call loops over the classes, so with many classes it must still get many rows.
             return max(2 * p, min(k, 256))
         return (k + 1) * p
@@ -147,7 +151,7 @@ class Regularized:
         """(A - D)⁻¹ vectors and ln|A - D|, and the rows for which those are accurate."""
         inverse, volume = self._inverse(g, float(own[0]))
         done, volumes = (own == own[0]) & (reach < 0.6), np.zeros(len(D))
-        if self.spec.separate:
+        if not self.spec.pooled:
             D_each = np.broadcast_to(D, (len(D), len(inverse)))
             second = np.vecdot(D_each @ inverse**2, D_each)  # tr (A⁻¹D)²
             volumes = volume - D_each @ inverse.diagonal() - second / 2
@@ -173,7 +177,7 @@ class Regularized:
 
     def _base(self, g: int, own: Floats) -> Floats:
         """A, for each value of `own`."""
-        pooling = self.pooling if self.s.present[g] or not self.spec.separate else 1.0
+        pooling = self.pooling if self.s.present[g] or self.spec.pooled else 1.0
         mixed = own[:, None, None] * self.s.products[g] + pooling * self.within
         target = self._target(g, own)[:, None, :] * np.eye(len(self.kept))
         return np.asarray((1 - self.gammas[g]) * mixed + self.gammas[g] * target)
@@ -182,14 +186,14 @@ class Regularized:
         return np.asarray(own * np.trace(self.s.products[g]) + self.pooling * np.trace(self.within))
 
     def _target(self, g: int, own: Floats) -> Floats:
-        if self.spec.target == "diagonal":
+        if self.spec.shrinkage_target == "diagonal":
             return np.asarray(self.target[None, :])
         trace = self._trace(g, own)
         return np.where(trace > 0, trace, self.target.sum())[:, None] / len(self.kept)
 
     def _target_loss(self, u: Floats, g: int, own: Floats, pull: Floats, loss: Floats) -> Floats:
         """The share of each target variance that goes with the row."""
-        if self.spec.target == "diagonal":
+        if self.spec.shrinkage_target == "diagonal":
             return np.asarray(loss[:, None] * u**2 / self.target)
         trace = self._trace(g, own)
         share = np.where(trace > 0, pull / trace, loss / self.target.sum())

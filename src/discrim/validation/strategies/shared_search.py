@@ -1,114 +1,169 @@
-"""Validation of neighbour and kernel rules: all those with one metric share a search."""
+"""Validation of neighbour and kernel rules: all those with one metric share one search."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...data.labelled import LabelledRows
-from ...estimators.nonparametric import Nonparametric
-from ...nonparametric.rule import DensityRule
-from ...normal.rule_spec import RuleSpec
+from ...data.labelled import LabelledRows, RowLabels
+from ...estimators.kernel import KernelDA
+from ...estimators.neighbors import NeighborsDA
+from ...nonparametric.rule import DensityRule, map_sums, scores_of
+from ...nonparametric.training_rows import TrainingRows
 from ...rows.table import Table
-from ...runtime.arrays import numerical
-from ...runtime.errors import DiscrimError, Status, quietly
+from ...runtime.arrays import Floats, numerical
+from ...runtime.errors import DiscrimError, quietly
+from ...runtime.kernels import engine_of_whole_table
 from ...runtime.progress import progress
-from ..results import Settings
+from ..job import Fold, FoldResults, Job, Labels, as_one_fold, attempt
 from ..splits import Rows
-from ..tally import Tally, unanswered
-from .density_tallies import tally_held_out, tally_left_out
-from .folds import Fold
+from ..tally import DecisionCounter, Tally, add_tallies, only_rows, side_by_side
 
 
-class SharedSearch:
-    def __init__(
-        self,
-        models: Sequence[Nonparametric],
-        specs: Sequence[RuleSpec],
-        data: LabelledRows,
-        settings: Settings,
-    ) -> None:
-        """`specs` hold each model's priors and costs at their full-sample values."""
-        self.models, self.specs, self.data = models, specs, data
-        self.wanted, self.whole_rows = (settings.with_loss, settings.keep_rows), settings.whole_rows
+def by_shared_search(job: Job) -> FoldResults | None:
+    alone = all(
+        len(steps) == 1 and type(steps[0]) in (NeighborsDA, KernelDA) for steps in job.pipelines
+    )
+    if not alone or len({steps[0].missing for steps in job.pipelines}) > 1:
+        return None
+    data = job.source.gathered()
+    data.table.refuse_bad_cell(None if data.weights is None else data.weights > 0)
+    search, n = _SharedSearch(job, data), data.table.n
+    if job.settings.is_leave_one_out:
+        return FoldResults([[search.leave_one_out()]], search.labels)
+    results = [
+        job.collected(
+            (search.fold(x.training_rows(test, n), test) for test in x.tests), len(x.tests)
+        )
+        for x in job.rounds(data.codes)
+    ]
+    return FoldResults(results, search.labels)
+
+
+class _SharedSearch:
+    def __init__(self, job: Job, data: LabelledRows) -> None:
+        self.models, self.data, self.labels = (
+            [steps[0] for steps in job.pipelines],
+            data,
+            Labels.of(data),
+        )
+        self.decisions = list(map(self.labels.held_decision, self.models))
+        self.settings, self.one_copy = job.settings, job.takes_one_copy(self.labels.sizes)
         self.families: dict[Any, list[int]] = {}
-        for i, model in enumerate(models):
-            self.families.setdefault((type(model), model.metric, model.pooled), []).append(i)
-
-    def leave_one_out(self) -> Fold:
-        data = self.data
-        rows = np.arange(data.table.n) if data.weights is None else np.flatnonzero(data.weights)
-        sizes = np.bincount(data.codes[rows], minlength=len(data.classes))
-        return self._fold(data, rows, None, sizes == 1)
-
-    def fold(self, train: Rows, test: Rows) -> Fold:
-        fitted = self.data.subset(train)
-        absent = np.bincount(fitted.codes, fitted.weights, len(fitted.classes)) == 0
-        with quietly():
-            return self._fold(fitted, test, self.data.subset(test), absent)
+        for i, model in enumerate(self.models):
+            key = type(model), model.metric, getattr(model, "pooled", True)
+            self.families.setdefault(key, []).append(i)
 
     @numerical
-    def _fold(
-        self, fitted: LabelledRows, rows: Rows, test: LabelledRows | None, absent: Any
-    ) -> Fold:
-        tested, k = self.data.subset(rows), len(absent)
-        blank = unanswered(len(self.models), tested.codes, tested.weights, k)
-        first, errors = blank, dict[int, DiscrimError]()
-        for members in self.families.values():
-            if not (rules := self._rules(members, fitted, errors)):
-                continue
-            if test is None:
-                tally = self._left_out(rules, tested)
-            else:
-                tally = tally_held_out(list(rules.values()), test, *self.wanted)
-            blank.confusion[list(rules)], blank.loss[list(rules)] = tally.confusion, tally.loss
-            first = tally if 0 in rules else first
-        by_row = (first.labels, first.posterior) if self.wanted[1] else ()
-        return Fold(rows, Tally(blank.confusion, blank.loss, *by_row), absent, errors)
+    def fold(self, train: Rows, test: Rows) -> Fold:
+        training, errors = self.data.subset(train), dict[int, DiscrimError]()
+        with quietly():
+            tallies = {tuple(x): self._held_out(x, test) for x in self._rules(training, errors)}
+        return Fold(test, self._combined(tallies, test), ~training.sizes().present, errors)
 
-    def _left_out(self, rules: dict[int, DensityRule], data: LabelledRows) -> Tally:
-        """Rows that bend the metric toward themselves get a refit without them."""
-        model, sample = self.models[next(iter(rules))], next(iter(rules.values())).estimate.sample
-        high_leverage = sample.high_leverage(model.metric)
-        weights = (
-            np.ones(len(high_leverage)) if data.weights is None else data.weights.astype(float)
-        )
-        tally = tally_left_out(list(rules.values()), weights * ~high_leverage, *self.wanted)
-        removed_weights = sample.removed_weights()
-        for row in progress(np.flatnonzero(high_leverage), "refits"):
-            others = sample.weights - removed_weights * (np.arange(len(removed_weights)) == row)
-            with quietly():
-                without = model._sample_of(
-                    LabelledRows(Table(sample.rows), data.classes, sample.codes, others)
-                )
-            estimate = model._estimate(without)
-            refits = [rule.on_estimate(estimate) for rule in rules.values()]
-            found = tally_held_out(refits, data.subset(np.array([row])), *self.wanted)
-            tally.confusion[...] += found.confusion
-            tally.loss[...] += found.loss
-            if tally.labels is not None and tally.posterior is not None:
-                tally.labels[[row]], tally.posterior[[row]] = (
-                    np.asarray(found.labels),
-                    found.posterior,
-                )
-        return tally
+    @numerical
+    def leave_one_out(self) -> Fold:
+        errors, sizes = dict[int, DiscrimError](), self.labels.sizes
+        folds = {tuple(x): as_one_fold(self._left_out(x)) for x in self._rules(self.data, errors)}
+        rows = next((fold.rows for fold in folds.values()), np.arange(self.data.table.n))
+        tally = self._combined({key: add_tallies([x.tally]) for key, x in folds.items()}, rows)
+        return Fold(rows, tally, (sizes.weights if self.one_copy else sizes.rows) == 1, errors)
+
+    def _combined(self, tallies: dict[tuple[int, ...], Tally], rows: Rows) -> Tally:
+        shape = len(self.models), len(self.labels.classes)
+        return side_by_side(tallies, self.data.labels().take(rows), *shape, self.settings.keep_rows)
 
     def _rules(
-        self, members: list[int], fitted: LabelledRows, errors: dict[int, DiscrimError]
-    ) -> dict[int, DensityRule]:
-        rules, estimate = {}, None
-        for i in members:
-            model, spec = self.models[i], self.specs[i]
-            try:
-                estimate = estimate or model._estimate(
-                    model._sample_of(fitted)._replace(whole_rows=self.whole_rows)
-                )
-                estimate.check(model._setting())
-            except DiscrimError as error:
-                if error.status in (Status.BAD_PARAMETER, Status.NOT_FINITE):
-                    raise
-                errors[i] = error
+        self, training: LabelledRows, errors: dict[int, DiscrimError]
+    ) -> Iterator[dict[int, DensityRule]]:
+        """The rules of each family, by their candidates' numbers. Failures go into `errors`."""
+        for members in self.families.values():
+            model = self.models[members[0]]
+            sample = attempt(model.record.training_rows, vars(model), training)
+            if isinstance(sample, DiscrimError):
+                errors.update(dict.fromkeys(members, sample))
                 continue
-            priors = spec.priors * (estimate.sample.sizes > 0)
-            rules[i] = DensityRule(estimate, model._setting(), priors / priors.sum(), spec.costs)
-        return rules
+            estimate, rules = (
+                model.record.estimate_type(sample._replace(one_copy=self.one_copy)),
+                {},
+            )
+            for i in members:
+                priors = self.decisions[i].priors * (sample.sizes > 0)
+                decision = self.decisions[i]._replace(priors=priors / priors.sum())
+                rule = attempt(model.record.rule_on, estimate, vars(self.models[i]), decision)
+                if isinstance(rule, DiscrimError):
+                    errors[i] = rule
+                else:
+                    rules[i] = rule
+            if rules:
+                yield rules
+
+    def _tally(
+        self, rules: Sequence[DensityRule], table: Table, labels: RowLabels, scores: Any, own: bool
+    ) -> Tally:
+        """`scores(rows, logs)` turns the logs of a block's sums into its scores."""
+        counter = DecisionCounter.of(rules, self.settings.with_loss, self.settings.keep_rows)
+
+        def finish(rows: slice, logs: Floats) -> Tally:
+            return counter(scores(rows, logs), *labels.take(rows))
+
+        with engine_of_whole_table(table.n, len(rules) * len(self.labels.classes), table.like):
+            return add_tallies(
+                map_sums(rules[0].estimate, [x.setting for x in rules], table, finish, own)
+            )
+
+    def _held_out(self, by_number: dict[int, DensityRule], rows: Rows) -> Tally:
+        rules, table = list(by_number.values()), self.data.table.subset(rows)
+        table.missing = "drop"  # only a row of weight 0 can be incomplete here
+        labels = self.data.labels().take(rows)
+        return self._tally(rules, table, labels, lambda _, logs: scores_of(rules, logs), own=False)
+
+    def _left_out(self, rules: dict[int, DensityRule]) -> Iterator[Fold]:
+        """Most rows by one search. Each row of high leverage needs a metric without it."""
+        model, sample = self.models[next(iter(rules))], next(iter(rules.values())).estimate.sample
+        weights = np.ones(self.data.table.n) if self.data.weights is None else self.data.weights
+        rows, high = np.flatnonzero(weights), sample.high_leverage(model.metric)
+        nobody = np.zeros(sample.n_classes, bool)
+        if not high.all():
+            tally = self._by_the_others(rules, sample, weights[rows] * ~high)
+            yield Fold(rows[~high], only_rows(tally, np.flatnonzero(~high)), nobody, {})
+        for place in progress(np.flatnonzero(high), "refits"):
+            others = attempt(sample.without, place, model.metric)
+            if isinstance(others, DiscrimError):
+                labels = self.data.labels().take(rows[[place]])
+                tally = side_by_side({}, labels, len(rules), len(nobody), self.settings.keep_rows)
+            else:
+                estimate, without = (
+                    model.record.estimate_type(others),
+                    model.record.rule_without_row,
+                )
+                refits = {i: without(x, estimate, vars(self.models[i])) for i, x in rules.items()}
+                tally = self._held_out(refits, rows[[place]])
+            yield Fold(rows[[place]], tally, nobody, {})
+        if len(unfitted := np.flatnonzero(weights == 0)):
+            yield Fold(unfitted, self._held_out(rules, unfitted), nobody, {})
+
+    def _by_the_others(
+        self, by_number: dict[int, DensityRule], sample: TrainingRows, weights: Floats
+    ) -> Tally:
+        """Each of the sample's rows, by the others. The metric, the radius and the priors are held.
+
+        Held priors would give each vote of the row's class more weight, as that class is one
+        smaller. That alone gives an AUC of 0.6 on noise, so rules that count votes hold
+        the weight of a vote.
+        """
+        rules, models = list(by_number.values()), [self.models[i] for i in by_number]
+        remaining = 1 - sample.removed_weights() / sample.sizes[sample.codes]
+        alone = remaining < 1e-12
+        smooth = np.array([not model.record.counts_votes(vars(model)) for model in models])
+
+        def scores(rows: slice, logs: Floats) -> Floats:
+            codes = sample.codes[rows]
+            if smooth.any():
+                shares = np.where(alone[rows], 1, remaining[rows])
+                logs[np.arange(len(logs)), :, codes] -= np.outer(np.log(shares), smooth)
+            return scores_of(rules, logs, np.where(alone[rows], codes, -1))
+
+        return self._tally(
+            rules, Table(sample.rows), RowLabels(sample.codes, weights), scores, own=True
+        )

@@ -38,7 +38,7 @@ def _cheapest(posterior: Pointer, costs: Pointer, k: int) -> int:
         *(writes(types.intp, 2), writes(types.float64, 3), writes(types.float64, 1)),
     )
 )
-def judge(
+def tally(
     scores: Any,
     codes: Any,
     weights: Any,

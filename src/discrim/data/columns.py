@@ -1,0 +1,102 @@
+"""The columns that a model was fitted to, and how those of a new table are matched with them."""
+
+import re
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..rows.table import Missing, Ranges, Table, padded, with_gaps
+from ..runtime.errors import DiscrimError
+from .conventions import Conventions
+from .frames import column_names, named_table, read_table
+from .labelled import check_same_columns
+
+
+class Columns(NamedTuple):
+    width: int
+    names: Sequence[Any] | None = None
+    conventions: Conventions | None = None  # of the file that they were read from
+
+    def subset(self, places: Sequence[int]) -> "Columns":
+        names = None if self.names is None else [self.names[j] for j in places]
+        return Columns(len(places), names, self.conventions)
+
+    def gaps(self) -> Ranges:
+        """The numbers that meant "missing" in the fitted file. They do so in every later table."""
+        if self.conventions is None:
+            return {}
+        each = map(self.conventions.numeric_gaps, self.names or ())
+        return {j: ranges for j, ranges in enumerate(each) if ranges}
+
+    def number_of(self, column: Any, setting: str) -> int:
+        """The place of a column that a setting gives by name or by number."""
+        if self.names is not None and column in self.names:
+            return list(self.names).index(column)
+        if isinstance(column, Integral) and 0 <= int(column) < self.width:
+            return int(column)
+        raise DiscrimError(f"{setting} names {column!r}, which is not a column.")
+
+
+class ColumnMatcher(NamedTuple):
+    """Frames and files are matched by name. They may have more columns, and lack unused ones."""
+
+    columns: Columns
+    used: Sequence[int]  # the columns that can change a result
+    owner: str  # the estimator's name, for messages
+
+    @property
+    def used_names(self) -> list[Any] | None:
+        return None if (names := self.columns.names) is None else [names[j] for j in self.used]
+
+    def read(self, X: Any, missing: Missing) -> Table:
+        """A table in memory, on the fitted columns."""
+        names, given = self.columns.names, column_names(X)
+        if names is None or given is None:
+            self.require_width((table := read_table(X, missing)).p)
+        elif list(given) != list(names):
+            self.require_names(given)
+            table = self.padded(named_table(X, self.used_names or (), missing))
+        elif self._has_unused_gaps(table := read_table(X, missing)):
+            table = self.padded(table.subset(columns=np.array(self.used)))
+        return with_gaps(table, self.columns.gaps())
+
+    def _has_unused_gaps(self, table: Table) -> bool:
+        if len(self.used) in (0, table.p) or table.xp is not np:
+            return False
+        unused = np.setdiff1d(np.arange(table.p), self.used)
+        return not table.subset(columns=unused).complete_rows().all()
+
+    def padded(self, table: Table) -> Table:
+        """A table of the used columns, with 0 in the others."""
+        return padded(table, self.used, self.columns.width, self.columns.names)
+
+    def require_names(self, given: Sequence[Any]) -> None:
+        """Just the fitted columns in another order are refused too, as in scikit-learn."""
+        names, needed = self.columns.names or (), set(self.used_names or ())
+        if not needed or not needed <= set(given) or set(given) == set(names):
+            check_same_columns(names, given)
+
+    def require_width(self, width: int) -> None:
+        if width != self.columns.width:
+            raise DiscrimError(
+                f"X has {width} features, but {self.owner} is expecting "
+                f"{self.columns.width} features as input."
+            )
+
+    def names_in_file(self, reading: Any, ids: Sequence[Any] = ()) -> list[Any]:
+        """The file's names for the used columns. A model with no names takes them in order."""
+        if self.used_names is not None:
+            return self.used_names
+        names: list[str] = reading.by_position(width := self.columns.width, ids)
+        if len(names) != width:
+            raise DiscrimError(
+                f"The model has {width} columns with no names, and {reading.title} "
+                f"has {len(names)} numeric ones. Name the variables, in the model's order."
+            )
+        if all(re.fullmatch(r"-?[\d.,]+", name) for name in names) and not reading.file.variables:
+            raise DiscrimError(
+                f"{reading.title} seems to have no header: add one, or name the variables."
+            )
+        return [names[j] for j in self.used]

@@ -1,0 +1,94 @@
+"""Sources that are read a chunk at a time: the user's own chunks, and files."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..rows.table import Missing
+from ..runtime.errors import DiscrimError
+from .atomic import PathLike
+from .conventions import Conventions
+from .file import File, as_file
+from .frames import read_table
+from .labelled import LabelledRows, label
+from .sources import Source, Work, argument, refuse_too_many_cells
+from .unused import mention_unused
+
+if TYPE_CHECKING:
+    from .formats.reading import Reading
+
+T = TypeVar("T")
+
+
+def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> LabelledRows | None:
+    """A chunk of (X, y) or (X, y, weights), or None if it is empty."""
+    table = read_table(X, missing)
+    table.place = place
+    return label(table, *labels, partial=True).to_host() if table.n else None
+
+
+class Chunks(Source):
+    """A list of (X, y) or (X, y, weights), or a function that returns an iterator of them."""
+
+    def __init__(self, chunks: Any, missing: Missing) -> None:
+        super().__init__(missing)
+        self._chunks = chunks
+
+    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+        chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
+        for key, parts in enumerate(chunks):
+            if (chunk := read_chunk(f" of chunk {key}", self.missing, *parts)) is not None:
+                yield work(chunk, argument(each, key))
+
+
+class FileSource(Source):
+    """The group and the weights are columns of the file, given by name."""
+
+    def __init__(
+        self,
+        file: File,
+        group: Any,
+        weights: Any,
+        missing: Missing,
+        remembered: Conventions | None = None,
+    ) -> None:
+        if not isinstance(group, str) or not isinstance(weights, str | None):
+            raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
+        super().__init__(missing)
+        self.reading, self._group, self._weights = open_file(file, remembered), group, weights
+        self.variables, categorical, passed_over = self.reading.choose([group, weights])
+        for name in categorical:
+            self._require_numbers(name, file)
+        mention_unused(passed_over)
+        self.conventions = self.reading.conventions([*self.variables, group])
+
+    def _require_numbers(self, name: str, file: File) -> None:
+        """The codes of a nominal variable will do if it is asked for, or if there are only two."""
+        advice = "Here, read the file into a frame and use a Coder."
+        if self.reading.is_nominal(name) and name not in file.categorical:
+            if file.variables is not None or len(self.reading.head(name).drop_null().unique()) <= 2:
+                return
+            advice += " Or list the variables: if it is among them, its codes are used as numbers."
+        raise DiscrimError(
+            f"Column {name!r} holds categories, which analyze and the command line code by "
+            f"themselves. {advice}"
+        )
+
+    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+        def run(batch: Any) -> T:
+            table = batch.table(self.variables, self.missing)
+            weights = None if self._weights is None else batch.weights(self._weights)
+            chunk = label(table, batch.groups(self._group), weights, partial=True)
+            return work(chunk.to_host(), argument(each, batch.start))
+
+        return self.reading.map(run, self.variables, [self._group], self._weights)
+
+    def _copies(self) -> list[LabelledRows]:
+        refuse_too_many_cells(self.reading.contents.n, len(self.variables))
+        return super()._copies()
+
+
+def open_file(file: File | PathLike, remembered: Conventions | None = None) -> "Reading":
+    """`remembered` says how the file that a model was fitted to was read."""
+    from .formats.reading import Reading  # Arrow loads only when there is a file to read
+
+    return Reading(as_file(file), remembered)

@@ -1,0 +1,111 @@
+"""What one pass over the rows finds. The results of two chunks add up to that of both."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..rows.sums import Scatter
+from ..runtime.arrays import Array
+from ..runtime.errors import Names
+from .labelled import (
+    LabelledRows,
+    RowLabels,
+    check_same_columns,
+    codes_among,
+    join_labels,
+    merge_by_label,
+)
+from .labels import as_list, by_code
+
+
+class DataSummary(NamedTuple):
+    """All that a normal rule needs to know about the data."""
+
+    scatter: Scatter
+    classes: Array
+    columns: Sequence[Any] | None
+    n_incomplete: int
+    chunk_rows: dict[int, int]  # by the chunks' keys
+
+    @classmethod
+    def of(cls, pooled: bool, chunk: LabelledRows, key: int) -> "DataSummary":
+        return cls.with_scatter(chunk.scatter(pooled), chunk, key)
+
+    @classmethod
+    def with_scatter(cls, s: Scatter, chunk: LabelledRows, key: int = 0) -> "DataSummary":
+        return cls(s, chunk.classes, chunk.table.names, chunk.n_incomplete, {key: chunk.table.n})
+
+    def merged(self, other: "DataSummary") -> "DataSummary":
+        parts = [(x.classes, x.scatter) for x in (self, other) if x.classes.shape[0]]
+        classes, s = merge_by_label(parts) if parts else (self.classes, self.scatter)
+        columns = common_columns(self.columns, other.columns)
+        incomplete = self.n_incomplete + other.n_incomplete
+        return DataSummary(s, classes, columns, incomplete, self.chunk_rows | other.chunk_rows)
+
+    def with_columns(self, places: Sequence[int]) -> "DataSummary":
+        names = self.names.of_columns(places).columns
+        return self._replace(scatter=self.scatter.with_columns(places), columns=names)
+
+    @property
+    def names(self) -> Names:
+        return Names(self.columns, as_list(self.classes))
+
+    @property
+    def n(self) -> int:
+        return sum(self.chunk_rows.values())
+
+
+class ChunkLabels(NamedTuple):
+    """What splitting needs to know about one chunk. Its codes are places in its own `classes`."""
+
+    classes: NDArray[Any]
+    present: NDArray[np.bool]  # which of them have a row to fit
+    columns: Sequence[Any] | None
+    n: int
+    width: int
+    n_incomplete: int
+    counts: dict[int, int]  # the rows of each code, in order of first appearance
+    by_row: RowLabels | None  # these take the place of the counts, if they were asked for
+
+    @classmethod
+    def of(cls, by_row: bool, chunk: LabelledRows, key: int) -> dict[int, "ChunkLabels"]:
+        members = [] if by_row else sorted(by_code(chunk.codes), key=lambda rows: rows[0])
+        counts = {int(chunk.codes[rows[0]]): len(rows) for rows in members}
+        table, labels = chunk.table, chunk.labels() if by_row else None
+        sizes = table.n, table.p, chunk.n_incomplete
+        return {key: cls(chunk.classes, chunk.present(), table.names, *sizes, counts, labels)}
+
+
+class LabelCounts(NamedTuple):
+    """The labels of a whole source, with no look at its variables."""
+
+    classes: NDArray[Any]
+    chunks: dict[int, ChunkLabels]
+
+    @property
+    def chunk_rows(self) -> dict[int, int]:
+        return {key: chunk.n for key, chunk in self.chunks.items()}
+
+    def by_row(self) -> RowLabels | None:
+        parts = [(x.classes, x.by_row) for x in self.chunks.values() if x.by_row is not None]
+        recoded = [x._replace(codes=codes_among(self.classes, own, x.codes)) for own, x in parts]
+        return join_labels(recoded) if recoded else None
+
+    def with_scatter(self, s: Scatter) -> DataSummary:
+        columns = functools.reduce(common_columns, (x.columns for x in self.chunks.values()))
+        incomplete = sum(chunk.n_incomplete for chunk in self.chunks.values())
+        return DataSummary(s, self.classes, columns, incomplete, self.chunk_rows)
+
+
+def first_rows(chunk_rows: dict[int, int]) -> dict[int, int]:
+    """The number of each chunk's first row."""
+    return dict(zip(chunk_rows, np.cumsum([0, *chunk_rows.values()]).tolist(), strict=False))
+
+
+def common_columns(a: Sequence[Any] | None, b: Sequence[Any] | None) -> Sequence[Any] | None:
+    if a is not None and b is not None:
+        check_same_columns(a, b)
+    return a or b

@@ -1,0 +1,102 @@
+"""Scoring a file, a batch at a time, with the fitted records of a model."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from ..data.atomic import PathLike
+from ..data.file import File
+from ..data.formats.annotating import Results, annotate, classification
+from ..data.formats.reading import Batch
+from ..data.frames import NamedColumns, read_table
+from ..data.labels import as_list
+from ..data.loading import as_names
+from ..data.streams import open_file
+from ..fitted.base import Fitted
+from ..fitted.coder import CoderFit, MostlyUnseen, is_most
+from ..fitted.normal import LinearFit, NormalFit
+from ..fitted.pipeline import NarrowedModel
+from ..rows.table import Table
+from ..runtime.errors import DiscrimError
+
+
+class Scored(NamedTuple):
+    rows: int
+    incomplete: int  # these have empty results
+
+
+class BatchScorer:
+    """The parameters are those of `score_file`."""
+
+    def __init__(
+        self,
+        steps: Sequence[Fitted],
+        file: File | PathLike,
+        ids: str | Sequence[str],
+        scores: bool,
+        typicality: bool,
+    ) -> None:
+        self.model = NarrowedModel.of(
+            [x.with_settings(missing="drop") for x in steps], used_only=True
+        )
+        self.ids, self.scores, self.typicality = as_names(ids), scores, typicality
+        self.reading = open_file(file, self.model.inputs.columns.conventions)
+        final = self.model.classifier
+        if scores and not isinstance(final, LinearFit):
+            raise DiscrimError(f"Canonical scores need LDA, and this model is {final.kind.name}.")
+        if typicality and not isinstance(final, NormalFit):
+            raise DiscrimError(f"Typicality needs LDA or QDA, and this model is {final.kind.name}.")
+        self.names = self.model.inputs.names_in_file(self.reading, self.ids)
+        self._checking_unseen, self._allows_unseen = threading.Lock(), False
+
+    def write(self, output: PathLike | BinaryIO, verbatim: bool) -> Scored:
+        return Scored(
+            *annotate(self.reading, self.names, self.ids, self._results, output, verbatim)
+        )
+
+    def _results(self, batch: Batch) -> Results:
+        final, rows, more = self.model.classifier, self._rows(batch), {}
+        if self.scores and isinstance(final, LinearFit):
+            more["score"] = list(range(1, final.n_components + 1)), final.canonical_scores(rows)
+        if self.typicality and isinstance(final, NormalFit):
+            more["typicality"] = as_list(final.classes), final.rule.typicality(rows)
+        posterior, codes = final.posterior_and_codes(rows)
+        return classification(final.classes, posterior, codes, **more)
+
+    def _rows(self, batch: Batch) -> Table:
+        steps = self.model.transformers
+        if steps and isinstance(steps[0], CoderFit):
+            rows, steps = self._coded(steps[0], batch), steps[1:]
+        else:
+            rows = batch.table(self.names, "drop")
+        for step in steps:
+            rows = step.transform(rows)
+        return self.model.classifier.matcher.padded(read_table(rows, "drop"))
+
+    def _coded(self, coder: CoderFit, batch: Batch) -> Any:
+        columns = {
+            name: batch.labels(name, known=found.categories) if found else batch.numbers(name)
+            for name, found in zip(self.names, coder.each, strict=True)
+        }
+        try:
+            return coder.transform(NamedColumns(columns))
+        except MostlyUnseen:  # a sorted file may have them all in this batch
+            with self._checking_unseen:
+                if not self._allows_unseen and self._is_mostly_unseen(coder):
+                    raise
+                self._allows_unseen = True
+            return coder.with_settings(unseen="allow").transform(NamedColumns(columns))
+
+    def _is_mostly_unseen(self, coder: CoderFit) -> bool:
+        """Whether some column is so over the whole file."""
+        coded = [j for j, found in enumerate(coder.each) if found]
+
+        def count(batch: Batch) -> Any:
+            each = (batch.labels(self.names[j], known=coder.categories(j)) for j in coded)
+            return np.array(list(map(coder.count_unseen, coded, each)))
+
+        counts = functools.reduce(np.add, self.reading.map(count, self.names))
+        return any(is_most(*pair) for pair in counts)

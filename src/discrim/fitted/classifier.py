@@ -1,0 +1,106 @@
+"""The fitted record of a classifier. A new classifier extends it."""
+
+import operator
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.inputs import source_of
+from ..data.labelled import LabelledRows, no_rows
+from ..data.labels import decoder, labels_with_gaps, places_in, sorted_classes
+from ..data.sources import Source
+from ..normal.decision import DecisionRule
+from ..registry import kind_of
+from ..rows.score_function import ScoreFunction
+from ..rows.scoring import Postprocess
+from ..rows.table import Table
+from ..runtime.arrays import Array, Floats, is_traced, to_host
+from .base import Fitted
+from .state import Settings, State
+
+
+class ExportedRule(NamedTuple):
+    """A rule as plain arithmetic, for SQL and ONNX."""
+
+    scores: ScoreFunction  # the log posteriors, up to a constant
+    nearness: ScoreFunction | None  # what decides instead, for a rule that goes by distance alone
+    maybe_boolean: NDArray[np.bool]  # which columns may have held only 0 and 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedClassifier(Fitted):
+    """A subclass gives `fit`, `state` and `from_state`. The other methods have defaults."""
+
+    keeps_rows: ClassVar[bool] = False  # if so, validation keeps the copies of a row together
+
+    classes: Array
+    n_incomplete: int
+    rule: DecisionRule
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, settings: Settings, source: Source) -> Self:
+        """The one way to fit: for the estimator, the command, the study and validation."""
+
+    def state(self, keep_rows: bool) -> State:
+        decision = {"priors": self.rule.priors, "costs": self.rule.costs}
+        return {"classes": self.classes, "n_incomplete": self.n_incomplete, **decision}
+
+    @classmethod
+    def title(cls, settings: Settings) -> str:
+        """What a study calls the rule."""
+        return str((kind := kind_of(cls)) and kind.rule)
+
+    def exported(self, dtype: Any) -> ExportedRule | None:
+        """In float32 or float64, or if `dtype` is None in that of the fitted rows."""
+        return None
+
+    @classmethod
+    def counts_votes(cls, settings: Settings) -> bool:
+        """If so, leave-one-out holds the weight of a vote, and not the priors."""
+        return False
+
+    @classmethod
+    def holds_estimates(cls, settings: Settings) -> bool:
+        """Whether leave-one-out takes something from the fit to all rows, by `without_row`."""
+        return False
+
+    def without_row(self, data: LabelledRows, row: int, one_copy: bool) -> Self:
+        """For a fit to `data`: the fit without that row, or without one unit of its weight."""
+        raise NotImplementedError
+
+    def codes(self, table: Table, postprocess: Postprocess = None) -> Array:
+        """The class assigned to each row; -1 for an incomplete one."""
+        return self.rule.classify(table, postprocess)
+
+    def posterior_and_codes(self, table: Table) -> tuple[Array, Array]:
+        return self.rule.posterior(table), self.codes(table)
+
+    def labels(self, table: Table) -> Array:
+        if is_traced(table.data):
+            raise TypeError("Under jit no label could mark a bad row: use rule_.classify(X).")
+        decode = decoder(self.classes, table.like)
+        if self.missing == "raise":
+            return self.codes(table, decode)
+        codes = self.codes(table)
+        if table.xp.any(codes < 0):
+            return labels_with_gaps(self.classes, codes)
+        return decode(codes) if decode else codes
+
+    def hit_rate(self, X: Any, y: Any, weights: Any) -> float:
+        source = source_of(X, y, weights, self.missing, self.matcher)
+        hits, size = source.reduce(self._hits_and_size, operator.add)
+        if not size:
+            raise no_rows()
+        return float(hits / size)
+
+    def _hits_and_size(self, data: LabelledRows, _: int) -> Floats:
+        own = to_host(self.classes)
+        every = sorted_classes([own, data.classes])
+        codes = to_host(self.codes(self.matcher.read(data.table, self.missing)))
+        hit = places_in(every, own)[codes] == data.among(every).codes
+        weights = np.ones(len(hit), bool) if data.weights is None else data.weights
+        return np.array([weights[hit].sum(), weights.sum()], float)

@@ -1,0 +1,257 @@
+"""The fitted record of `Coder`: the numbers that stand for each category."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.columns import Columns
+from ..data.conventions import Conventions
+from ..data.frames import NamedColumns, read_table
+from ..data.inputs import named_columns_of
+from ..data.labelled import label
+from ..data.labels import Encoded, as_list, as_text, categories_of
+from ..data.loading import as_names
+from ..preprocessing.categories import Coding, Indicators, coding, indicators
+from ..preprocessing.spellings import places_among
+from ..rows.table import Missing, Ranges, Table, with_gaps
+from ..runtime.arrays import Array, Floats, numerical
+from ..runtime.errors import DiscrimError, Names, Status, check_choice, first, listing, warn
+from .base import missing_policy
+from .columnwise import ColumnwiseFit, Groups
+from .state import Settings, floats, require
+
+MOST_CATEGORIES = 10_000
+MOST_INDICATORS = 1000
+_MANY_CATEGORIES = 20
+_FEWEST_ROWS_TO_REFUSE = 10  # of fewer rows, most may be unseen by chance
+
+
+class MostlyUnseen(DiscrimError):
+    """The rows are coded in another way than the fitted ones were."""
+
+
+class CoderFit(ColumnwiseFit):
+    each: list[Coding | Indicators | None]
+
+    @classmethod
+    @numerical
+    def fit(cls, settings: Settings, X: Any, y: Any, weights: Any) -> Self:
+        """It takes X as it came, since a `Source` holds only numbers."""
+        check_choice("nominal", settings["nominal"], ("scores", "indicators"))
+        check_choice("unseen", settings["unseen"], ("mean", "allow", "raise"))
+        missing = missing_policy(settings["missing"])
+        named = named_columns_of(X, None, ())
+        frame = _cells(X, missing) if named is None else named
+        columns = Columns(
+            len(frame.names), named.names if named else None, frame.origin.conventions
+        )
+        levels = {
+            columns.number_of(column, "levels"): list(map(as_text, categories))
+            for column, categories in (settings["levels"] or {}).items()
+        }
+        orders = dict.fromkeys(levels) | _orders(settings, frame, columns)
+        labels = {j: categories_of(frame[frame.names[j]]) for j in orders}
+        table = _numbers(frame, columns, {j: x.codes for j, x in labels.items()}, {}, missing)
+        groups = Groups.of(
+            label(table, np.zeros(table.n, int) if y is None else y, weights).to_host()
+        )
+        each: list[Coding | Indicators | None] = [None] * columns.width
+        for j, order in orders.items():
+            name = Names(columns.names).column(j)
+            counted = _count(labels[j], order or levels.get(j), groups, name)
+            each[j] = _learn(*counted, order is not None, j in levels, settings["nominal"], name)
+        count = sum(len(found.indicated) for found in each if isinstance(found, Indicators))
+        if count > MOST_INDICATORS:
+            raise DiscrimError(
+                f"The categories would take {count:,} indicators, and the limit is "
+                f'{MOST_INDICATORS:,}. Merge rare categories, or use nominal="scores".'
+            )
+        return cls(columns, settings, each)
+
+    @property
+    def input_names(self) -> Sequence[Any]:
+        return self.columns.names or range(self.columns.width)
+
+    @property
+    def codings(self) -> dict[Any, Coding | Indicators]:
+        return {name: x for name, x in zip(self.input_names, self.each, strict=True) if x}
+
+    def output_names(self, columns: Sequence[Any]) -> list[Any]:
+        pairs = zip(columns, self.each, strict=True)
+        return [name for column, x in pairs for name in (x.names(column) if x else [column])]
+
+    def inputs(self) -> NDArray[np.intp]:
+        widths = [len(found.names("")) if found else 1 for found in self.each]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def narrowed(self, outputs: Sequence[int]) -> Self:
+        inputs, wanted = self.inputs(), np.array(outputs)
+        sources, places = inputs[wanted], wanted - inputs.searchsorted(inputs[wanted])
+        narrow = super().narrowed(columns := np.unique(sources).tolist())
+        pairs = zip(columns, narrow.each, strict=True)
+        return replace(
+            narrow, each=[x and x.keeping(places[sources == j].tolist()) for j, x in pairs]
+        )
+
+    @numerical
+    def transform(self, X: Any) -> Floats:
+        named, names = named_columns_of(X, self.columns, list(self.codings)), self.columns.names
+        frame = _cells(X, self.missing) if named is None else named
+        if named is not None and names is not None and named.names != list(names):
+            self.matcher.require_names(named.names)
+            frame = NamedColumns({name: named[name] for name in names}, named.origin)
+        self.matcher.require_width(len(frame.names))
+        places = {j: self._places(frame, j) for j, found in enumerate(self.each) if found}
+        table, inputs = (
+            _numbers(frame, self.columns, places, self.columns.gaps(), self.missing),
+            self.inputs(),
+        )
+        result = table.data.take(inputs, axis=1)
+        for j, found in enumerate(self.each):
+            if found:  # a gap stays NaN
+                result[:, slice(*inputs.searchsorted([j, j + 1]))] += found.numbers()[places[j]]
+        return np.asarray(result)
+
+    def _places(self, frame: NamedColumns, j: int) -> NDArray[np.intp]:
+        """As `_match`, after the warning or the error for unseen categories."""
+        labels, known = categories_of(frame[frame.names[j]]), self.categories(j)
+        places, policy = self._match(j, labels, frame.origin.conventions), self.settings["unseen"]
+        if not (unseen := places == len(known)).any():
+            return places
+        new = as_list(labels.classes[np.unique(labels.codes[unseen])])
+        column = Names(self.columns.names).column(j)
+        message = f"In {column}, the fit did not see {listing(repr(as_text(x)) for x in new)}"
+        if policy == "raise":
+            raise DiscrimError(f"{message} (first in row {first(unseen)}).", Status.OUT_OF_RANGE)
+        if policy == "mean" and _is_coded_otherwise(labels, unseen, len(known)):
+            raise MostlyUnseen(
+                f"{message}, and most of the rows have those categories. Are they coded in "
+                f"another way? The fit saw {listing(map(repr, known))}.",
+                Status.OUT_OF_RANGE,
+            )
+        warn(f"{message}: such rows get the column's mean.")
+        return places
+
+    def categories(self, j: int) -> list[str]:
+        return found.categories if (found := self.each[j]) else []
+
+    def _match(self, j: int, labels: Encoded, conventions: Conventions | None) -> NDArray[np.intp]:
+        """Each row's place among the categories: one past the last if unseen, and -1 if missing.
+
+        A value label stands for its code, whether the fitted file had it or these rows' file has.
+        """
+        synonyms, name = dict[str, str](), as_text(self.input_names[j])
+        for each in filter(None, (conventions, self.columns.conventions)):
+            named = each.value_labels.get(name, {})
+            synonyms |= {label: code for code, label in named.items()} | dict(named)
+        known, texts = self.categories(j), list(map(as_text, as_list(labels.classes)))
+        found = np.array(places_among(known, texts, synonyms), np.intp)
+        return np.asarray(np.append(np.where(found < 0, len(known), found), -1).take(labels.codes))
+
+    def count_unseen(self, j: int, labels: Encoded) -> tuple[int, int]:
+        """How many rows have an unseen category, and how many have any."""
+        places = self._match(j, labels, None)
+        return int((places == len(self.categories(j))).sum()), int((places >= 0).sum())
+
+    @staticmethod
+    def column_from_state(stored: Any) -> Coding | Indicators:
+        if "indicated" in stored:
+            names, shares, indicated = Indicators(**stored)
+            require(
+                all(type(i) is int and 0 <= i < len(names) for i in indicated), "the categories"
+            )
+            require(0 < len(indicated) <= MOST_INDICATORS, "the categories")
+            return Indicators(list(map(str, names)), floats(shares, len(names)), indicated)
+        kind, names, values, mean = Coding(**stored)
+        return Coding(str(kind), list(map(str, names)), floats(values, len(names)), float(mean))
+
+
+def _cells(X: Any, missing: Missing) -> NamedColumns:
+    """The columns of an array or of nested lists, which may hold text."""
+    cells = np.asarray(X, object) if isinstance(X, list) else X
+    if getattr(getattr(cells, "dtype", None), "kind", "") not in ("O", "U") or cells.ndim != 2:
+        table = read_table(X, missing)
+        cells = table.read(slice(0, table.n), np.float64)
+    return NamedColumns(dict(enumerate(cells.T)))
+
+
+def _orders(
+    settings: Settings, frame: NamedColumns, columns: Columns
+) -> dict[int, list[str] | None]:
+    """The columns to code, with the categories of those that are ordered."""
+    numbers = {columns.number_of(x, "categorical") for x in as_names(settings["categorical"])}
+    orders = {
+        j: frame.order_of(name)
+        for j, name in enumerate(frame.names)
+        if j in numbers or frame.holds_categories(name)
+    }
+    for column, order in (settings["ordered"] or {}).items():
+        orders[columns.number_of(column, "ordered")] = order
+    return {j: None if x is None else list(map(as_text, x)) for j, x in orders.items()}
+
+
+def _numbers(
+    frame: NamedColumns, columns: Columns, coded: dict[int, Array], gaps: Ranges, missing: Missing
+) -> Table:
+    """The frame with 0 in the `coded` columns, or NaN where their code is -1."""
+    blanks = {frame.names[j]: np.where(codes < 0, np.nan, 0) for j, codes in coded.items()}
+    whole = with_gaps(
+        frame.replacing(blanks).table(frame.names), {j: gaps[j] for j in gaps.keys() - coded}
+    )
+    table = Table(np.array(whole.read(slice(0, whole.n), np.float64)), columns.names, missing)
+    table.refuse_bad_cell(table.complete_rows() if missing == "drop" else None)
+    return table
+
+
+def _learn(
+    categories: list[str], counts: Floats, ordered: bool, listed: bool, nominal: str, column: str
+) -> Coding | Indicators:
+    """If the categories were `listed` by the user, those that have no rows count too."""
+    sizes = counts.sum(axis=1)
+    kept = np.flatnonzero((sizes > 0) | listed)
+    if ordered or len(kept) <= 2:
+        return coding(categories, counts, ordered)
+    if nominal == "indicators":
+        return indicators([categories[i] for i in kept], sizes[kept])
+    if counts.shape[1] == 1:
+        raise DiscrimError(f"Scoring the categories of {column} needs y, with two or more classes.")
+    return coding(categories, counts, ordered)
+
+
+def _is_coded_otherwise(labels: Encoded, unseen: NDArray[np.bool], known: int) -> bool:
+    """Among very many categories, most rows may have new and rare ones."""
+    count, rows = int(unseen.sum()), int((labels.codes >= 0).sum())
+    rare = (
+        known > _MANY_CATEGORIES
+        and count < rows
+        and 2 * len(np.unique(labels.codes[unseen])) > count
+    )
+    return is_most(count, rows) and not rare
+
+
+def is_most(unseen: int, rows: int) -> bool:
+    return bool(rows >= _FEWEST_ROWS_TO_REFUSE and 2 * unseen > rows)
+
+
+def _count(
+    labels: Encoded, given: list[str] | None, groups: Groups, column: str
+) -> tuple[list[str], Floats]:
+    """The categories, which are the `given` ones if there are any, and their weights by group."""
+    texts = list(map(as_text, as_list(labels.classes)))
+    categories = list(dict.fromkeys(texts if given is None else given))
+    codes = np.array(places_among(categories, texts, {}))[labels.codes[groups.rows]]
+    if (codes < 0).any():
+        unlisted = texts[labels.codes[groups.rows][first(codes < 0)]]
+        raise DiscrimError(f"The list given for {column} lacks its category {unlisted!r}.")
+    count = len(np.unique(codes))
+    if count > MOST_CATEGORIES or count == groups.weights.sum() > 20:
+        raise DiscrimError(
+            f"There are {count:,} categories in {column}, for {len(codes):,} rows: it looks like "
+            f"an id. The limit is {MOST_CATEGORIES:,}."
+        )
+    k = int(groups.codes.max()) + 1
+    counts = np.bincount(codes * k + groups.codes, groups.weights, len(categories) * k)
+    return categories, counts.reshape(-1, k).astype(float)

@@ -1,0 +1,64 @@
+"""What the fitted transformers share: each column is changed on its own, and keeps its order."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data.labelled import LabelledRows
+from ..normal.estimates import sample_size
+from ..runtime.arrays import Array, Floats
+from ..runtime.errors import DiscrimError
+from .base import Fitted
+from .state import State, Stored
+
+
+class Groups(NamedTuple):
+    """The rows to learn from: their numbers, their groups, and weights that are frequencies."""
+
+    rows: NDArray[np.intp]
+    codes: NDArray[np.intp]
+    weights: Floats
+
+    @classmethod
+    def of(cls, data: LabelledRows) -> "Groups":
+        given = np.ones(data.table.n) if data.weights is None else data.weights.astype(float)
+        if not len(rows := np.flatnonzero(given)):
+            raise DiscrimError(
+                "There are no rows to fit: 0 samples, or all sample weights are zero."
+            )
+        scale = sample_size(given.sum(), np.float64(len(rows))) / given.sum()
+        return cls(rows, data.codes[rows].astype(np.intp), given[rows] * scale)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ColumnwiseFit(Fitted):
+    each: list[Any]  # what was learned of each column, or None for one that passes through
+
+    @abstractmethod
+    def transform(self, X: Any) -> Array: ...
+
+    @staticmethod
+    @abstractmethod
+    def column_from_state(stored: Any) -> Any: ...
+
+    def inputs(self) -> NDArray[np.intp]:
+        """For each column that comes out, the one that it is made from."""
+        return np.arange(len(self.each))
+
+    def narrowed(self, outputs: Sequence[int]) -> Self:
+        """The same, to give just these columns from just those that they need."""
+        return replace(
+            self, columns=self.columns.subset(outputs), each=[self.each[j] for j in outputs]
+        )
+
+    def state(self, keep_rows: bool) -> State:
+        return {"each": [x._asdict() if hasattr(x, "_asdict") else x for x in self.each]}
+
+    @classmethod
+    def from_state(cls, stored: Stored) -> Self:
+        each = [None if x is None else cls.column_from_state(x) for x in stored.state["each"]]
+        return cls(stored.fitted_columns(len(each)), stored.settings, each)

@@ -1,0 +1,135 @@
+"""The fitted record of a stepwise search."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from ..data.columns import Columns
+from ..data.conventions import Conventions
+from ..data.sources import SomeColumns, Source
+from ..normal.decision import priors_and_costs
+from ..rows.sums import Scatter
+from ..rows.table import Table
+from ..runtime.arrays import Array, to_host
+from ..runtime.errors import DiscrimError, Names, Status, warn
+from ..selection.blocks import Block
+from ..selection.search import Plan, Search, Step, Variables
+from ..selection.validated_error import ValidatedError
+from .base import Fitted
+from .state import Settings, State, Stored, require
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SelectionFit(Fitted):
+    selected: list[int]  # in order of entry
+    steps: list[Step]
+    tables: list[Variables]  # before the first step, and after each
+    variables: list[Any]  # the names of those selected, with a block as one
+    remark: str  # why it stopped early, if it did
+
+    @classmethod
+    def fit(cls, settings: Settings, source: Source) -> Self:
+        found, error = source.summary(pooled=True), None
+        s = found.scatter.to_host()
+        if settings["criterion"] == "loo_error":
+            priors = priors_and_costs(settings["priors"], None, s, found.names).priors
+            error = ValidatedError(source, found._replace(classes=to_host(found.classes)), priors)
+        return cls.from_scatter(settings, s, found.names, source.conventions, error)
+
+    @classmethod
+    def from_scatter(
+        cls,
+        settings: Settings,
+        s: Scatter,
+        names: Names,
+        conventions: Conventions | None = None,
+        error: ValidatedError | None = None,
+    ) -> Self:
+        columns = Columns(s.n_columns, names.columns, conventions)
+        plan = _plan(settings, columns)
+        if plan.criterion == "loo_error" and error is None:
+            raise DiscrimError('criterion="loo_error" needs the rows, not only their scatter.')
+        search = Search(s.to_host(), plan, names, error).run()
+        if remark := search.why_it_stopped() if search.saturated else "":
+            warn(remark)
+        return cls(
+            columns,
+            settings,
+            search.selected,
+            search.steps,
+            search.tables,
+            search.variables,
+            remark,
+        )
+
+    def used_columns(self) -> list[int]:
+        return sorted(self.selected)
+
+    def restrict(self, source: Source) -> Source:
+        """The source on the selected columns."""
+        if not self.selected:
+            raise DiscrimError(
+                "No variable met the limits of the stepwise search.", Status.NO_SPREAD
+            )
+        return SomeColumns(source, self.used_columns())
+
+    def transform(self, table: Table) -> Array:
+        if not self.selected:
+            return table.read(slice(0, 0), table.dtype).reshape(table.n, 0)
+        chosen = table.subset(columns=np.array(self.used_columns()))
+        result = chosen.xp.concat([chosen.read(rows, chosen.dtype) for rows in chosen.blocks()])
+        if self.missing == "raise" and not chosen.xp.all(chosen.xp.isfinite(result)):
+            table.refuse_bad_cell()
+        return result
+
+    def state(self, keep_rows: bool) -> State:
+        tables = zip(Variables._fields, zip(*self.tables, strict=True), strict=True)
+        state = {
+            "selected": np.array(self.selected, np.intp),
+            "steps": [x._asdict() for x in self.steps],
+        }
+        state |= {"variables": self.variables, "remark": self.remark}
+        return state | {name: np.array(values) for name, values in tables}
+
+    @classmethod
+    def from_state(cls, stored: Stored) -> Self:
+        state = stored.state
+        selected = np.array(state["selected"], np.intp).tolist()
+        steps = [Step(**step) for step in state["steps"]]
+        tables = [Variables(*x) for x in zip(*(state[k] for k in Variables._fields), strict=True)]
+        require(sorted(selected) == np.flatnonzero(tables[-1].inside).tolist(), "the steps")
+        columns = stored.fitted_columns(len(tables[-1].inside))
+        variables = state.get("variables", Names(columns.names).of_columns(selected).columns)
+        return cls(
+            columns, stored.settings, selected, steps, tables, variables, state.get("remark", "")
+        )
+
+
+def forced_columns(settings: Settings) -> list[Any]:
+    forced = settings["forced"]
+    return [forced] if isinstance(forced, str | Integral) else list(forced)
+
+
+def _plan(settings: Settings, columns: Columns) -> Plan:
+    forced = dict.fromkeys(columns.number_of(name, "forced") for name in forced_columns(settings))
+    numbered = {**settings, "forced": list(forced), "blocks": _blocks(settings, columns)}
+    plan = Plan(**{name: numbered[name] for name in Plan._fields})
+    plan.check()
+    return plan
+
+
+def _blocks(settings: Settings, columns: Columns) -> list[Block]:
+    blocks = [
+        Block(name, [columns.number_of(column, "blocks") for column in members])
+        for name, members in (settings["blocks"] or {}).items()
+        if len(members)
+    ]
+    for column, degrees in (settings["degrees"] or {}).items():
+        if not isinstance(degrees, Integral) or degrees < 1:
+            raise DiscrimError(f"degrees must be whole numbers, 1 or more; got {degrees!r}.")
+        number = columns.number_of(column, "degrees")
+        name = number if columns.names is None else columns.names[number]
+        blocks.append(Block(name, [number], int(degrees)))
+    return blocks

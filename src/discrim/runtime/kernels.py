@@ -1,0 +1,61 @@
+"""Every choice between a compiled kernel and the portable code that defines its answer."""
+
+import importlib.util
+import math
+from contextlib import AbstractContextManager
+from typing import Any
+
+from .arrays import Array, is_cupy, is_foreign
+from .options import chosen_engine, options, streaming_gpu
+
+# Below this many cells the portable code takes about a millisecond, less than loading numba.
+_CELLS = 2**15
+
+# Each CPU kernel, and the least size of a job for it. The comments say what the size counts.
+_LEAST_SIZE = {
+    "reduce": _CELLS,  # rows x the larger of columns and classes
+    "score": _CELLS,  # the same
+    "leave_out": _CELLS,  # rows x columns
+    "moments": _CELLS,  # the same
+    "tally": _CELLS,  # rows x rules x classes
+    "factorize": _CELLS,  # labels
+    "counting": _CELLS,  # the same
+    "nearest": 8 * _CELLS,  # rows x training rows
+    "smooth": 8 * _CELLS,  # the same
+    "sweep": 64 * _CELLS,  # columns³
+}
+
+
+def uses_cpu_kernel(name: str, *shape: int, like: Array = None) -> bool:
+    """Whether a job of this shape takes the kernel. `like` is an array of the job's library."""
+    if like is not None and is_foreign(like):
+        return False
+    engine = chosen_engine()
+    return math.prod(shape) >= _LEAST_SIZE[name] if engine == "auto" else engine == "kernels"
+
+
+def cpu_kernel(name: str, *shape: int, like: Array = None) -> Any:
+    """The kernel's module, or None if the job should take the portable code."""
+    if not uses_cpu_kernel(name, *shape, like=like):
+        return None
+    return importlib.import_module(f"discrim_kernels.cpu.{name}")
+
+
+def cuda_kernel(name: str, like: Array) -> Any:
+    """The same for a GPU, where kernels run only on request: no real GPU has tested them yet."""
+    if chosen_engine() != "kernels" or not is_cupy(like):
+        return None
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise ImportError('The GPU kernels need numba-cuda: install the "cuda" extra.')
+    return importlib.import_module(f"discrim_kernels.cuda.{name}")
+
+
+def engine_of_whole_table(rows: int, columns: int, like: Array) -> AbstractContextManager[None]:
+    """Let every part of a large table take the kernels, however small the part is."""
+    large = uses_cpu_kernel("reduce", rows, columns, like=like)
+    return options(engine="kernels" if large else None)
+
+
+def is_small(cells: int) -> bool:
+    """Whether a job is too small for a kernel, and the caller has chosen no engine or GPU."""
+    return cells < _CELLS and chosen_engine() == "auto" and streaming_gpu() is None

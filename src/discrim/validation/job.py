@@ -1,0 +1,166 @@
+"""The contract of validation: what a strategy is given, and what it must give back.
+
+Refitting defines every result. Priors and costs are held at their full-sample values.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import LeaveOneOut
+
+from ..data.frames import NamedColumns
+from ..data.inputs import holds_its_labels, source_of
+from ..data.labelled import LabelledRows, RowLabels
+from ..data.sources import Source
+from ..estimators.classifier import Classifier
+from ..fitted.base import missing_policy
+from ..normal.decision import PriorsAndCosts, priors_and_costs
+from ..normal.diagnosis import require_classes
+from ..rows.class_means import ClassSizes
+from ..rows.table import Table
+from ..runtime.arrays import to_host
+from ..runtime.errors import Checks, DiscrimError, Names, Status
+from ..runtime.progress import progress
+from .copies import Copies
+from .splits import Round, Rows, rounds
+from .steps import inner_steps, steps_of
+from .tally import Decisions, Tally, add_tallies, join
+
+T = TypeVar("T")
+
+_BAD_INPUT = Status.BAD_CODE, Status.BAD_WEIGHT, Status.NOT_FINITE, Status.BAD_PARAMETER
+
+
+class ValidationSettings(NamedTuple):
+    cv: Any
+    groups: Any = None
+    random_state: Any = 0
+    with_loss: bool = True
+    keep_rows: bool = True
+    lenient: bool = False  # the rows of a fold that has no fit count as errors, and nothing raises
+
+    @property
+    def is_leave_one_out(self) -> bool:
+        return type(self.cv) is LeaveOneOut or (isinstance(self.cv, str) and self.cv == "loo")
+
+    @property
+    def are_stratified_folds(self) -> bool:
+        return isinstance(self.cv, Integral) and self.groups is None
+
+
+class Labels(NamedTuple):
+    """Those of the whole sample."""
+
+    classes: NDArray[Any]
+    names: Names
+    sizes: ClassSizes
+    by_row: RowLabels | None  # None only if no row is kept, and every row is tested
+
+    @classmethod
+    def of(cls, data: LabelledRows) -> "Labels":
+        return cls(data.classes, data.names, data.sizes(), data.labels())
+
+    def held_decision(self, estimator: Any) -> PriorsAndCosts:
+        """The estimator's priors and costs, as they are for the whole sample."""
+        final, sizes = inner_steps(estimator)[-1], self.sizes
+        require_classes(sizes, self.names, Checks.starting_on(sizes.weights))
+        priors, costs = (
+            (final.priors, final.costs) if isinstance(final, Classifier) else (None, None)
+        )
+        priors, costs = priors_and_costs(priors, costs, sizes, self.names)
+        return PriorsAndCosts(to_host(priors), None if costs is None else to_host(costs))
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Some estimators to put through the same splits."""
+
+    candidates: Sequence[Any]
+    X: Any
+    y: Any
+    weights: Any
+    settings: ValidationSettings
+    copies: Copies | None = None  # if so, X has one row for each case, with all its copies' weight
+
+    @cached_property
+    def pipelines(self) -> list[list[Any]]:
+        return list(map(steps_of, self.candidates))
+
+    @cached_property
+    def source(self) -> Source:
+        """For candidates whose first step is one of ours, and reads numbers."""
+        return source_of(self.X, self.y, self.weights, missing_policy(self.pipelines[0][0].missing))
+
+    def takes_one_copy(self, sizes: ClassSizes) -> bool:
+        """Whether leave-one-out takes one unit of a row's weight, and not all of it."""
+        return self.copies is None and not sizes.fractional
+
+    def rounds(self, codes: NDArray[Any]) -> Iterator[Round]:
+        X, settings = self.X, self.settings
+        if settings.is_leave_one_out:
+            return iter([Round(list(np.arange(len(codes))[:, None]))])
+        if holds_its_labels(X, self.y) or isinstance(X, Table | NamedColumns):
+            X = np.empty((len(codes), 0))  # a splitter needs only its length
+        return rounds(settings.cv, X, codes, settings.groups, settings.random_state)
+
+    def collected(self, folds: Iterable["Fold"], count: int) -> list["Fold"]:
+        """The folds of a round. Those of leave-one-out become one, so that measures go by all."""
+        folds = progress(folds, "folds", count)
+        return [as_one_fold(folds)] if self.settings.is_leave_one_out else list(folds)
+
+
+class Fold(NamedTuple):
+    """How one split came out."""
+
+    rows: Rows  # in the order of the tally's results; may be empty where `Labels.by_row` is None
+    tally: Tally | Decisions
+    absent: NDArray[np.bool]  # which classes had no training rows
+    errors: dict[int, DiscrimError]  # for the candidates that had no fit, and so gave no answers
+
+
+class FoldResults(NamedTuple):
+    """What every strategy gives."""
+
+    rounds: list[list[Fold]]
+    labels: Labels
+    source: Source | None = None  # if it remembers its summary, and so is quick to fit
+
+    @property
+    def folds(self) -> list[Fold]:
+        return [fold for folds in self.rounds for fold in folds]
+
+
+Strategy = Callable[[Job], FoldResults | None]  # None if it does not apply to the job
+
+
+def attempt(fit: Callable[..., T], *arguments: Any) -> T | DiscrimError:
+    """The one policy for failures: a training set may have no fit, but bad input raises."""
+    try:
+        return fit(*arguments)
+    except DiscrimError as error:
+        if error.status in _BAD_INPUT:
+            raise
+        return error.with_traceback(None)
+
+
+def as_one_fold(folds: Iterable[Fold]) -> Fold:
+    """A candidate fails only if it has no fit for any row. Otherwise such rows have no answer."""
+    rows, absent, errors = [], [], []
+
+    def tallies() -> Iterator[Tally | Decisions]:
+        for fold in folds:
+            rows.append(fold.rows)
+            errors.append(fold.errors)
+            if fold.absent.any():
+                absent.append(fold.absent & fold.tally.confusion[0].any(axis=1))
+            yield fold.tally
+
+    tally = add_tallies(tallies())
+    failed = {i: error for i, error in errors[0].items() if all(i in each for each in errors)}
+    nowhere = np.zeros(tally.confusion.shape[1], bool)
+    return Fold(join(rows), tally, np.any([nowhere, *absent], axis=0), failed)

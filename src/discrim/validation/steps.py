@@ -1,0 +1,86 @@
+"""The steps of an estimator or a pipeline, and how they are fitted one after another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from ..data.inputs import count_rows, holds_its_labels, source_of
+from ..data.labelled import LabelledRows
+from ..estimators.base import Estimator
+from ..estimators.coder import Coder
+from ..fitted.base import missing_policy
+from ..rows.table import Table, placeholder
+from ..runtime.errors import DiscrimError, Status, quietly
+
+
+class NothingSelected(DiscrimError):
+    """A step of a pipeline passed on no column."""
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """A pipeline's steps, however nested. A subclass may fit in its own way, so it is one step."""
+    if type(estimator) is not Pipeline:
+        return [] if estimator is None or isinstance(estimator, str) else [estimator]
+    return [part for _, step in estimator.steps for part in steps_of(step)]
+
+
+def inner_steps(estimator: Any) -> list[Any]:
+    """The same, looking inside a grid search too."""
+    *head, last = steps_of(estimator)
+    return [*head, *(inner_steps(last.estimator) if hasattr(last, "param_grid") else [last])]
+
+
+def weights_for(step: Any, weights: Any, required: bool) -> dict[str, Any]:
+    if weights is not None and has_fit_parameter(step, "sample_weight"):
+        return {"sample_weight": weights}
+    if weights is not None and required and (np.asarray(weights) != 1).any():
+        raise TypeError(f"{type(step).__name__} cannot be fitted with sample weights.")
+    return {}
+
+
+def fit_transformers(steps: Sequence[Any], X: Any, y: Any, weights: Any) -> Any:
+    """Gives the transformed X."""
+    for step in steps:
+        X = step.fit_transform(X, y, **weights_for(step, weights, required=False))
+        if getattr(X, "shape", ())[1:] == (0,):
+            raise NothingSelected(f"{type(step).__name__} selected no column.", Status.NO_SPREAD)
+    return X
+
+
+def fit_steps(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
+    """Fit an estimator or a pipeline, giving the weights to every step that takes them."""
+    *transformers, final = steps_of(estimator)
+    X = fit_transformers(transformers, X, y, weights)
+    final.fit(X, y, **weights_for(final, weights, required=True))
+    return estimator
+
+
+def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """The table, its labels and its weights apart, for an estimator that needs all rows at once."""
+    if not holds_its_labels(X, y):
+        return X, y, weights
+    ours = isinstance(first := inner_steps(estimator)[0], Estimator)
+    data = source_of(X, y, weights, missing_policy(first.missing) if ours else "raise").gathered()
+    table = data.table if ours else data.table.read(slice(0, data.table.n), data.table.dtype)
+    return table, data.classes[data.codes], data.weights
+
+
+def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
+    """The labels of an X that only the estimator can read. Rows that it drops get weight 0."""
+    if y is None:
+        raise DiscrimError("This requires y to be passed, but the target y is None.")
+    steps = inner_steps(estimator)
+    ours = next((i for i, step in enumerate(steps) if isinstance(step, Estimator)), None)
+    if ours is None or steps[ours].missing != "drop":
+        return source_of(
+            Table(placeholder((count_rows(X), 1), float)), y, weights, "raise"
+        ).gathered()
+    # An earlier step may fill the gaps. Only where they remain is learned from this fit.
+    fillers = steps[: ours + isinstance(steps[ours], Coder)]
+    with quietly():
+        X = fit_transformers(list(map(clone, fillers)), X, y, None)
+    return source_of(X, y, weights, "drop").gathered()
