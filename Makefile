@@ -1,14 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench gpu-check gpu-wheels clean
+.PHONY: demo test test-slow lint docs bench gpu-check gpu-wheels clean
 
 demo: .venv/has-discrim
 	$(BIN)/discrim demo
 
-# The workers fill the cores, so idle BLAS threads that spin would only slow them.
+# The workers fill the cores, so idle BLAS and OpenMP threads that spin would only slow them.
+TEST_ENV := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive
+# glibc keeps freed memory for the next array, which saves page faults.
+TEST_ENV += MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000
+# Many tests start a process, and each would compile the same source again.
+TEST_ENV += PYTHONDONTWRITEBYTECODE=
+PYTEST := $(TEST_ENV) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
 test: .venv/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not simulation"
+
+# The simulations, and the JAX tests that rounding could upset, compiled as they are for users.
+test-slow: .venv/has-test
+	DISCRIM_TEST_XLA_DEFAULTS=1 $(PYTEST) -m "simulation or optimized"
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

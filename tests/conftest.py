@@ -1,9 +1,11 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import discrim
+import xla
 from libraries import LIBRARIES, ON_GPU
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")  # scikit-learn skips a check without it
@@ -18,6 +20,29 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These files go first, so that no worker ends the run alone with one long test.
+LONG_TESTS = {"test_cuda.py", "test_kernels.py", "test_sharding.py", "test_package.py"}
+
+
+def pytest_configure():
+    if not ON_GPU:
+        xla.compile_quickly()
+    gc.set_threshold(50_000)  # imports and compilers make millions of objects that stay alive
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that the garbage collector does not walk the imported libraries again
+
+
+def pytest_itemcollected(item):
+    """Mark the JAX tests whose results depend most on how XLA orders the arithmetic."""
+    library = item.callspec.params.get("library") if hasattr(item, "callspec") else None
+    if item.path.name == "test_jax.py" or (item.path.name, library) == (
+        "test_hard_numbers.py",
+        "jit",
+    ):
+        item.add_marker("optimized")
+
 
 def pytest_collection_modifyitems(config, items):
     """On a GPU, run the tests that touch it. Elsewhere, leave out those that need it."""
@@ -30,6 +55,7 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
+    items.sort(key=lambda item: item.path.name not in LONG_TESTS)
 
 
 @pytest.fixture(params=LIBRARIES)

@@ -68,7 +68,11 @@ def assert_same(loaded, model, rows, tolerance, names=METHODS + ATTRIBUTES):
     assert (to_host(loaded.predict(rows)) == to_host(model.predict(rows))).all()
 
 
-@pytest.mark.parametrize("name", ["numpy", "strict", "torch", "jit", "jax in 32 bits"])
+# Outside jit, JAX compiles every operation again for the shapes of each random example.
+ON_JAX = [pytest.param(name, marks=pytest.mark.simulation) for name in ("jit", "jax in 32 bits")]
+
+
+@pytest.mark.parametrize("name", ["numpy", "strict", "torch", *ON_JAX])
 @settings(max_examples=12)
 @given(
     model=st.sampled_from(MODELS),

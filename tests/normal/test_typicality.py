@@ -48,6 +48,7 @@ def test_f_tail_on_both_sides_of_the_expansion(library, df1):
     np.testing.assert_allclose(found, stats.f.sf(statistic, df1, df2), rtol=1e-6)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("model", "columns"),
     [
@@ -82,6 +83,7 @@ def test_shrunk_typicality_is_the_same_on_every_library(library):
     close(library.run(typicality, X, Y), typicality(X, Y))
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("model", [LDA(), LDA(shrinkage="auto"), QDA(shrinkage=0.5)], ids=repr)
 def test_new_rows_after_a_fit_with_sampling_weights(model):
     rng, y, found = np.random.default_rng(0), np.arange(400) % 2, []

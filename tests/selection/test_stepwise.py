@@ -177,6 +177,7 @@ def test_pipeline_from_fold_scatters_equals_refits(Model, cv, p_enter):
     assert (p_enter < 1e-9) == np.allclose(quick.posterior, np.bincount(Y) / 120)
 
 
+@pytest.mark.simulation
 def test_selection_on_noise_validates_at_chance():
     y, search = np.arange(40) % 2, Stepwise("forward", p_enter=1, max_features=5)
     honest, selected_once = [], []

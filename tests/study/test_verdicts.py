@@ -99,6 +99,7 @@ DESIGNS = {
 }
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", DESIGNS)
 def test_noise_is_seldom_a_finding(name):
     design = DESIGNS[name]
@@ -108,6 +109,7 @@ def test_noise_is_seldom_a_finding(name):
     assert abs(np.nanmean(claimed - truths)) < 0.03
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", DESIGNS)
 def test_clear_signal_is_found(name):
     verdicts, truths = zip(*(DESIGNS[name].run(seed, 2) for seed in range(10)), strict=True)
@@ -164,6 +166,7 @@ def test_verdicts_that_are_undefined():
     assert clusters["hit_rate"] > 0.8
 
 
+@pytest.mark.simulation
 def test_rare_categories_in_a_small_group_keep_the_level():
     rng, p = np.random.default_rng(0), []
     levels = np.unique(rng.integers(60, size=200), return_inverse=True)[1]
@@ -197,6 +200,7 @@ def test_tests_go_by_the_effective_sample_size(kind, library):
     assert f"effective sample size, which is {sizes.sum():.0f}" in words(study)
 
 
+@pytest.mark.simulation
 def test_search_on_sampling_weights_keeps_its_level():
     entered = []
     for seed in range(200):

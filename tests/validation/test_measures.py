@@ -141,6 +141,7 @@ def test_permutation_test_finds_signal():
     assert (test.accuracy, test.p) == (leave_one_out(LDA(), X[:80], Y[:80]).accuracy, 1 / 50)
 
 
+@pytest.mark.simulation
 def test_permutation_test_holds_its_level_on_noise():
     noise = np.random.default_rng(0).normal(size=(40, 30, 3))
     p = [permutation_test(LDA(), rows, np.arange(30) % 2, n_permutations=9).p for rows in noise]
