@@ -1,6 +1,7 @@
 """One face for every array library, so that a test written once runs on all of them."""
 
 import contextlib
+import functools
 import importlib
 import os
 
@@ -12,6 +13,17 @@ import pytest
 import discrim
 
 jax.config.update("jax_enable_x64", True)
+
+
+@functools.cache
+def outcome_of(make_rule):
+    """The same function for the same `make_rule`, so that jit compiles it once for each shape."""
+
+    def outcome(X, *others):
+        rule = make_rule(X, *others)
+        return rule.status, rule.posterior(X), rule.classify(X)
+
+    return outcome
 
 
 class NumPy:
@@ -47,11 +59,7 @@ class NumPy:
             assert caught.value.status == status
             return
 
-        def outcome(X, *others):
-            rule = make_rule(X, *others)
-            return rule.status, rule.posterior(X), rule.classify(X)
-
-        found, posterior, labels = self.run(outcome, X, *others)
+        found, posterior, labels = self.run(outcome_of(make_rule), X, *others)
         assert found == status
         assert np.isnan(posterior).all()
         assert (labels == -1).all()

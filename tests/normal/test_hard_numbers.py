@@ -1,5 +1,7 @@
 """Tables that strain the arithmetic or the rank policy, on every library and on both paths."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -11,22 +13,43 @@ B, Y = base_table()
 both_rules = pytest.mark.parametrize("quadratic", [False, True], ids=["linear", "quadratic"])
 
 
+def reused(make):
+    """Give the same function for the same settings, so that jit compiles it once for each shape."""
+    made = {}
+
+    @functools.wraps(make)
+    def find(*arguments, **settings):
+        return made.setdefault(repr((arguments, settings)), make(*arguments, **settings))
+
+    return find
+
+
+@reused
 def fitter(quadratic=False, k=3, **settings):
     make = discrim.quadratic_rule if quadratic else discrim.linear_rule
     return lambda X, y: make(discrim.scatter(X, y, k, pooled=not quadratic), **settings)
 
 
+@functools.cache
+def posterior_of(fit):
+    return lambda X, y: fit(X, y).posterior(X)
+
+
 def fitted_posterior(library, X, y=Y, quadratic=False, **settings):
-    fit = fitter(quadratic, y.max() + 1, **settings)
-    return library.run(lambda X, y: fit(X, y).posterior(X), X, y)
+    return library.run(posterior_of(fitter(quadratic, y.max() + 1, **settings)), X, y)
 
 
-def functions(library, X, y=Y, **settings):
+@reused
+def analyser(**settings):
     def analyse(X, y):
         axes = discrim.canonical(discrim.scatter(X, y, 3), **settings)
         return axes.rank, axes.shares, axes.transform(X)
 
-    return library.run(analyse, X, y)
+    return analyse
+
+
+def functions(library, X, y=Y, **settings):
+    return library.run(analyser(**settings), X, y)
 
 
 def accuracy(posteriors, y=Y):
@@ -305,13 +328,14 @@ def test_code_out_of_range(library, code):
     library.refuses(fitter(), B, y, status=Status.BAD_CODE, match=f"Row 7 has class code {code}")
 
 
+def weighted_fit(X, y, w):
+    return discrim.linear_rule(discrim.scatter(X, y, 3, w))
+
+
 @pytest.mark.parametrize("weight", [-1, np.nan, np.inf])
 def test_bad_weight(library, weight):
-    def fit(X, y, w):
-        return discrim.linear_rule(discrim.scatter(X, y, 3, w))
-
     weights = np.where(np.arange(180) == 7, weight, 1.0)
-    library.refuses(fit, B, Y, weights, status=Status.BAD_WEIGHT, match="row 7 has")
+    library.refuses(weighted_fit, B, Y, weights, status=Status.BAD_WEIGHT, match="row 7 has")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -321,12 +345,15 @@ def test_bad_cell(library, value):
     library.refuses(fitter(), X, Y, status=Status.NOT_FINITE, match="row 17, column 2")
 
 
+@functools.cache
+def fitter_of_priors(quadratic):
+    return lambda X, y, priors: fitter.__wrapped__(quadratic, priors=priors)(X, y)
+
+
 @pytest.mark.parametrize("priors", [[1.0, 1, 2], [0.6, 0.6, -0.2], [np.nan, 0.5, 0.5]])
 @both_rules
 def test_bad_priors(library, quadratic, priors):
-    def fit(X, y, priors):
-        return fitter(quadratic, priors=priors)(X, y)
-
+    fit = fitter_of_priors(quadratic)
     library.refuses(fit, B, Y, priors, status=Status.BAD_PARAMETER, match="priors must")
 
 

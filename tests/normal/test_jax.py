@@ -1,5 +1,6 @@
 """Inside JAX: vmap, grad, scan, 32-bit mode and full-precision products."""
 
+import functools
 import pickle
 import re
 
@@ -12,6 +13,7 @@ from jax.test_util import check_grads
 import discrim
 from discrim import DiscrimError, Status
 from textbook import base_table, bayes, close, estimates, posterior, random_table
+from xla import optimized_jit
 
 X, Y = random_table(0)
 B, BY = base_table()
@@ -118,13 +120,22 @@ def symmetric_table():
     return np.vstack([star + mean for mean in 2 * np.eye(5)[:3]]), np.repeat(np.arange(3), 10)
 
 
+gradient_of = functools.cache(jax.grad)
+
+
 def slope_agrees(loss, X, direction):
-    gradient, step = jax.jit(jax.grad(loss))(X), 1e-6
+    gradient, step = jax.jit(gradient_of(loss))(X), 1e-6
     assert jnp.isfinite(gradient).all()
     loss = jax.jit(loss)
     difference = (loss(X + step * direction) - loss(X - step * direction)) / (2 * step)
     assert abs(difference) > 1e-4
     close((gradient * direction).sum(), difference, 1e-6)
+
+
+@functools.cache
+def with_labels(loss, labels):
+    """The same function for the same labels, so that jit compiles it once."""
+    return lambda rows: LOSSES[loss](rows, np.array(labels))
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -137,7 +148,7 @@ def test_gradients_match_finite_differences(loss, table):
         "absent class": (X, Y // 2 * 2),
     }[table]
     direction = np.random.default_rng(0).normal(size=rows.shape) * rows.any(axis=0)
-    slope_agrees(lambda rows: LOSSES[loss](rows, y), rows, direction)
+    slope_agrees(with_labels(loss, tuple(y)), rows, direction)
 
 
 def test_gradient_of_the_first_axis_when_the_within_matrix_is_the_identity():
@@ -184,11 +195,11 @@ def test_every_product_asks_for_full_precision(only_32_bits, loss):
 
 
 @both_rules
-@pytest.mark.parametrize("n", [600_007, 600_004])
-def test_many_rows_in_32_bits_with_an_offset(only_32_bits, kind, n):
+@pytest.mark.parametrize(("n", "jit"), [(600_007, optimized_jit), (600_004, jax.jit)])
+def test_many_rows_in_32_bits_with_an_offset(only_32_bits, kind, n, jit):
     rows, y = base_table(n)  # several blocks, and a remainder
     rows = (rows + 1e4).astype("f4")
-    found = jax.jit(lambda X, y: fit_and_score(kind, X, y))(rows, y)
+    found = jit(lambda X, y: fit_and_score(kind, X, y))(rows, y)
     assert found.dtype == "f4"
     close(found, posterior(rows, y, quadratic=kind == "quadratic"), 1e-4)
 
@@ -200,6 +211,11 @@ def test_wide_classes_are_sorted_into_tiles():
     sizes, _, covariances, _ = estimates(np.repeat(rows, weights, 0), np.repeat(y, weights))
     close(s.products[1:], covariances * (sizes - 1)[:, None, None])
     assert not s.products[0].any()
+
+
+@jax.jit
+def linear_rule_of(X):
+    return discrim.linear_rule(discrim.scatter(X, BY, 3))
 
 
 @pytest.mark.parametrize(
@@ -220,7 +236,7 @@ def test_wide_classes_are_sorted_into_tiles():
     ],
 )
 def test_rank_policy_in_32_bits(only_32_bits, rows, expected):
-    rule = jax.jit(lambda X: discrim.linear_rule(discrim.scatter(X, BY, 3)))(rows)
+    rule = linear_rule_of(rows)
     assert rule.status == expected
     if expected == Status.OK:
         close(rule.posterior(jnp.asarray(rows)), posterior(B, BY), 1e-4)
