@@ -1,5 +1,6 @@
 """Neighbour and kernel rules, against brute force."""
 
+import functools
 import math
 import pickle
 import tracemalloc
@@ -151,12 +152,13 @@ def test_weights_costs_units_and_gaps(engine, model):
     ).all()
 
 
-@pytest.mark.parametrize("setting", [1, 4, *KERNELS])
-@pytest.mark.parametrize("priors", [None, [0.2, 0.3, 0.5]])
-def test_leave_one_out_equals_brute_force(engine, setting, priors):
-    rows, y = np.vstack([X, X[:5]]), np.append(Y, Y[:5])
-    V, held = yardsticks(rows, y), np.bincount(y) / 95 if priors is None else np.array(priors)
-    expected = []
+WITH_COPIES = np.vstack([X, X[:5]]), np.append(Y, Y[:5])
+
+
+@functools.cache
+def left_out_densities(setting):
+    rows, y = WITH_COPIES
+    V, found = yardsticks(rows, y), []
     for i in range(95):
         others = rows[i : i + 1], np.delete(rows, i, 0), np.delete(y, i)
         if setting in KERNELS:
@@ -165,7 +167,16 @@ def test_leave_one_out_equals_brute_force(engine, setting, priors):
             f = votes(*others, setting, V[0]) / np.bincount(others[2])
         if setting not in KERNELS or setting == "uniform":  # votes keep their weight
             f = f * np.bincount(others[2]) / np.bincount(y)
-        expected.append(bayes(f, held)[0])
+        found.append(f)
+    return found
+
+
+@pytest.mark.parametrize("setting", [1, 4, *KERNELS])
+@pytest.mark.parametrize("priors", [None, [0.2, 0.3, 0.5]])
+def test_leave_one_out_equals_brute_force(engine, setting, priors):
+    rows, y = WITH_COPIES
+    held = np.bincount(y) / 95 if priors is None else np.array(priors)
+    expected = [bayes(f, held)[0] for f in left_out_densities(setting)]
     model = KernelDA(setting, 1.5, priors) if setting in KERNELS else NeighborsDA(setting, priors)
     found = discrim.leave_one_out(model, rows, y)
     close(found.posterior, expected)

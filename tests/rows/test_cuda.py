@@ -26,6 +26,9 @@ SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 if not ON_GPU and not importlib.util.find_spec("numba_cuda"):
     pytest.skip("needs numba-cuda", allow_module_level=True)
 
+if SIMULATED:
+    sys.setswitchinterval(2e-4)  # the simulator polls its threads, and they wait for their turn
+
 xp = importlib.import_module("cupy") if ON_GPU else np
 runs_kernels = (lambda test: test) if SIMULATED else pytest.mark.gpu
 outside_the_simulator = pytest.mark.skipif(SIMULATED, reason="needs the real compiler")

@@ -1,5 +1,6 @@
 """The kernels against their definitions at awkward sizes, and in awkward processes."""
 
+import functools
 import multiprocessing
 import os
 import subprocess
@@ -51,8 +52,15 @@ def test_exponential_is_accurate_over_its_whole_range(dtype, reach):
     assert (abs(found / exact - 1) <= (4 + x) * np.finfo(dtype).eps).all()
 
 
-def fit_and_score(Model=LDA, dtype="f8"):
+@functools.cache
+def long_table():
     X, y = random_table(0, 300_000, 20, 4)
+    X.flags.writeable = y.flags.writeable = False
+    return X, y
+
+
+def fit_and_score(Model=LDA, dtype="f8"):
+    X, y = long_table()
     return Model().fit(X.astype(dtype), y).predict_proba(X.astype(dtype))
 
 
@@ -63,7 +71,7 @@ def test_same_bits_whatever_the_threads(Model, dtype):
         alone = fit_and_score(Model, dtype)
     with discrim.options(threads=5):
         assert (fit_and_score(Model, dtype) == alone).all()
-    close(alone, posterior(*random_table(0, 300_000, 20, 4), None, Model is QDA), 1e-5)
+    close(alone, posterior(*long_table(), None, Model is QDA), 1e-5)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -99,6 +107,7 @@ def test_joblib(backend):
 def run_python(code, **environment):
     """Run a script with `X`, `y` and `check()` at hand, in a new process."""
     prelude = (
+        "import gc; gc.disable()\n"  # numba compiles sooner without it
         "import discrim, numpy as np, textbook\n"
         "X, y = textbook.random_table(0, 200_003, 21, 5)\n"
         "def check(X=X, tolerance=1e-10):\n"

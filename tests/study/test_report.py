@@ -32,14 +32,19 @@ def awkward():
     )
 
 
+@pytest.fixture(scope="module")
+def awkward_page(awkward):
+    return awkward.to_html()
+
+
 def plot_texts(page):
     images = re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)
     trees = [ElementTree.fromstring(base64.b64decode(image)) for image in images]
     return [{node.text for node in tree.iter("{http://www.w3.org/2000/svg}text")} for tree in trees]
 
 
-def test_names_stay_text(awkward):
-    page = awkward.to_html()
+def test_names_stay_text(awkward, awkward_page):
+    page = awkward_page
     assert "<script" not in page
     assert "<i>" not in page
     assert "\x07" not in page + str(awkward)
@@ -143,11 +148,11 @@ def test_large_study_states_its_sample_and_stays_small():
     assert len(page.encode()) < 3e6
 
 
-def test_notebook_view_is_the_report_in_a_frame(awkward):
+def test_notebook_view_is_the_report_in_a_frame(awkward, awkward_page):
     (inner,) = re.findall(
         r'^<iframe sandbox [^>]* srcdoc="([^"]*)"></iframe>$', awkward._repr_html_()
     )
-    assert html.unescape(inner).replace("about:srcdoc", "") == awkward.to_html()
+    assert html.unescape(inner).replace("about:srcdoc", "") == awkward_page
 
 
 @pytest.mark.filterwarnings("ignore::discrim.DiscrimWarning")

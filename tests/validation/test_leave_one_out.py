@@ -1,5 +1,6 @@
 """Leave-one-out against refits, and against R."""
 
+import functools
 import tracemalloc
 
 import numpy as np
@@ -74,11 +75,20 @@ WEIGHTS = {
 }
 
 
+RESCALED = X * [1e-3, 1, 1, 50] + 100
+
+
+@functools.cache
+def refits_for_both_engines(model, kind):
+    with discrim.options(engine="portable"):
+        return refits(model, RESCALED, Y, WEIGHTS[kind], one_copy=kind in ("none", "whole"))
+
+
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("kind", WEIGHTS)
 def test_equals_refits(engine, model, kind):
-    rows, weights = X * [1e-3, 1, 1, 50] + 100, WEIGHTS[kind]
-    expected, labels = refits(model, rows, Y, weights, one_copy=kind in ("none", "whole"))
+    rows, weights = RESCALED, WEIGHTS[kind]
+    expected, labels = refits_for_both_engines(model, kind)
     result = leave_one_out(model, rows, Y, weights)
     close(result.posterior, expected)
     assert (result.predicted == labels).all()

@@ -300,13 +300,15 @@ def test_memory_does_not_grow_with_the_rows(suffix, tmp_path, monkeypatch):
     rows, y = random_table(0, 500_000, 8)
     table = pa.table({f"x{j}": column.round(3) for j, column in enumerate(rows.T)} | {"g": y})
     path, out = tmp_path / f"t.{suffix}", tmp_path / f"out.{suffix}"
-    (csv.write_csv if suffix == "csv" else parquet.write_table)(table, path)
+    write = csv.write_csv if suffix == "csv" else parquet.write_table
 
     def work():
         discrim.cross_validate(LDA(), path, "g", 3, keep_rows=False)
         return discrim.score_file(LDA().fit(path, "g"), path, out)
 
+    write(table[:50_000], path)
     work()  # loads the kernels
+    write(table, path)
     with discrim.options(threads=2):
         tracemalloc.start()
         assert work() == (500_000, 0)
