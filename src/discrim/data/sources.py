@@ -13,12 +13,7 @@ from ..rows.table import Missing, Table
 from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError
 from .conventions import Conventions
-from .labelled import (
-    LabelledRows,
-    classes_to_keep,
-    join_labels,
-    no_rows,
-)
+from .labelled import LabelledRows, classes_to_keep, join_labels, no_rows
 from .labels import places_in, sorted_classes
 from .summary import ChunkLabels, DataSummary, LabelCounts
 

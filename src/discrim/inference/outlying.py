@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from ..data.labelled import LabelledRows
 from ..rows.sums import Scatter
 from ..runtime.arrays import inverse_cholesky, numerical
-from .multivariate import Test
+from .manova import Test
 from .sample import sample_for_tests
 
 _NEGLIGIBLE = 1.1  # a variance this much too large raises a level of 5% to about 6%

@@ -6,23 +6,10 @@ import numpy as np
 
 from ..rows.class_means import ClassMeans, ClassSizes
 from ..rows.sums import Scatter
-from ..runtime.arrays import (
-    Array,
-    namespace,
-    numerical,
-    to_host,
-)
+from ..runtime.arrays import Array, namespace, numerical, to_host
 from ..runtime.errors import REMEDY, Checks, Names, Status, counted, first, warn
-from .estimates import (
-    pooled_covariance,
-)
-from .rank import (
-    dependent_columns,
-    inflation,
-    restrict,
-    rounding_variance,
-    screen_columns,
-)
+from .estimates import pooled_covariance
+from .rank import dependent_columns, inflation, restrict, rounding_variance, screen_columns
 
 FIRST_COLUMNS = 100
 _FLOAT32_HINT = " It may also be too nearly collinear for float32: turn on 64-bit mode."

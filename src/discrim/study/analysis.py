@@ -19,11 +19,12 @@ from ..fitted.base import Fitted
 from ..fitted.classifier import FittedClassifier
 from ..fitted.normal import NormalFit
 from ..fitted.selection import SelectionFit
-from ..inference.covariances import BoxM, box_m
-from ..inference.loadings import Structure, structure
-from ..inference.multivariate import DimensionTests, dimension_tests
+from ..inference.anova import Anova, anova
+from ..inference.box_m import BoxM, box_m
+from ..inference.describe import Description, describe
+from ..inference.dimension_tests import DimensionTests, dimension_tests
 from ..inference.normality import Mardia, Shape, mardia, shape
-from ..inference.univariate import Anova, Description, anova, describe
+from ..inference.structure import Structure, structure
 from ..normal.canonical_functions import Canonical, canonical_functions
 from ..normal.decision import priors_and_costs
 from ..normal.model import NormalModel, normal_model

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.multivariate import dimension_tests, pairwise_tests
+from ..inference.dimension_tests import dimension_tests
+from ..inference.pairwise_tests import pairwise_tests
 from ..normal.rank import inflation
 from ..runtime.errors import DiscrimError
 from .analysis import Analysis

@@ -12,7 +12,7 @@ import numpy as np
 from ..data.frames import NamedColumns
 from ..data.labelled import LabelledRows
 from ..estimators.coder import Coder
-from ..inference.multivariate import Test, manova
+from ..inference.manova import Test, manova
 from ..inference.outlying import allowing_for_outlying_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table

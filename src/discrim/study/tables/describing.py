@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...inference.covariances import log_determinants
-from ...inference.multivariate import manova, pairwise_tests
-from ...inference.univariate import Anova, categories_anova
+from ...inference.anova import Anova, categories_anova
+from ...inference.log_determinants import log_determinants
+from ...inference.manova import manova
+from ...inference.pairwise_tests import pairwise_tests
 from ..analysis import Analysis
 from .result import Result, matrix, table
 

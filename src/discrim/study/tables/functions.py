@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ...inference.loadings import Varimax, varimax
-from ...inference.univariate import anova, describe
+from ...inference.anova import anova
+from ...inference.describe import describe
+from ...inference.varimax import Varimax, varimax
 from ..analysis import Analysis
 from .describing import anova_table, nominal
 from .result import Result, matrix, table

@@ -13,11 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...normal.closed_form import Removal
-from ...normal.estimates import (
-    per_cross_product,
-    pooled_divisor,
-    target_variances,
-)
+from ...normal.estimates import per_cross_product, pooled_divisor, target_variances
 from ...normal.model import NormalModel
 from ...normal.rank import whiten
 from ...normal.rule_spec import RuleSpec

@@ -1,4 +1,4 @@
-"""What the canonical functions mean: their correlations with the variables, and rotation."""
+"""Rotation of the canonical functions, so that each goes with few variables."""
 
 import itertools
 from typing import NamedTuple
@@ -8,19 +8,11 @@ import numpy as np
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical, to_host
 from ..runtime.errors import NO_NAMES, DiscrimError
+from .anova import anova
 from .sample import sample_of
-from .univariate import anova
+from .structure import structure
 
 _SETTLED_RADIANS = 1e-13
-
-
-class Structure(NamedTuple):
-    """Columns x functions. The first three are correlations between variables and scores."""
-
-    within: Floats  # as SPSS prints it
-    total: Floats
-    between: Floats  # over the class means
-    standardized_total: Floats  # the coefficients times the total standard deviations
 
 
 class Varimax(NamedTuple):
@@ -32,22 +24,6 @@ class Varimax(NamedTuple):
     coefficients: Floats
     centroids: Floats
     eigenvalues: Floats  # what each rotated function carries
-
-
-@numerical
-def structure(s: Scatter, coefficients: Floats | None = None) -> Structure:
-    """The structure matrices of the canonical functions, or of any columns x functions matrix."""
-    sample = sample_of(s, NO_NAMES)
-    A = sample.functions()[0].coefficients if coefficients is None else to_host(coefficients)
-    varies = np.where(anova(s).ss_total > 0, 1, np.nan)[:, None]
-
-    def correlations(matrix: Floats) -> Floats:
-        sds = np.sqrt(matrix.diagonal())[:, None] * varies
-        return np.asarray(matrix @ A / sds / np.sqrt((A * (matrix @ A)).sum(axis=0)))
-
-    standardized = A * np.sqrt(sample.total.diagonal())[:, None]
-    matrices = sample.within, sample.total, sample.between
-    return Structure(*map(correlations, matrices), standardized)  # type: ignore[call-arg]
 
 
 @numerical
