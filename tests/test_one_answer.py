@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 import discrim
 from discrim import LDA, QDA, DiscrimWarning, GridSearch, KernelDA, NeighborsDA, Stepwise
 from discrim.cli import main
+from discrim.validation.steps import fit_steps
 
 
 def simulate(n=120, p=4, shares=(0.6, 0.3, 0.1), seed=0):
@@ -191,3 +192,56 @@ def test_decision_function_is_the_linear_function_when_a_class_is_far():
     model = LDA().fit(X := X.astype(np.float32), y)
     expected = X @ model.coef_.T + model.intercept_
     assert_allclose(model.decision_function(X), expected, atol=1e-6 * np.abs(expected).max())
+
+
+COSTS = {("c", "a"): 9.0, ("b", "a"): 3.0}
+RULES = {
+    "": (LDA(), {}),
+    "--priors equal --costs c:a=9,b:a=3": (
+        LDA("equal", COSTS), {"priors": "equal", "costs": COSTS}
+    ),
+    "--rule quadratic --shrinkage auto": (
+        QDA(shrinkage="auto"), {"rule": "quadratic", "shrinkage": "auto"}
+    ),
+    "--robust": (LDA(robust=True), {"robust": True}),
+    "--rule neighbors --neighbors 7": (NeighborsDA(7), {"rule": NeighborsDA(7)}),
+    "--rule kernel": (KernelDA(), {"rule": "kernel"}),
+    "--stepwise --rule quadratic": (
+        make_pipeline(Stepwise(), QDA()), {"stepwise": True, "rule": "quadratic"}
+    ),
+    "--transform ranks": (make_pipeline(discrim.Ranks(), LDA()), {"transform": "ranks"}),
+}  # fmt: skip
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("options", RULES)
+def test_estimator_command_study_and_file_hold_one_rule(options, weighted, tmp_path, monkeypatch):
+    """Each equals the estimator on a clean array, although the table has gaps and an id."""
+    monkeypatch.chdir(tmp_path)
+    (X, y), (model, settings), variables = simulate(150), RULES[options], ["x0", "x1", "x2", "x3"]
+    weights = np.arange(150) % 3 + 0.5 if weighted else np.ones(150)
+    frame = as_frame(X, y).assign(w=weights)
+    frame.loc[0, ["x0", "group"]] = np.nan, "lonely"
+    frame.loc[1, "group"] = None
+    frame.to_parquet("rows.parquet")
+    clean = fit_steps(clone(model), X[2:], frame["group"][2:], weights[2:])
+    posterior, labels = clean.predict_proba(X[1:]), clean.predict(X[1:])
+
+    roles = "--group group --id customer_id --weights w"
+    assert main(f"fit rows.parquet {roles} --model command {options}".split()) == 0
+    study = discrim.analyze(frame, "group", ids="customer_id", weights="w", **settings)
+    discrim.save(study.model, "study")
+    models = [study.model, discrim.load("command"), discrim.load("study")]
+    if not isinstance(model, Pipeline):
+        file = discrim.File("rows.parquet", variables)
+        models.append(clone(model).set_params(missing="drop").fit(file, "group", "w"))
+    for each in models:
+        assert each.classes_.tolist() == list("abc")
+        assert_allclose(each.predict_proba(frame)[1:], posterior, atol=1e-9)
+        assert each.predict("rows.parquet").tolist() == [None, *labels]
+    assert_allclose(study.tables["posteriors"].values[1:], posterior, atol=1e-9)
+    assert main(["score", "command", "rows.parquet", "--output", "scored.parquet"]) == 0
+    scored = pd.read_parquet("scored.parquet")[1:]
+    assert_allclose(scored.filter(like="p_"), posterior, atol=1e-9)
+    assert scored["predicted"].tolist() == labels.tolist()

@@ -101,7 +101,7 @@ class SelectionFit(Fitted):
         tables = [Variables(*x) for x in zip(*(state[k] for k in Variables._fields), strict=True)]
         require(sorted(selected) == np.flatnonzero(tables[-1].inside).tolist(), "the steps")
         columns = stored.fitted_columns(len(tables[-1].inside))
-        variables = state.get("variables", Names(columns.names).of_columns(selected).columns)
+        variables = list(state.get("variables") or columns.subset(selected).names or selected)
         return cls(
             columns, stored.settings, selected, steps, tables, variables, state.get("remark", "")
         )
