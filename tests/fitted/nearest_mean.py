@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from discrim.data.columns import Columns
 from discrim.estimators.classifier import Classifier
 from discrim.fitted.classifier import FittedClassifier
 from discrim.fitted.state import floats, stored_classes, stored_decision
@@ -30,9 +29,8 @@ class NearestMeanFit(FittedClassifier):
         found = source.summary(pooled=True)
         s = found.scatter
         decision = priors_and_costs(settings["priors"], settings["costs"], s, found.names)
-        columns = Columns(s.n_columns, found.columns, source.conventions)
         rule = NearestMeanRule(*decision, s.means)
-        return cls(columns, settings, found.classes, found.n_incomplete, rule)
+        return cls(found.columns, settings, found.classes, found.n_incomplete, rule)
 
     def state(self, keep_rows):
         return super().state(keep_rows) | {"means": self.rule.means}

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.columns import check_same_columns
 from ..data.frames import read_table
-from ..data.labelled import check_same_columns
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Floats, to_host

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..rows.table import Missing, Ranges, Table, padded, with_gaps
-from ..runtime.errors import DiscrimError
+from ..runtime.errors import DiscrimError, listing
 from .conventions import Conventions
 from .frames import column_names, named_table, read_table
-from .labelled import check_same_columns
 
 
 class Columns(NamedTuple):
@@ -23,8 +22,14 @@ class Columns(NamedTuple):
         names = None if self.names is None else [self.names[j] for j in places]
         return Columns(len(places), names, self.conventions)
 
+    def merged(self, other: "Columns") -> "Columns":
+        """Those of two chunks, which must agree."""
+        if self.names is not None and other.names is not None:
+            check_same_columns(self.names, other.names)
+        return Columns(self.width, self.names or other.names, other.conventions or self.conventions)
+
     def gaps(self) -> Ranges:
-        """The numbers that meant "missing" in the fitted file. They do so in every later table."""
+        """The numbers that meant "missing" in the fitted file, and so in every later table."""
         if self.conventions is None:
             return {}
         each = map(self.conventions.numeric_gaps, self.names or ())
@@ -100,3 +105,19 @@ class ColumnMatcher(NamedTuple):
                 f"{reading.title} seems to have no header: add one, or name the variables."
             )
         return [names[j] for j in self.used]
+
+
+def check_same_columns(fitted: Sequence[Any], given: Sequence[Any]) -> None:
+    if list(given) == list(fitted):
+        return
+    lines = ["The feature names should match those that were passed during fit."]
+    for title, these, those in (
+        ("unseen at fit time", given, set(fitted)),
+        ("seen at fit time, yet now missing", fitted, set(given)),
+    ):
+        if odd := sorted(str(name) for name in these if name not in those):
+            lines += [f"Feature names {title}:", *(f"- {name}" for name in odd[:20])]
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+        lines.append(f"That order is: {listing(map(repr, fitted))}.")
+    raise DiscrimError("\n".join(lines) + "\n")

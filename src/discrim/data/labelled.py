@@ -14,6 +14,8 @@ from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, is_foreign, namespace, to_device, to_host, widest_float
 from ..runtime.errors import Checks, DiscrimError, Names, listing, warn
+from .columns import Columns
+from .conventions import Conventions
 from .labels import Encoded, as_list, encode, places_in, sorted_classes
 
 
@@ -51,6 +53,11 @@ class LabelledRows(NamedTuple):
     codes: Array
     weights: Array | None
     n_incomplete: int = 0
+    conventions: Conventions | None = None  # of the file that the rows are from
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.table.p, self.table.names, self.conventions)
 
     @property
     def names(self) -> Names:
@@ -195,19 +202,3 @@ def _zero_unless(complete: Array, weights: Any, table: Table) -> Array:
         return complete
     weights = to_device(weights, complete, widest_float(complete))
     return xp.where(complete, weights, 0.0)
-
-
-def check_same_columns(fitted: Sequence[Any], given: Sequence[Any]) -> None:
-    if list(given) == list(fitted):
-        return
-    lines = ["The feature names should match those that were passed during fit."]
-    for title, these, those in (
-        ("unseen at fit time", given, set(fitted)),
-        ("seen at fit time, yet now missing", fitted, set(given)),
-    ):
-        if odd := sorted(str(name) for name in these if name not in those):
-            lines += [f"Feature names {title}:", *(f"- {name}" for name in odd[:20])]
-    if len(lines) == 1:
-        lines.append("Feature names must be in the same order as they were in fit.")
-        lines.append(f"That order is: {listing(map(repr, fitted))}.")
-    raise DiscrimError("\n".join(lines) + "\n")

@@ -12,7 +12,6 @@ from ..rows.class_means import ClassSizes
 from ..rows.table import Missing, Table
 from ..runtime.arrays import to_host
 from ..runtime.errors import DiscrimError
-from .conventions import Conventions
 from .labelled import LabelledRows, classes_to_keep, join_labels, no_rows
 from .labels import places_in, sorted_classes
 from .summary import ChunkLabels, DataSummary, LabelCounts
@@ -26,11 +25,10 @@ MOST_CELLS_IN_MEMORY = 2**30
 class Source:
     """Labelled rows in chunks, whose keys rise with their order. Empty chunks are skipped.
 
-    It remembers its summary, so that all who fit it share one pass. With `missing` set to "drop",
+    It remembers its summary, so that several fits share one pass. With `missing` set to "drop",
     its results leave out a class that has no complete row.
     """
 
-    conventions: Conventions | None = None  # those of a file
     in_memory: LabelledRows | None = None  # all the rows, if they need not be read
     known_summary: DataSummary | None = None
 
@@ -96,7 +94,8 @@ class Source:
         if self.in_memory is None:
             table = Table(np.concatenate([c.table.data for c in chunks]), table.names, self.missing)
         labels = join_labels([chunk.among(classes).labels() for chunk in chunks])
-        self.in_memory = LabelledRows(table, classes, *labels, sum(c.n_incomplete for c in chunks))
+        incomplete = sum(chunk.n_incomplete for chunk in chunks)
+        self.in_memory = LabelledRows(table, classes, *labels, incomplete, chunks[0].conventions)
         return self.in_memory
 
     def _copies(self) -> list[LabelledRows]:
@@ -121,9 +120,10 @@ class SomeColumns(Source):
 
     def __init__(self, whole: Source, places: Sequence[int]) -> None:
         super().__init__(whole.missing)
-        self._whole, self._places, self.conventions = whole, places, whole.conventions
-        if whole.known_summary is not None:
-            self.known_summary = whole.known_summary.with_columns(places)
+        self._whole, self._places = whole, places
+        if (known := whole.known_summary) is not None:
+            s, columns = known.scatter.with_columns(places), known.columns.subset(places)
+            self.known_summary = known._replace(scatter=s, columns=columns)
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
         return self._whole.map(functools.partial(_on_columns, work, self._places), each)
@@ -150,9 +150,9 @@ def argument(each: Mapping[int, Any] | None, key: int) -> Any:
 class InMemory(Source):
     in_memory: LabelledRows
 
-    def __init__(self, data: LabelledRows, conventions: Conventions | None = None) -> None:
+    def __init__(self, data: LabelledRows) -> None:
         super().__init__(data.table.missing)
-        self.in_memory, self.conventions = data, conventions
+        self.in_memory = data
 
     def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
         yield work(self.in_memory.to_host(), argument(each, 0))

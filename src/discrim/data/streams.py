@@ -59,10 +59,10 @@ class FileSource(Source):
         for name in categorical:
             self._require_numbers(name, file)
         mention_unused(passed_over)
-        self.conventions = self.reading.conventions([*self.variables, group])
+        self._conventions = self.reading.conventions([*self.variables, group])
 
     def _require_numbers(self, name: str, file: File) -> None:
-        """The codes of a nominal variable will do if it is asked for, or if there are only two."""
+        """The codes of a nominal variable are used if it is listed, or if there are only two."""
         advice = "Here, read the file into a frame and use a Coder."
         if self.reading.is_nominal(name) and name not in file.categorical:
             if file.variables is not None or len(self.reading.head(name).drop_null().unique()) <= 2:
@@ -78,6 +78,7 @@ class FileSource(Source):
             table = batch.table(self.variables, self.missing)
             weights = None if self._weights is None else batch.weights(self._weights)
             chunk = label(table, batch.groups(self._group), weights, partial=True)
+            chunk = chunk._replace(conventions=self._conventions)
             return work(chunk.to_host(), argument(each, batch.start))
 
         return self.reading.map(run, self.variables, [self._group], self._weights)

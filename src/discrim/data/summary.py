@@ -1,7 +1,6 @@
 """What one pass over the rows finds. The results of two chunks add up to that of both."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +9,8 @@ from numpy.typing import NDArray
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array
 from ..runtime.errors import Names
-from .labelled import (
-    LabelledRows,
-    RowLabels,
-    check_same_columns,
-    codes_among,
-    join_labels,
-    merge_by_label,
-)
+from .columns import Columns
+from .labelled import LabelledRows, RowLabels, codes_among, join_labels, merge_by_label
 from .labels import as_list, by_code
 
 
@@ -26,32 +19,25 @@ class DataSummary(NamedTuple):
 
     scatter: Scatter
     classes: Array
-    columns: Sequence[Any] | None
+    columns: Columns
     n_incomplete: int
     chunk_rows: dict[int, int]  # by the chunks' keys
 
     @classmethod
     def of(cls, pooled: bool, chunk: LabelledRows, key: int) -> "DataSummary":
-        return cls.with_scatter(chunk.scatter(pooled), chunk, key)
-
-    @classmethod
-    def with_scatter(cls, s: Scatter, chunk: LabelledRows, key: int = 0) -> "DataSummary":
-        return cls(s, chunk.classes, chunk.table.names, chunk.n_incomplete, {key: chunk.table.n})
+        s, rows = chunk.scatter(pooled), {key: chunk.table.n}
+        return cls(s, chunk.classes, chunk.columns, chunk.n_incomplete, rows)
 
     def merged(self, other: "DataSummary") -> "DataSummary":
+        columns = self.columns.merged(other.columns)
         parts = [(x.classes, x.scatter) for x in (self, other) if x.classes.shape[0]]
         classes, s = merge_by_label(parts) if parts else (self.classes, self.scatter)
-        columns = common_columns(self.columns, other.columns)
         incomplete = self.n_incomplete + other.n_incomplete
         return DataSummary(s, classes, columns, incomplete, self.chunk_rows | other.chunk_rows)
 
-    def with_columns(self, places: Sequence[int]) -> "DataSummary":
-        names = self.names.of_columns(places).columns
-        return self._replace(scatter=self.scatter.with_columns(places), columns=names)
-
     @property
     def names(self) -> Names:
-        return Names(self.columns, as_list(self.classes))
+        return Names(self.columns.names, as_list(self.classes))
 
     @property
     def n(self) -> int:
@@ -63,9 +49,8 @@ class ChunkLabels(NamedTuple):
 
     classes: NDArray[Any]
     present: NDArray[np.bool]  # which of them have a row to fit
-    columns: Sequence[Any] | None
+    columns: Columns
     n: int
-    width: int
     n_incomplete: int
     counts: dict[int, int]  # the rows of each code, in order of first appearance
     by_row: RowLabels | None  # these take the place of the counts, if they were asked for
@@ -74,9 +59,8 @@ class ChunkLabels(NamedTuple):
     def of(cls, by_row: bool, chunk: LabelledRows, key: int) -> dict[int, "ChunkLabels"]:
         members = [] if by_row else sorted(by_code(chunk.codes), key=lambda rows: rows[0])
         counts = {int(chunk.codes[rows[0]]): len(rows) for rows in members}
-        table, labels = chunk.table, chunk.labels() if by_row else None
-        sizes = table.n, table.p, chunk.n_incomplete
-        return {key: cls(chunk.classes, chunk.present(), table.names, *sizes, counts, labels)}
+        whole = chunk.classes, chunk.present(), chunk.columns, chunk.table.n, chunk.n_incomplete
+        return {key: cls(*whole, counts, chunk.labels() if by_row else None)}
 
 
 class LabelCounts(NamedTuple):
@@ -94,18 +78,15 @@ class LabelCounts(NamedTuple):
         recoded = [x._replace(codes=codes_among(self.classes, own, x.codes)) for own, x in parts]
         return join_labels(recoded) if recoded else None
 
+    @property
+    def columns(self) -> Columns:
+        return functools.reduce(Columns.merged, (x.columns for x in self.chunks.values()))
+
     def with_scatter(self, s: Scatter) -> DataSummary:
-        columns = functools.reduce(common_columns, (x.columns for x in self.chunks.values()))
         incomplete = sum(chunk.n_incomplete for chunk in self.chunks.values())
-        return DataSummary(s, self.classes, columns, incomplete, self.chunk_rows)
+        return DataSummary(s, self.classes, self.columns, incomplete, self.chunk_rows)
 
 
 def first_rows(chunk_rows: dict[int, int]) -> dict[int, int]:
     """The number of each chunk's first row."""
     return dict(zip(chunk_rows, np.cumsum([0, *chunk_rows.values()]).tolist(), strict=False))
-
-
-def common_columns(a: Sequence[Any] | None, b: Sequence[Any] | None) -> Sequence[Any] | None:
-    if a is not None and b is not None:
-        check_same_columns(a, b)
-    return a or b

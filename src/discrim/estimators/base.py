@@ -10,8 +10,8 @@ from sklearn.exceptions import NotFittedError
 from ..fitted.base import SCORING_SETTINGS, Fitted
 from ..fitted.coder import CoderFit
 from ..fitted.columnwise import ColumnwiseFit
+from ..fitted.incremental import Unsolved
 from ..fitted.state import Settings
-from ..fitted.unsolved import Unsolved
 from ..runtime.arrays import is_foreign
 
 

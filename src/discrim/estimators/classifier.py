@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from ..data.inputs import source_of
 from ..fitted.base import missing_policy
 from ..fitted.classifier import FittedClassifier
-from ..fitted.unsolved import Unsolved
+from ..fitted.incremental import Unsolved
 from ..normal.decision import DecisionRule
 from ..normal.move import copied
 from ..rows.table import Table

@@ -6,14 +6,13 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 
 from sklearn.utils.metaestimators import available_if
 
-from ..data.columns import ColumnMatcher
+from ..data.columns import ColumnMatcher, Columns
 from ..data.inputs import source_of
 from ..data.labels import as_list, encode
 from ..data.summary import DataSummary
 from ..fitted.base import missing_policy
-from ..fitted.incremental import fit_more
+from ..fitted.incremental import Unsolved, fit_more
 from ..fitted.normal import NormalFit
-from ..fitted.unsolved import Unsolved
 from ..inference.normal_error_rates import normal_error_rates, require_unshrunk
 from ..normal.boundary import Boundary
 from ..normal.decision import code_of
@@ -71,7 +70,7 @@ class Discriminant(Classifier[N]):
         if to_host(labels.codes).tolist() != list(range(s.n_classes)):
             raise DiscrimError(f"classes must be {s.n_classes} distinct labels, in sorted order.")
         model = cls(priors=priors, **params)
-        found = DataSummary(s, labels.classes, None, 0, {})
+        found = DataSummary(s, labels.classes, Columns(s.n_columns), 0, {})
         fitted = cls.record.from_summary(model._settings(), found)
         return model._store(replace(fitted, is_population=True))
 

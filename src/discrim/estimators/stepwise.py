@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_selection import SelectorMixin
 
+from ..data.columns import Columns
 from ..data.frames import NamedColumns
 from ..data.inputs import source_of, used_columns_of
+from ..data.summary import DataSummary
 from ..fitted.base import missing_policy
 from ..fitted.selection import SelectionFit
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array
-from ..runtime.errors import NO_NAMES, warn
+from ..runtime.errors import warn
 from ..selection.search import Step, Variables
 from .base import Estimator
 
@@ -22,9 +24,9 @@ from .base import Estimator
 class Stepwise(SelectorMixin, Estimator):
     """Stepwise discriminant analysis, as in SPSS and SAS's STEPDISC.
 
-    Each step removes the variable with the smallest F-to-remove, if that fails its limit. If none
-    goes, the best by the criterion enters, among those that pass the limits. After such a search
-    the p-values are only nominal; for an honest error rate, validate a pipeline that includes it.
+    Each step removes the variable with the smallest F-to-remove, if that fails its limit. Otherwise
+    the best by the criterion enters, among those that pass the limits. After a search the p-values
+    are only nominal. For an unbiased error rate, validate a pipeline that includes the search.
 
     Parameters
     ----------
@@ -39,11 +41,11 @@ class Stepwise(SelectorMixin, Estimator):
         Entry stops at this many, and backward elimination goes on until it is reached. By default,
         if the columns are more than half of n - k, entry stops at a third of it, with a warning.
     tolerance
-        The least share of a variable's within-class variance that those in must leave unexplained.
+        The least share of a variable's within-class variance that the selected ones do not explain.
     min_gain
         What a variable must add to Rao's V, or take off the leave-one-out error.
     forced
-        Columns, by name or number, that go in first and stay.
+        Columns, by name or number, that enter first and are never removed.
     blocks
         A mapping from a name to columns that enter and leave together, such as the indicators of a
         category (`Coder.blocks_`). With blocks, "wilks" compares variables by their p-values.
@@ -102,7 +104,8 @@ class Stepwise(SelectorMixin, Estimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Search the columns of X, which may be anything that `LDA` takes, or a `Scatter`."""
         if isinstance(X, Scatter):
-            fitted = SelectionFit.from_scatter(self._settings(), X, NO_NAMES)
+            found = DataSummary(X, np.arange(X.n_classes), Columns(X.n_columns), 0, {})
+            fitted = SelectionFit.from_summary(self._settings(), found)
         else:
             source = source_of(X, y, sample_weight, missing_policy(self.missing))
             fitted = SelectionFit.fit(self._settings(), source)

@@ -39,9 +39,8 @@ class BatchScorer:
         scores: bool,
         typicality: bool,
     ) -> None:
-        self.model = NarrowedModel.of(
-            [x.with_settings(missing="drop") for x in steps], used_only=True
-        )
+        steps = [step.with_settings(missing="drop") for step in steps]
+        self.model = NarrowedModel.of(steps, used_only=True)
         self.ids, self.scores, self.typicality = as_names(ids), scores, typicality
         self.reading = open_file(file, self.model.inputs.columns.conventions)
         final = self.model.classifier
@@ -53,9 +52,8 @@ class BatchScorer:
         self._checking_unseen, self._allows_unseen = threading.Lock(), False
 
     def write(self, output: PathLike | BinaryIO, verbatim: bool) -> Scored:
-        return Scored(
-            *annotate(self.reading, self.names, self.ids, self._results, output, verbatim)
-        )
+        counts = annotate(self.reading, self.names, self.ids, self._results, output, verbatim)
+        return Scored(*counts)
 
     def _results(self, batch: Batch) -> Results:
         final, rows, more = self.model.classifier, self._rows(batch), {}
@@ -91,7 +89,7 @@ class BatchScorer:
             return coder.with_settings(unseen="allow").transform(NamedColumns(columns))
 
     def _is_mostly_unseen(self, coder: CoderFit) -> bool:
-        """Whether some column is so over the whole file."""
+        """Whether some column has mostly unseen categories over the whole file."""
         coded = [j for j, found in enumerate(coder.each) if found]
 
         def count(batch: Batch) -> Any:

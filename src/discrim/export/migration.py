@@ -14,7 +14,7 @@ from ..data.sources import InMemory
 from ..data.summary import DataSummary
 from ..fitted.base import Fitted
 from ..fitted.classifier import FittedClassifier
-from ..fitted.incremental import rule_or_cause
+from ..fitted.incremental import Unsolved, rule_or_cause
 from ..fitted.normal import NormalFit
 from ..fitted.normal_state import stored_scatter, triangles
 from ..fitted.state import State, Stored, require, stored_rows
@@ -27,7 +27,8 @@ _SUMS = "weights", "anchors", "offsets", "products"
 
 def record_of(stored: Stored) -> Fitted:
     """From a step in the current format."""
-    return cast(Fitted, kind_named(stored.estimator).record_class().from_state(stored))
+    record = Unsolved if "no_rule" in stored.state else kind_named(stored.estimator).record_class()
+    return cast(Fitted, record.from_state(stored))
 
 
 def from_format_1(stored: Stored) -> Fitted:
@@ -56,20 +57,14 @@ def _from_scatter(record: Any, stored: Stored) -> Fitted:
     state, weights = stored.state, stored.state["weights"]
     # The squares of the weights were not kept, so sampling weights are taken as equal.
     fractional = (weights != np.round(weights)).any() or (weights < state["rows"]).any()
-    added = {
-        "effective_rows": state["rows"],
-        "fractional": fractional,
-        "precision": _precision(state),
-    }
-    s = stored_scatter(state | added | {"products": triangles(state["products"])}, record.pooled)
-    names = stored.fitted_columns(s.n_columns).names
-    found = DataSummary(s, state["classes"], names, int(state["n_incomplete"]), {})
-    fitted = rule_or_cause(record, stored.settings, found, None)
-    return (
-        replace(fitted, is_population=True)
-        if state.get("from_parameters") and isinstance(fitted, NormalFit)
-        else fitted
-    )
+    state = state | {"effective_rows": state["rows"], "fractional": fractional}
+    state |= {"precision": _precision(state), "products": triangles(state["products"])}
+    s, incomplete = stored_scatter(state, record.pooled), int(state["n_incomplete"])
+    found = DataSummary(s, state["classes"], stored.fitted_columns(s.n_columns), incomplete, {})
+    fitted = rule_or_cause(record, stored.settings, found)
+    if isinstance(fitted, NormalFit) and state.get("from_parameters"):
+        return replace(fitted, is_population=True)
+    return fitted
 
 
 def _precision(state: State) -> float:

@@ -45,9 +45,8 @@ class CoderFit(ColumnwiseFit):
         missing = missing_policy(settings["missing"])
         named = named_columns_of(X, None, ())
         frame = _cells(X, missing) if named is None else named
-        columns = Columns(
-            len(frame.names), named.names if named else None, frame.origin.conventions
-        )
+        names = None if named is None else named.names
+        columns = Columns(len(frame.names), names, frame.origin.conventions)
         levels = {
             columns.number_of(column, "levels"): list(map(as_text, categories))
             for column, categories in (settings["levels"] or {}).items()
@@ -55,12 +54,11 @@ class CoderFit(ColumnwiseFit):
         orders = dict.fromkeys(levels) | _orders(settings, frame, columns)
         labels = {j: categories_of(frame[frame.names[j]]) for j in orders}
         table = _numbers(frame, columns, {j: x.codes for j, x in labels.items()}, {}, missing)
-        groups = Groups.of(
-            label(table, np.zeros(table.n, int) if y is None else y, weights).to_host()
-        )
+        y = np.zeros(table.n, int) if y is None else y
+        groups = Groups.of(label(table, y, weights).to_host())
         each: list[Coding | Indicators | None] = [None] * columns.width
         for j, order in orders.items():
-            name = Names(columns.names).column(j)
+            name = Names(names).column(j)
             counted = _count(labels[j], order or levels.get(j), groups, name)
             each[j] = _learn(*counted, order is not None, j in levels, settings["nominal"], name)
         count = sum(len(found.indicated) for found in each if isinstance(found, Indicators))
@@ -92,9 +90,8 @@ class CoderFit(ColumnwiseFit):
         sources, places = inputs[wanted], wanted - inputs.searchsorted(inputs[wanted])
         narrow = super().narrowed(columns := np.unique(sources).tolist())
         pairs = zip(columns, narrow.each, strict=True)
-        return replace(
-            narrow, each=[x and x.keeping(places[sources == j].tolist()) for j, x in pairs]
-        )
+        each = [x and x.keeping(places[sources == j].tolist()) for j, x in pairs]
+        return replace(narrow, each=each)
 
     @numerical
     def transform(self, X: Any) -> Floats:
@@ -105,11 +102,8 @@ class CoderFit(ColumnwiseFit):
             frame = NamedColumns({name: named[name] for name in names}, named.origin)
         self.matcher.require_width(len(frame.names))
         places = {j: self._places(frame, j) for j, found in enumerate(self.each) if found}
-        table, inputs = (
-            _numbers(frame, self.columns, places, self.columns.gaps(), self.missing),
-            self.inputs(),
-        )
-        result = table.data.take(inputs, axis=1)
+        table = _numbers(frame, self.columns, places, self.columns.gaps(), self.missing)
+        result = table.data.take(inputs := self.inputs(), axis=1)
         for j, found in enumerate(self.each):
             if found:  # a gap stays NaN
                 result[:, slice(*inputs.searchsorted([j, j + 1]))] += found.numbers()[places[j]]
@@ -160,10 +154,8 @@ class CoderFit(ColumnwiseFit):
     def column_from_state(stored: Any) -> Coding | Indicators:
         if "indicated" in stored:
             names, shares, indicated = Indicators(**stored)
-            require(
-                all(type(i) is int and 0 <= i < len(names) for i in indicated), "the categories"
-            )
-            require(0 < len(indicated) <= MOST_INDICATORS, "the categories")
+            valid = all(type(i) is int and 0 <= i < len(names) for i in indicated)
+            require(valid and 0 < len(indicated) <= MOST_INDICATORS, "the categories")
             return Indicators(list(map(str, names)), floats(shares, len(names)), indicated)
         kind, names, values, mean = Coding(**stored)
         return Coding(str(kind), list(map(str, names)), floats(values, len(names)), float(mean))
@@ -198,9 +190,8 @@ def _numbers(
 ) -> Table:
     """The frame with 0 in the `coded` columns, or NaN where their code is -1."""
     blanks = {frame.names[j]: np.where(codes < 0, np.nan, 0) for j, codes in coded.items()}
-    whole = with_gaps(
-        frame.replacing(blanks).table(frame.names), {j: gaps[j] for j in gaps.keys() - coded}
-    )
+    gaps = {j: gaps[j] for j in gaps.keys() - coded}
+    whole = with_gaps(frame.replacing(blanks).table(frame.names), gaps)
     table = Table(np.array(whole.read(slice(0, whole.n), np.float64)), columns.names, missing)
     table.refuse_bad_cell(table.complete_rows() if missing == "drop" else None)
     return table
@@ -224,11 +215,8 @@ def _learn(
 def _is_coded_otherwise(labels: Encoded, unseen: NDArray[np.bool], known: int) -> bool:
     """Among very many categories, most rows may have new and rare ones."""
     count, rows = int(unseen.sum()), int((labels.codes >= 0).sum())
-    rare = (
-        known > _MANY_CATEGORIES
-        and count < rows
-        and 2 * len(np.unique(labels.codes[unseen])) > count
-    )
+    distinct = len(np.unique(labels.codes[unseen]))
+    rare = known > _MANY_CATEGORIES and count < rows and 2 * distinct > count
     return is_most(count, rows) and not rare
 
 

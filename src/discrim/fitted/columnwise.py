@@ -50,10 +50,9 @@ class ColumnwiseFit(Fitted):
         return np.arange(len(self.each))
 
     def narrowed(self, outputs: Sequence[int]) -> Self:
-        """The same, to give just these columns from just those that they need."""
-        return replace(
-            self, columns=self.columns.subset(outputs), each=[self.each[j] for j in outputs]
-        )
+        """The same fit, giving only these outputs and reading only the columns that they need."""
+        each = [self.each[j] for j in outputs]
+        return replace(self, columns=self.columns.subset(outputs), each=each)
 
     def state(self, keep_rows: bool) -> State:
         return {"each": [x._asdict() if hasattr(x, "_asdict") else x for x in self.each]}

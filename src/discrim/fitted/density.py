@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from ..data.columns import Columns
 from ..data.labelled import LabelledRows
 from ..data.sources import Source
 from ..nonparametric.densities import Densities, Window
@@ -60,9 +59,8 @@ class DensityFit(FittedClassifier):
         data = source.gathered()
         estimate = cls.estimate_type(cls.training_rows(settings, data))
         decision = priors_and_costs(settings["priors"], settings["costs"], data.sizes(), data.names)
-        columns = Columns(data.table.p, data.table.names, source.conventions)
         rule = cls.rule_on(estimate, settings, decision)
-        return cls(columns, settings, data.classes, data.n_incomplete, rule)
+        return cls(data.columns, settings, data.classes, data.n_incomplete, rule)
 
     def used_columns(self) -> list[int]:
         axes = self.rule.estimate.sample.metric.axes
@@ -80,15 +78,11 @@ class DensityFit(FittedClassifier):
     @numerical
     def without_row(self, data: LabelledRows, row: int, one_copy: bool) -> Self:
         """The metric and the radii are held, unless the row has high leverage."""
-        sample, metric = (
-            self.rule.estimate.sample._replace(one_copy=one_copy),
-            self.settings["metric"],
-        )
+        sample = self.rule.estimate.sample._replace(one_copy=one_copy)
         place = row if data.weights is None else int(np.count_nonzero(data.weights[:row]))
-        others = sample.without(place, metric if sample.high_leverage(metric)[place] else None)
-        return replace(
-            self, rule=self.rule_without_row(self.rule, self.estimate_type(others), self.settings)
-        )
+        refitted = sample.high_leverage(metric := self.settings["metric"])[place]
+        others = self.estimate_type(sample.without(place, metric if refitted else None))
+        return replace(self, rule=self.rule_without_row(self.rule, others, self.settings))
 
     @classmethod
     def rule_without_row(

@@ -1,21 +1,55 @@
 """Fitting LDA or QDA a chunk at a time."""
 
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
-from ..data.columns import ColumnMatcher, Columns
-from ..data.conventions import Conventions
+from ..data.columns import ColumnMatcher
 from ..data.labelled import merge_by_label
 from ..data.labels import encode
 from ..data.sources import Source
-from ..data.summary import DataSummary, common_columns
-from ..registry import Kind, kind_of
-from ..runtime.arrays import is_foreign, to_device, to_host
-from ..runtime.errors import TOO_LITTLE_DATA, DiscrimError, quietly
+from ..data.summary import DataSummary
+from ..registry import Kind, kind_named, kind_of
+from ..rows.sums import Scatter
+from ..runtime.arrays import Array, is_foreign, to_device, to_host
+from ..runtime.errors import TOO_LITTLE_DATA, DiscrimError, Status, quietly
+from .base import Fitted
 from .normal import NormalFit
-from .state import Settings
-from .unsolved import Unsolved
+from .normal_state import scatter_state, stored_scatter
+from .state import Settings, State, Stored, stored_classes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Unsolved(Fitted):
+    """The rows that `partial_fit` has seen, while they are too few for a rule."""
+
+    estimator: str
+    classes: Array
+    n_incomplete: int
+    scatter: Scatter
+    cause: DiscrimError
+
+    @property
+    def kind(self) -> Kind:
+        return kind_named(self.estimator)
+
+    def to_device(self, like: Array) -> Self:
+        return replace(self, scatter=self.scatter.to_device(like))
+
+    def state(self, keep_rows: bool) -> State:
+        state = {"classes": self.classes, "n_incomplete": self.n_incomplete}
+        cause = {"no_rule": str(self.cause), "status": int(self.cause.status)}
+        return state | scatter_state(self.scatter) | cause
+
+    @classmethod
+    def from_state(cls, stored: Stored) -> "Unsolved":
+        state = stored.state
+        s = stored_scatter(state, pooled=kind_named(stored.estimator).record_class().pooled)
+        cause = DiscrimError(str(state["no_rule"]), Status(state["status"]))
+        columns = stored.fitted_columns(s.n_columns)
+        classes, incomplete = stored_classes(state), int(state["n_incomplete"])
+        return cls(columns, stored.settings, stored.estimator, classes, incomplete, s, cause)
 
 
 def fit_more(
@@ -31,31 +65,28 @@ def fit_more(
     with quietly():  # a class with no complete row in this chunk may have one in the next
         new = source.summary(record.pooled)
     parts = [(new.classes, new.scatter)]
-    conventions = source.conventions
     if earlier is not None:
         ColumnMatcher(earlier.columns, (), earlier.kind.name).require_width(new.scatter.n_columns)
-        columns = common_columns(earlier.columns.names, new.columns)
+        columns = earlier.columns.merged(new.columns)
         new = new._replace(columns=columns, n_incomplete=earlier.n_incomplete + new.n_incomplete)
         no_rows_to_fit = source.missing == "drop" and not to_host(new.scatter.present).any()
         parts = [(earlier.classes, earlier.scatter), *([] if no_rows_to_fit else parts)]
-        conventions = conventions or earlier.columns.conventions
     declared = [] if classes is None else [to_host(encode(classes).classes)]
     every, s = merge_by_label(parts, declared)
     if declared and (others := np.setdiff1d(to_host(new.classes), declared[0]).tolist()):
         raise DiscrimError(f"y holds labels that are not in classes: {others}.")
     every = to_device(every, new.classes) if is_foreign(new.classes) else every
-    return rule_or_cause(record, settings, new._replace(scatter=s, classes=every), conventions)
+    return rule_or_cause(record, settings, new._replace(scatter=s, classes=every))
 
 
 def rule_or_cause(
-    record: type[NormalFit], settings: Settings, found: DataSummary, conventions: Conventions | None
+    record: type[NormalFit], settings: Settings, found: DataSummary
 ) -> NormalFit | Unsolved:
     try:
-        return record.from_summary(settings, found, conventions)
+        return record.from_summary(settings, found)
     except DiscrimError as error:
         if error.status not in TOO_LITTLE_DATA:
             raise
-        columns = Columns(found.scatter.n_columns, found.columns, conventions)
         seen = found.classes, found.n_incomplete, found.scatter
         name = cast(Kind, kind_of(record)).name
-        return Unsolved(columns, settings, name, *seen, error.with_traceback(None))
+        return Unsolved(found.columns, settings, name, *seen, error.with_traceback(None))

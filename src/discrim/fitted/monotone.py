@@ -32,16 +32,14 @@ class MonotoneFit(ColumnwiseFit):
     def fit(cls, settings: Settings, source: Source) -> Self:
         data = source.gathered()
         table, groups, values = data.table, Groups.of(data), _by_column(data.table)
-        columns, chosen = Columns(table.p, table.names, source.conventions), set(range(table.p))
+        columns, chosen = data.columns, set(range(table.p))
         if settings["columns"] is not None:
             chosen = {columns.number_of(c, "columns") for c in as_names(settings["columns"])}
 
         def learn(j: int) -> Any:
-            return (
-                cls.learn(settings, j, values[j, groups.rows], groups, table)
-                if j in chosen
-                else None
-            )
+            if j not in chosen:
+                return None
+            return cls.learn(settings, j, values[j, groups.rows], groups, table)
 
         return cls(columns, settings, _for_each_column(learn, table))
 

@@ -7,8 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.columns import Columns
-from ..data.conventions import Conventions
 from ..data.labelled import LabelledRows, weights_without
 from ..data.sources import InMemory, Source
 from ..data.summary import DataSummary
@@ -29,18 +27,16 @@ from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, is_traced, to_host
 from ..runtime.errors import DiscrimError, check_choice
-from .base import Fitted
 from .classifier import ExportedRule, FittedClassifier
 from .normal_state import model_state, stored_functions, stored_model
 from .state import Settings, State, Stored, WeightedRows, stored_classes, stored_decision
-from .unsolved import Unsolved
 
 
-def goes_by_distance(settings: Settings) -> bool:
+def rule_spec(pooled: bool, settings: Settings) -> RuleSpec:
     check_choice("decision", decision := settings.get("decision", "bayes"), ("bayes", "nearest"))
     if decision == "nearest" and settings.get("costs") is not None:
-        raise DiscrimError('decision="nearest" goes by distance alone, so it takes no costs.')
-    return bool(decision == "nearest")
+        raise DiscrimError('decision="nearest" uses distance alone, so it takes no costs.')
+    return RuleSpec.of(pooled, settings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,18 +52,19 @@ class NormalFit(FittedClassifier):
     def fit(cls, settings: Settings, source: Source) -> Self:
         if settings.get("robust"):
             cls._refuse_too_few_rows(settings, rows := source.gathered())
-            summary = DataSummary.with_scatter(robust_scatter(rows, cls.pooled), rows)
-            return cls.from_summary(settings, summary, source.conventions)
+            s = robust_scatter(rows, cls.pooled)
+            found = DataSummary(s, rows.classes, rows.columns, rows.n_incomplete, {})
+            return cls.from_summary(settings, found)
         if (data := source.in_memory) is not None and source.known_summary is None:
             cls._refuse_too_few_rows(settings, data)
             wide = is_wide(data.table, data.classes.shape[0], settings.get("shrinkage"))
-            if wide and (fitted := cls._wide(settings, source.gathered(), source.conventions)):
+            if wide and (fitted := cls._wide(settings, source.gathered())):
                 return fitted
-        return cls.from_summary(settings, source.summary(cls.pooled), source.conventions)
+        return cls.from_summary(settings, source.summary(cls.pooled))
 
     @classmethod
     def _refuse_too_few_rows(cls, settings: Settings, data: LabelledRows) -> None:
-        """At once, and before a scatter of all the columns is made."""
+        """Refuse quickly, before a scatter of all the columns is made."""
 
         def scatter_of_first(count: int) -> Scatter:
             first_columns = data.table.subset(columns=np.arange(count))
@@ -78,34 +75,25 @@ class NormalFit(FittedClassifier):
             refuse_too_few_rows(scatter_of_first, data.table.n, data.table.p)
 
     @classmethod
-    def from_summary(
-        cls, settings: Settings, found: DataSummary, conventions: Conventions | None = None
-    ) -> Self:
-        s, spec = found.scatter, RuleSpec.of(cls.pooled, settings)
-        goes_by_distance(settings)
-        columns, rule = (
-            Columns(s.n_columns, found.columns, conventions),
-            fit_rule(s, spec, found.names),
-        )
+    def from_summary(cls, settings: Settings, found: DataSummary) -> Self:
+        s, columns = found.scatter, found.columns
+        rule = fit_rule(s, rule_spec(cls.pooled, settings), found.names)
         return cls(columns, settings, found.classes, found.n_incomplete, rule, s).checked()
 
     @classmethod
-    def _wide(
-        cls, settings: Settings, data: LabelledRows, conventions: Conventions | None
-    ) -> Self | None:
-        table, spec = data.table, RuleSpec.of(cls.pooled, settings)
-        goes_by_distance(settings)
+    def _wide(cls, settings: Settings, data: LabelledRows) -> Self | None:
+        table, columns, spec = data.table, data.columns, rule_spec(cls.pooled, settings)
         weights = np.ones(table.n) if data.weights is None else data.weights.astype(float)
         if (found := wide_model(table, data.codes, weights, spec, data.names)) is None:
             return None
-        (model, means), columns = found, Columns(table.p, table.names, conventions)
+        model, means = found
         rule = rule_on_model(model, means, spec, data.names)
         values = np.array(table.read(slice(0, table.n), table.dtype))
         rows = WeightedRows(values, data.codes.copy(), weights)
         return cls(columns, settings, data.classes, data.n_incomplete, rule, means, rows).checked()
 
     def checked(self) -> Self:
-        """After the errors and warnings that need the rule."""
+        """Give the errors and warnings that depend on the finished rule."""
         return self
 
     @property
@@ -167,10 +155,8 @@ class NormalFit(FittedClassifier):
         return super().state(keep_rows) | own
 
     @classmethod
-    def from_state(cls, stored: Stored) -> Fitted:
+    def from_state(cls, stored: Stored) -> Self:
         state, spec = stored.state, RuleSpec.of(cls.pooled, stored.settings)
-        if "no_rule" in state:
-            return Unsolved.from_state(stored)
         (model, means, rows), axes = stored_model(state, spec), None
         if spec.n_functions is not None:
             check_function_count("n_functions", spec.n_functions, means)
@@ -235,8 +221,7 @@ class LinearFit(NormalFit):
         return super().state(keep_rows) | own
 
     @classmethod
-    def from_state(cls, stored: Stored) -> Fitted:
-        if not isinstance(fitted := super().from_state(stored), LinearFit):
-            return fitted
+    def from_state(cls, stored: Stored) -> Self:
+        fitted = super().from_state(stored)
         functions = stored_functions(stored.state, fitted.rule.model)
         return replace(fitted, loaded_functions=functions).checked()

@@ -43,7 +43,7 @@ def scatter_state(s: Scatter) -> State:
 
 
 def stored_scatter(state: State, pooled: bool) -> Scatter:
-    """`pooled` is what the model needs. An LDA of known parameters may hold a matrix a class."""
+    """`pooled` is what the model needs. An LDA of known parameters may hold one for each class."""
     k, p = len(stored_classes(state)), len(state["resolution"])
     shapes = {name: [k] for name in _COUNTS} | {"anchors": [k, p], "offsets": [k, p]}
     shapes |= {"resolution": [p], "fractional": [], "precision": []}
@@ -58,19 +58,14 @@ def model_state(model: NormalModel, means: ClassMeans, rows: WeightedRows | None
     """A wide model is stored as its `rows` if they are given, and else as its few useful axes."""
     covariance, state = model.covariance, {"shrinkage": model.shrinkage}
     if isinstance(covariance, LowRankCovariance) and rows is not None:
-        target = np.divide(
-            1, covariance.span.scales**2, np.zeros(means.n_columns), where=model.kept
-        )
+        squares = covariance.span.scales**2
+        target = np.divide(1, squares, np.zeros(len(squares)), where=model.kept)
         return state | rows._asdict() | {"target": target}
     placed = "origin", "centres", "float32_resolves", "log_determinants", "kept"
     state |= {name: getattr(model, name) for name in placed}
     if isinstance(covariance, DenseCovariance):
-        factors = {"covariances": covariance.matrices, "whiteners": covariance.whiteners}
-        return (
-            state
-            | scatter_state(covariance.scatter)
-            | {k: triangles(x) for k, x in factors.items()}
-        )
+        state |= {name: triangles(getattr(model, name)) for name in ("covariances", "whiteners")}
+        return state | scatter_state(covariance.scatter)
     whiteners = covariance.whiteners
     if covariance.stored_span is not None:  # posteriors need only the axes of the class means
         points = np.vstack([model.centres, model.origin]) @ whiteners[0]
@@ -91,11 +86,8 @@ def stored_model(state: State, spec: RuleSpec) -> StoredModel:
     intensities = floats(state["shrinkage"], g)
     if "codes" in state:
         return _from_rows(state, spec._replace(shrinkage=Intensities(intensities)))
-    p, kept, log_determinants = (
-        len(state["origin"]),
-        state["kept"],
-        floats(state["log_determinants"], g),
-    )
+    p, kept = len(state["origin"]), state["kept"]
+    log_determinants = floats(state["log_determinants"], g)
     require(kept.shape == (p,) and kept.dtype == bool and kept.any(), "the arrays")
     origin, centres = floats(state["origin"], p), floats(state["centres"], k, p)
     placed = Centring(origin, bool(state["float32_resolves"]), centres)

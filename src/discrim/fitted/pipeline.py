@@ -11,8 +11,8 @@ from ..runtime.errors import DiscrimError
 from .base import Fitted
 from .classifier import FittedClassifier
 from .columnwise import ColumnwiseFit
+from .incremental import Unsolved
 from .selection import SelectionFit
-from .unsolved import Unsolved
 
 F = TypeVar("F", bound=Fitted)
 

@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.columns import Columns
-from ..data.conventions import Conventions
 from ..data.sources import SomeColumns, Source
+from ..data.summary import DataSummary
 from ..normal.decision import priors_and_costs
-from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, to_host
-from ..runtime.errors import DiscrimError, Names, Status, warn
+from ..runtime.errors import DiscrimError, Status, warn
 from ..selection.blocks import Block
 from ..selection.search import Plan, Search, Step, Variables
 from ..selection.validated_error import ValidatedError
@@ -32,37 +31,24 @@ class SelectionFit(Fitted):
     @classmethod
     def fit(cls, settings: Settings, source: Source) -> Self:
         found, error = source.summary(pooled=True), None
-        s = found.scatter.to_host()
         if settings["criterion"] == "loo_error":
-            priors = priors_and_costs(settings["priors"], None, s, found.names).priors
-            error = ValidatedError(source, found._replace(classes=to_host(found.classes)), priors)
-        return cls.from_scatter(settings, s, found.names, source.conventions, error)
+            priors = priors_and_costs(settings["priors"], None, found.scatter, found.names).priors
+            found = found._replace(classes=to_host(found.classes))
+            error = ValidatedError(source, found, to_host(priors))
+        return cls.from_summary(settings, found, error)
 
     @classmethod
-    def from_scatter(
-        cls,
-        settings: Settings,
-        s: Scatter,
-        names: Names,
-        conventions: Conventions | None = None,
-        error: ValidatedError | None = None,
+    def from_summary(
+        cls, settings: Settings, found: DataSummary, error: ValidatedError | None = None
     ) -> Self:
-        columns = Columns(s.n_columns, names.columns, conventions)
-        plan = _plan(settings, columns)
+        plan = _plan(settings, found.columns)
         if plan.criterion == "loo_error" and error is None:
             raise DiscrimError('criterion="loo_error" needs the rows, not only their scatter.')
-        search = Search(s.to_host(), plan, names, error).run()
+        search = Search(found.scatter.to_host(), plan, found.names, error).run()
         if remark := search.why_it_stopped() if search.saturated else "":
             warn(remark)
-        return cls(
-            columns,
-            settings,
-            search.selected,
-            search.steps,
-            search.tables,
-            search.variables,
-            remark,
-        )
+        path = search.selected, search.steps, search.tables
+        return cls(found.columns, settings, *path, search.variables, remark)
 
     def used_columns(self) -> list[int]:
         return sorted(self.selected)
@@ -70,9 +56,8 @@ class SelectionFit(Fitted):
     def restrict(self, source: Source) -> Source:
         """The source on the selected columns."""
         if not self.selected:
-            raise DiscrimError(
-                "No variable met the limits of the stepwise search.", Status.NO_SPREAD
-            )
+            message = "No variable met the limits of the stepwise search."
+            raise DiscrimError(message, Status.NO_SPREAD)
         return SomeColumns(source, self.used_columns())
 
     def transform(self, table: Table) -> Array:
@@ -86,11 +71,8 @@ class SelectionFit(Fitted):
 
     def state(self, keep_rows: bool) -> State:
         tables = zip(Variables._fields, zip(*self.tables, strict=True), strict=True)
-        state = {
-            "selected": np.array(self.selected, np.intp),
-            "steps": [x._asdict() for x in self.steps],
-        }
-        state |= {"variables": self.variables, "remark": self.remark}
+        state: State = {"selected": np.array(self.selected, np.intp), "variables": self.variables}
+        state |= {"steps": [step._asdict() for step in self.steps], "remark": self.remark}
         return state | {name: np.array(values) for name, values in tables}
 
     @classmethod
@@ -102,9 +84,8 @@ class SelectionFit(Fitted):
         require(sorted(selected) == np.flatnonzero(tables[-1].inside).tolist(), "the steps")
         columns = stored.fitted_columns(len(tables[-1].inside))
         variables = list(state.get("variables") or columns.subset(selected).names or selected)
-        return cls(
-            columns, stored.settings, selected, steps, tables, variables, state.get("remark", "")
-        )
+        remark = str(state.get("remark", ""))
+        return cls(columns, stored.settings, selected, steps, tables, variables, remark)
 
 
 def forced_columns(settings: Settings) -> list[Any]:

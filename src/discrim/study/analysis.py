@@ -62,7 +62,7 @@ class Analysis:
         self.priors, self.costs = settings.decision().values()
         # After a step of preparation, the columns are no longer those of the file.
         conventions = None if self.cases.preparation else self.cases.conventions
-        self.source = InMemory(self.cases.fitted, conventions)
+        self.source = InMemory(self.cases.fitted._replace(conventions=conventions))
         priors_and_costs(self.priors, self.costs, self.everything, self.cases.names)
 
     @once

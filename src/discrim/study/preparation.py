@@ -73,7 +73,7 @@ def prepare(
             check_choice("transform", transformer, tuple(_TRANSFORMS))
             transformer = _TRANSFORMS[transformer]()
         rows = label(found.table, y, weights)
-        source = InMemory(rows, None if found.steps else loaded.conventions)
+        source = InMemory(rows if found.steps else rows._replace(conventions=loaded.conventions))
         with quietly():  # a group that has no rows to fit has been mentioned
             step = _on_columns(transformer, found, loaded, used).fit(source)
         table = Table(np.asarray(step.transform(found.table)), found.table.names, "drop")

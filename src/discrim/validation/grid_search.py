@@ -78,9 +78,8 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not grid:
             raise DiscrimError("param_grid holds no settings to try.")
         candidates = [clone(self.estimator).set_params(**clone(x, safe=False)) for x in grid]
-        settings = ValidationSettings(
-            self.cv, groups, self.random_state, with_loss="loss" in self.scoring, keep_rows=False
-        )
+        settings = ValidationSettings(self.cv, groups, self.random_state, keep_rows=False)
+        settings = settings._replace(with_loss="loss" in self.scoring)
         job = job_for(candidates, X, y, sample_weight, settings)
         results = run_job(job)
         scores = self._scores(results, sizes_tested(job, results), grid)
@@ -103,9 +102,8 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         classes, decision = results.labels.classes, results.labels.held_decision(self.estimator)
 
         def score(confusion: Floats, loss: float) -> float:
-            return _SCORES[self.scoring](
-                Assessment.of(classes, confusion, loss, sizes=sizes, **decision._asdict())
-            )
+            found = Assessment.of(classes, confusion, loss, sizes=sizes, **decision._asdict())
+            return _SCORES[self.scoring](found)
 
         tallies = [fold.tally for fold in results.folds if fold.tally.confusion.any()]
         scores = np.array([list(map(score, x.confusion, x.loss)) for x in tallies]).T

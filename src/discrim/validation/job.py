@@ -54,7 +54,7 @@ class ValidationSettings(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """Those of the whole sample."""
+    """The labels of the whole sample."""
 
     classes: NDArray[Any]
     names: Names
@@ -69,16 +69,15 @@ class Labels(NamedTuple):
         """The estimator's priors and costs, as they are for the whole sample."""
         final, sizes = inner_steps(estimator)[-1], self.sizes
         require_classes(sizes, self.names, Checks.starting_on(sizes.weights))
-        priors, costs = (
-            (final.priors, final.costs) if isinstance(final, Classifier) else (None, None)
-        )
+        ours = isinstance(final, Classifier)
+        priors, costs = (final.priors, final.costs) if ours else (None, None)
         priors, costs = priors_and_costs(priors, costs, sizes, self.names)
         return PriorsAndCosts(to_host(priors), None if costs is None else to_host(costs))
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Some estimators to put through the same splits."""
+    """Some estimators to validate on the same splits."""
 
     candidates: Sequence[Any]
     X: Any
@@ -92,6 +91,12 @@ class Job:
         return list(map(steps_of, self.candidates))
 
     @cached_property
+    def bare_models(self) -> list[Any]:
+        """The candidates, if none has a step before its classifier. Otherwise it is empty."""
+        bare = all(len(steps) == 1 for steps in self.pipelines)
+        return [steps[0] for steps in self.pipelines] if bare else []
+
+    @cached_property
     def source(self) -> Source:
         """For candidates whose first step is one of ours, and reads numbers."""
         return source_of(self.X, self.y, self.weights, missing_policy(self.pipelines[0][0].missing))
@@ -99,6 +104,10 @@ class Job:
     def takes_one_copy(self, sizes: ClassSizes) -> bool:
         """Whether leave-one-out takes one unit of a row's weight, and not all of it."""
         return self.copies is None and not sizes.fractional
+
+    def classes_of_one(self, sizes: ClassSizes) -> NDArray[np.bool]:
+        """Which classes have no rows left when one of theirs is left out."""
+        return np.asarray(to_host(sizes.weights if self.takes_one_copy(sizes) else sizes.rows) == 1)
 
     def rounds(self, codes: NDArray[Any]) -> Iterator[Round]:
         X, settings = self.X, self.settings
@@ -109,7 +118,7 @@ class Job:
         return rounds(settings.cv, X, codes, settings.groups, settings.random_state)
 
     def collected(self, folds: Iterable["Fold"], count: int) -> list["Fold"]:
-        """The folds of a round. Those of leave-one-out become one, so that measures go by all."""
+        """The folds of a round. Those of leave-one-out become one, to be measured together."""
         folds = progress(folds, "folds", count)
         return [as_one_fold(folds)] if self.settings.is_leave_one_out else list(folds)
 

@@ -76,9 +76,8 @@ def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
     steps = inner_steps(estimator)
     ours = next((i for i, step in enumerate(steps) if isinstance(step, Estimator)), None)
     if ours is None or steps[ours].missing != "drop":
-        return source_of(
-            Table(placeholder((count_rows(X), 1), float)), y, weights, "raise"
-        ).gathered()
+        blank = Table(placeholder((count_rows(X), 1), float))
+        return source_of(blank, y, weights, "raise").gathered()
     # An earlier step may fill the gaps. Only where they remain is learned from this fit.
     fillers = steps[: ours + isinstance(steps[ours], Coder)]
     with quietly():

@@ -10,38 +10,38 @@ from numpy.typing import NDArray
 from ..data.labelled import RowLabels
 from ..normal.decision import DecisionRule, PriorsAndCosts, log_priors
 from ..rows.score_function import Output, from_scores
-from ..runtime.arrays import Array, numerical, to_device, to_host
+from ..runtime.arrays import Array, Floats, numerical, to_device, to_host
 from ..runtime.kernels import cpu_kernel
 
-_MOST_CLASSES_IN_A_TABLE = 256  # beyond this, a block's table is larger than its scores
+_MOST_CLASSES_COUNTED = 256  # with more, a block's confusion matrix is larger than its scores
 
 
 class Tally(NamedTuple):
     """How some rules did on some rows. Per-row results, if kept, are the first rule's."""
 
-    confusion: NDArray[np.float64]  # rules x true x assigned, and a last column for no answer
-    loss: NDArray[np.float64]  # -Σ w ln P(true class), for each rule
+    confusion: Floats  # rules x true x assigned, and a last column for no answer
+    loss: Floats  # -Σ w ln P(true class), for each rule
     labels: NDArray[np.intp] | None = None
     posterior: NDArray[Any] | None = None
 
 
 class Decisions(NamedTuple):
-    """A tally that lists each row's decision, because a table of many classes is much larger."""
+    """A tally that lists each row's decision, as a confusion matrix of many classes is larger."""
 
     n_classes: int
     codes: NDArray[Any]
     assigned: NDArray[np.intp]  # rows x rules; -1 for no answer
     weights: NDArray[Any]
-    loss: NDArray[np.float64]
+    loss: Floats
     labels: NDArray[np.intp] | None = None
     posterior: NDArray[Any] | None = None
 
     @property
-    def confusion(self) -> NDArray[np.float64]:
+    def confusion(self) -> Floats:
         return self.add_to(None)
 
-    def add_to(self, confusion: NDArray[np.float64] | None) -> NDArray[np.float64]:
-        """Count the decisions in these tables, in place; or else in new ones."""
+    def add_to(self, confusion: Floats | None) -> Floats:
+        """Count the decisions in these matrices, in place. With None, new ones are made."""
         rules, k = self.assigned.shape[1], self.n_classes
         if confusion is None:
             confusion = np.zeros((rules, k, k + 1))
@@ -54,7 +54,7 @@ T = TypeVar("T", Tally, Decisions, Tally | Decisions)
 
 
 def add_tallies(parts: Iterable[Tally | Decisions]) -> Tally:
-    """Add up the counts as they come, in one table, and join the per-row results."""
+    """Add up the counts as they come, and join the per-row results."""
     confusion: Any = None
     loss: Any = 0
     labels, posteriors = [], []
@@ -94,7 +94,7 @@ def join(parts: Sequence[Any]) -> Any:
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
-def cross_table(codes: Array, labels: Array, weights: Array | None, k: int) -> NDArray[np.float64]:
+def cross_table(codes: Array, labels: Array, weights: Array | None, k: int) -> Floats:
     """True x assigned weights; label -1, no answer, falls in an extra last column."""
     cells = codes.astype(np.intp) * (k + 1) + labels % (k + 1)
     return np.bincount(cells, weights, k * (k + 1)).reshape(k, k + 1).astype(np.float64)
@@ -136,9 +136,9 @@ def by_priors(decisions: Sequence[PriorsAndCosts], absent: Array, labels: RowLab
 
 
 class DecisionCounter(NamedTuple):
-    """What to make of scores: by which costs to decide, and how much to keep."""
+    """Turns scores into a tally. It knows the costs, and which results are wanted."""
 
-    costs: NDArray[np.float64] | None  # rules x true x assigned
+    costs: Floats | None  # rules x true x assigned
     with_loss: bool
     keep_rows: bool
 
@@ -156,62 +156,38 @@ class DecisionCounter(NamedTuple):
         """Tally rows x rules x classes scores, which may be overwritten."""
         _, rules, k = scores.shape
         confusion = np.zeros((rules, k, k + 1))
-        assigned, loss, posterior = self._decide(scores, codes, weights, confusion)
-        if not self.keep_rows:
-            return Tally(confusion, loss)
-        return Tally(confusion, loss, assigned[:, 0], posterior)
+        assigned, loss, posterior = self._decide(scores, RowLabels(codes, weights), confusion)
+        tally = Tally(confusion, loss, assigned[:, 0], posterior)
+        return tally if self.keep_rows else Tally(confusion, loss)
 
-    def of_block(self, scores: Array, codes: Array, weights: Array | None) -> Tally | Decisions:
-        """The same for one block of many, in the smaller form. `add_tallies` adds up both forms."""
+    def of_block(self, scores: Array, true: RowLabels) -> Tally | Decisions:
+        """The same for one block of many, in the smaller form. `add_tallies` takes both forms."""
         n, _, k = scores.shape
-        if k <= _MOST_CLASSES_IN_A_TABLE:
-            return self(scores, codes, weights)
-        assigned, loss, posterior = self._decide(scores, codes, weights, np.empty((0, 0, 0)))
-        decisions = Decisions(k, codes, assigned, np.ones(n) if weights is None else weights, loss)
-        if not self.keep_rows:
-            return decisions
-        return decisions._replace(labels=assigned[:, 0], posterior=posterior)
-
-    def _decide(
-        self, scores: Array, codes: Array, weights: Array | None, confusion: NDArray[np.float64]
-    ) -> tuple[Array, Array, Array]:
-        """Each rule's labels and loss, and the first rule's posteriors. Fills any `confusion`."""
-        if kernel := cpu_kernel("tally", *scores.shape, like=scores):
-            return self._with_kernel(kernel, scores, codes, weights, confusion)
-        return self._portably(scores, codes, weights, confusion)
+        if k <= _MOST_CLASSES_COUNTED:
+            return self(scores, *true)
+        assigned, loss, posterior = self._decide(scores, true, np.empty((0, 0, 0)))
+        weights = np.ones(n) if true.weights is None else true.weights
+        by_row = (assigned[:, 0], posterior) if self.keep_rows else ()
+        return Decisions(k, true.codes, assigned, weights, loss, *by_row)
 
     @numerical
-    def _portably(
-        self, scores: Array, codes: Array, weights: Array | None, confusion: NDArray[np.float64]
-    ) -> tuple[Array, Array, Array]:
-        n, count, k = scores.shape
+    def _decide(self, scores: Array, true: RowLabels, confusion: Floats) -> tuple[Array, ...]:
+        """Each rule's labels and loss, and the first's posteriors. It also fills `confusion`."""
+        (n, count, k), (codes, weights) = scores.shape, true
         labels, losses = np.empty((n, count), np.intp), np.zeros(count)
+        if kernel := cpu_kernel("tally", n, count, k, like=scores):
+            scores, codes = np.ascontiguousarray(scores), np.ascontiguousarray(codes, np.intp)
+            weights = np.ascontiguousarray([] if weights is None else weights, np.float64)
+            costs = np.empty((0, 0, 0)) if self.costs is None else self.costs
+            with_posteriors = self.with_loss or self.keep_rows
+            tally = kernel.tally(scores.dtype)
+            tally(scores, codes, weights, costs, with_posteriors, labels, confusion, losses)
+            return labels, losses, scores[:, 0]
         for rule in reversed(range(count)):
-            costs = None if self.costs is None else to_device(self.costs[rule], scores)
-            labels[:, rule] = to_host(from_scores(scores[:, rule, :], Output.LABEL, costs))
+            own_costs = None if self.costs is None else to_device(self.costs[rule], scores)
+            labels[:, rule] = to_host(from_scores(scores[:, rule, :], Output.LABEL, own_costs))
             logs = to_host(from_scores(scores[:, rule, :], Output.LOG_POSTERIOR))
             losses[rule] = log_loss_sum(logs, codes, weights)
             if len(confusion):
                 confusion[rule] = cross_table(codes, labels[:, rule], weights, k)
         return labels, losses, np.exp(logs)
-
-    def _with_kernel(
-        self,
-        kernel: Any,
-        scores: Array,
-        codes: Array,
-        weights: Array | None,
-        confusion: NDArray[np.float64],
-    ) -> tuple[Array, Array, Array]:
-        n, count, _ = scores.shape
-        scores, labels = np.ascontiguousarray(scores), np.empty((n, count), np.intp)
-        losses = np.zeros(count)
-        kernel.tally(scores.dtype)(
-            scores,
-            np.ascontiguousarray(codes, np.intp),
-            np.ascontiguousarray([] if weights is None else weights, np.float64),
-            np.empty((0, 0, 0)) if self.costs is None else self.costs,
-            self.with_loss or self.keep_rows,
-            *(labels, confusion, losses),
-        )
-        return labels, losses, scores[:, 0]

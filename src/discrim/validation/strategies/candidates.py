@@ -1,6 +1,6 @@
 """Many rules from one scatter, sharing what they can."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from ...estimators.lda import LDA
 from ...estimators.qda import QDA
+from ...fitted.normal import rule_spec
 from ...normal.covariance import DenseCovariance
 from ...normal.estimates import Estimate, Intensities, pooled_covariance, shrink, target_variances
 from ...normal.fit_rule import fit_rule, rule_on_model
@@ -39,25 +40,19 @@ def is_quicker_by_refits(job: Job) -> bool:
     """For rules with no step before them. A wide table is fitted in O(n² p), a scatter in O(p³)."""
     if (data := job.source.in_memory) is None:
         return False
-    table, models = data.table, [steps[0] for steps in job.pipelines]
+    table, models = data.table, job.bare_models
     if not all(is_wide(table, 2, model.shrinkage) for model in models):
         return False
     return not job.settings.is_leave_one_out or table.p**2 > 2 * len(models) * table.n**3
 
 
 def spec_of(model: LDA | QDA) -> RuleSpec:
-    return RuleSpec.of(model.record.pooled, vars(model))
+    return rule_spec(model.record.pooled, vars(model))
 
 
-def model_key(spec: RuleSpec) -> tuple[Any, ...]:
-    """Settings with the same key have the same covariances. The shrinkage comes last."""
-    return (
-        spec.pooled,
-        repr(spec.pooling),
-        spec.shrinkage_target,
-        spec.divisor,
-        repr(spec.shrinkage),
-    )
+def model_key(spec: RuleSpec) -> str:
+    """Settings with the same key have the same covariances."""
+    return repr(spec._replace(priors=None, costs=None, n_functions=None))
 
 
 @numerical
@@ -65,42 +60,33 @@ def rules_for(
     specs: Sequence[RuleSpec], s: Scatter, names: Names
 ) -> tuple[dict[int, Rule], dict[int, DiscrimError]]:
     """By their numbers, the rules that these rows give, and why the others have no fit."""
-    models = _along_shrinkages(specs, s, names)
+    models = _shrinkage_path(specs, s, names)
     rules, errors = {}, {}
     for index, spec in enumerate(specs):
-        if model := models.get(model_key(spec)):
+        if model := models.get(key := model_key(spec)):
             found = attempt(rule_on_model, model, s, spec, names)
         else:
             found = attempt(fit_rule, s, spec, names)
         if isinstance(found, DiscrimError):
             errors[index] = found
         else:
-            rules[index], models[model_key(spec)] = found, found.model
+            rules[index], models[key] = found, found.model
     return rules, errors
 
 
-def _along_shrinkages(
-    specs: Sequence[RuleSpec], s: Scatter, names: Names
-) -> dict[tuple[Any, ...], NormalModel]:
-    """Linear models that differ only in γ, as one stack.
+def _shrinkage_path(specs: Sequence[RuleSpec], s: Scatter, names: Names) -> dict[str, NormalModel]:
+    """Linear models that differ only in γ, computed as one stack.
 
     More shrinkage never makes a column dependent, so the rank policy need look only at the least.
     """
     first = specs[0]
-    path = {
-        model_key(spec): spec
-        for spec in specs
-        if spec.pooled
-        and model_key(spec)[:-1] == model_key(first)[:-1]
-        and isinstance(spec.shrinkage, Real)
-        and 0 < float(spec.shrinkage) <= 1
-    }
+    alike = (x for x in specs if model_key(x) == model_key(first._replace(shrinkage=x.shrinkage)))
+    fixed = (x for x in alike if isinstance(x.shrinkage, Real) and 0 < float(x.shrinkage) <= 1)
+    path = {model_key(spec): spec for spec in fixed if spec.pooled}
     if len(path) < 3 or namespace(s.weights) is not np:
         return {}
-    gammas, pooled = (
-        np.array([x.shrinkage for x in path.values()], float),
-        pooled_covariance(s, first.divisor),
-    )
+    gammas = np.array([spec.shrinkage for spec in path.values()], float)
+    pooled = pooled_covariance(s, first.divisor)
     least = attempt(normal_model, s, first._replace(shrinkage=gammas.min()), names)
     variances = target_variances(s, pooled.variances, pooled.df)
     if isinstance(least, DiscrimError) or (least.kept != (variances[0] > 0)).any():
@@ -118,30 +104,16 @@ def _along_shrinkages(
     return dict(zip(path, models, strict=True))
 
 
-class Scorer:
-    """The scores of several rules, as rows x rules x classes."""
-
-    def __init__(self, rules: Sequence[Rule], dtype: Any) -> None:
-        self.rules, self.joint = rules, None
-        first = rules[0].model
-        on_host = isinstance(first.origin, np.ndarray)
-        linear = [
-            rule
-            for rule in rules
-            if on_host
-            and isinstance(rule, LinearRule)
-            and not (rule.far_in_float64 if dtype == np.float64 else rule.far_in_float32)
-            and (rule.model.origin == first.origin).all()
-        ]
-        if len(linear) == len(rules):  # one product serves them all
-            slopes = np.concatenate([rule.slopes for rule in linear], axis=1)
-            intercepts = np.concatenate([rule.intercepts for rule in linear])
-            self.joint = ScoreFunction(
-                first.origin, first.float32_resolves, slopes[None], intercepts
-            )
-
-    def __call__(self, block: Table) -> Array:
-        if self.joint is not None:
-            scores = score_rows(self.joint, block, Output.SCORES)
-            return scores.reshape(block.n, len(self.rules), -1)
-        return block.xp.stack([rule.apply(block, Output.SCORES) for rule in self.rules], axis=1)
+def scorer(rules: Sequence[Rule], dtype: Any) -> Callable[[Table], Array]:
+    """A function from rows to their scores, as rows x rules x classes."""
+    first = rules[0].model
+    if isinstance(first.origin, np.ndarray) and all(
+        isinstance(rule, LinearRule) and (rule.model.origin == first.origin).all() for rule in rules
+    ):
+        each = [rule.score_function(single=dtype == np.float32) for rule in rules]
+        if all(function.points is None for function in each):  # one product serves them all
+            slopes = np.concatenate([function.matrices for function in each], axis=2)
+            bias = np.concatenate([function.bias for function in each])
+            joint = ScoreFunction(first.origin, first.float32_resolves, slopes, bias)
+            return lambda X: score_rows(joint, X, Output.SCORES).reshape(X.n, len(rules), -1)
+    return lambda X: X.xp.stack([rule.apply(X, Output.SCORES) for rule in rules], axis=1)

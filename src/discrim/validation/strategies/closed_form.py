@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from ...data.labelled import LabelledRows, RowLabels, join_labels
 from ...data.sources import Source
 from ...data.summary import DataSummary, first_rows
-from ...fitted.normal import goes_by_distance
 from ...normal.closed_form import ClosedForm, least_share, removal
 from ...normal.decision import log_priors
 from ...normal.estimates import Intensities
@@ -38,31 +37,25 @@ _REFITTED_SCORES = 2**20  # how many are held at a time
 
 
 def in_closed_form(job: Job) -> FoldResults | None:
-    alone = all(len(steps) == 1 for steps in job.pipelines)
-    if not (job.settings.is_leave_one_out and alone and are_plain_normal_rules(job)):
+    if not (job.settings.is_leave_one_out and job.bare_models and are_plain_normal_rules(job)):
         return None
     if is_quicker_by_refits(job):
         return None
-    models, keep_rows = [steps[0] for steps in job.pipelines], job.settings.keep_rows
-    specs, nearest = list(map(spec_of, models)), any(goes_by_distance(vars(x)) for x in models)
+    specs, keep_rows = list(map(spec_of, job.bare_models)), job.settings.keep_rows
     found = job.source.summary(all(spec.pooled for spec in specs))
     found, s = found._replace(classes=to_host(found.classes)), found.scatter
     rules, errors = rules_for(specs, s, found.names)
-    one_copy, tallies, by_row = job.takes_one_copy(s), {}, None
+    tallies, by_row = {}, None
     if rules:
-        method = _LeaveOneOut(
-            found, [specs[i] for i in rules], list(rules.values()), nearest, one_copy
-        )
+        method = _LeaveOneOut(job, found, [specs[i] for i in rules], list(rules.values()))
         tallies[tuple(rules)], by_row = method.tally(job.source, job.settings)
-    tally = side_by_side(
-        tallies, RowLabels(np.empty(0, int), None), len(specs), s.n_classes, keep_rows
-    )
-    alone_in_class = to_host(s.weights if one_copy else s.rows) == 1
-    fold = Fold(np.arange(found.n if keep_rows else 0), tally, alone_in_class, errors)
+    no_rows = RowLabels(np.empty(0, int), None)  # a candidate with no fit needs no counts
+    tally = side_by_side(tallies, no_rows, len(specs), s.n_classes, keep_rows)
+    fold = Fold(np.arange(found.n if keep_rows else 0), tally, job.classes_of_one(s), errors)
     return FoldResults([[fold]], Labels(found.classes, found.names, s, by_row), job.source)
 
 
-class _HeldRows(NamedTuple):
+class _HighLeverage(NamedTuple):
     """Rows of high leverage, on the host."""
 
     numbers: NDArray[np.intp]  # in the source
@@ -74,7 +67,7 @@ class _HeldRows(NamedTuple):
 class _ChunkResult(NamedTuple):
     n: int
     tally: _Part
-    held: list[_HeldRows]  # these need a refit, and are not counted yet
+    held: list[_HighLeverage]  # these need a refit, and are not counted yet
     labels: RowLabels | None
 
 
@@ -84,49 +77,40 @@ class _Block(NamedTuple):
     codes: NDArray[np.intp]
     weights: NDArray[np.float64] | None
 
-    def take(self, rows: NDArray[np.intp]) -> _HeldRows:
+    def take(self, rows: NDArray[np.intp]) -> _HighLeverage:
         X = self.X.subset(rows)
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
         values = to_host(X.read(slice(0, X.n), X.dtype))
-        return _HeldRows(self.start + rows, values, self.codes[rows], weights)
+        return _HighLeverage(self.start + rows, values, self.codes[rows], weights)
 
 
 class _LeaveOneOut:
     """The leave-one-out tally of some rules that were fitted to the whole of a source."""
 
     def __init__(
-        self,
-        found: DataSummary,
-        specs: Sequence[RuleSpec],
-        rules: Sequence[Rule],
-        nearest: bool,
-        one_copy: bool,
+        self, job: Job, found: DataSummary, specs: list[RuleSpec], rules: list[Rule]
     ) -> None:
-        """With `nearest`, decisions go by distance alone."""
         self.found, self.specs, self.rules = found, specs, rules
-        self.nearest, self.one_copy, self.on_host = nearest, one_copy, found.scatter.to_host()
+        self.nearest = job.bare_models[0].decision == "nearest"
+        self.one_copy, self.on_host = job.takes_one_copy(found.scatter), found.scatter.to_host()
         self.log_priors = np.array([to_host(log_priors(rule.priors)) for rule in rules], float)
-        keys = [(*model_key(spec), spec.n_functions) for spec in specs]
-        self.leaders = [keys.index(key) for key in keys]  # rules that differ in priors share work
-        self.methods = {i: self._method(specs[i], rules[i]) for i in set(self.leaders)}
+        keys = [(model_key(spec), spec.n_functions) for spec in specs]
+        self.shared_with = [
+            keys.index(key) for key in keys
+        ]  # rules that differ in priors share work
+        self.methods = {i: self._method(specs[i], rules[i]) for i in set(self.shared_with)}
         self.closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
 
     def _method(self, spec: RuleSpec, rule: Rule) -> ClosedForm | Regularized:
-        least, plain = (
-            least_share(self.on_host.resolution.max()),
-            not to_host(rule.model.shrinkage).any(),
-        )
-        if (
-            plain
-            and spec.n_functions is None
-            and (spec.pooled or not (spec.pooling or self.nearest))
-        ):
+        least = least_share(self.on_host.resolution.max())
+        plain = spec.n_functions is None and not to_host(rule.model.shrinkage).any()
+        if plain and (spec.pooled or not (spec.pooling or self.nearest)):
             return ClosedForm(self.found.scatter, rule, least)
         return Regularized(self.on_host, move(rule.model, np.empty(0)), spec, least)
 
     def tally(self, source: Source, settings: ValidationSettings) -> tuple[Tally, RowLabels | None]:
         counter = DecisionCounter.of(self.rules, settings.with_loss, settings.keep_rows)
-        held: list[_HeldRows] = []
+        held: list[_HighLeverage] = []
         labels: list[RowLabels] = []
         refitted: list[tuple[NDArray[Any], _Part]] = []
 
@@ -152,57 +136,51 @@ class _LeaveOneOut:
         return tally, join_labels(labels)
 
     def _by_refits(
-        self, source: Source, counter: DecisionCounter, parts: list[_HeldRows]
+        self, source: Source, counter: DecisionCounter, parts: list[_HighLeverage]
     ) -> Iterator[tuple[NDArray[Any], _Part]]:
         """Refit without each high-leverage row. Gives the rows' numbers and tally, by blocks."""
-        held = _HeldRows(*map(np.concatenate, zip(*parts, strict=True)))
+        held = _HighLeverage(*map(np.concatenate, zip(*parts, strict=True)))
         without, count = functools.partial(self._without, held.numbers), len(held.numbers)
         rest = source.reduce(without, operator.add, first_rows(self.found.chunk_rows))
         each = (self._refit(rest, held, i) for i in progress(range(count), "refits"))
         for cut in blocks(slice(0, count), _REFITTED_SCORES // self.log_priors.size):
             scores, nearness = map(np.array, zip(*islice(each, cut.stop - cut.start), strict=True))
-            yield (
-                held.numbers[cut],
-                self._decide(counter, scores, nearness, held.codes[cut], held.weights[cut]),
-            )
+            true = RowLabels(held.codes, held.weights).take(cut)
+            yield held.numbers[cut], self._decide(counter, scores, nearness, true)
 
     def _of_chunk(self, counter: DecisionCounter, chunk: LabelledRows, start: int) -> _ChunkResult:
         chunk, table = chunk.among(self.found.classes), chunk.table
-        all_held: list[_HeldRows] = []
+        postponed: list[_HighLeverage] = []
 
-        def work(piece: slice) -> tuple[_Part, list[_HeldRows]]:
+        def work(piece: slice) -> tuple[_Part, list[_HighLeverage]]:
             block = self._read(chunk, start, piece)
             scores, nearness = self._scores(block)
             xp, weights, held = namespace(scores), block.weights, []
             failed = to_host(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
             if len(rows := np.flatnonzero(failed if weights is None else failed & (weights > 0))):
                 weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
-            return self._decide(counter, scores, nearness, block.codes, weights), held
+            return self._decide(counter, scores, nearness, RowLabels(block.codes, weights)), held
 
         def tallies(pieces: list[slice]) -> Iterator[_Part]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
             results = in_order(work, pieces) if self.closed else map(work, pieces)
             for tally, held in progress(results, "leave-one-out", len(pieces)):
-                all_held.extend(held)
+                postponed.extend(held)
                 yield tally
 
         with engine_of_whole_table(self.found.n, table.p, table.like):
             tally = subtotal(tallies(self._pieces(table)))
-        return _ChunkResult(table.n, tally, all_held, chunk.labels() if counter.keep_rows else None)
+        return _ChunkResult(
+            table.n, tally, postponed, chunk.labels() if counter.keep_rows else None
+        )
 
     def _decide(
-        self,
-        counter: DecisionCounter,
-        scores: Array,
-        nearness: Array,
-        codes: Array,
-        weights: Array | None,
+        self, counter: DecisionCounter, scores: Array, nearness: Array, true: RowLabels
     ) -> _Part:
-        part = counter.of_block(scores, codes, weights)
+        part = counter.of_block(scores, true)
         if not self.nearest:
             return part
-        by_distance = counter.of_block(nearness, codes, weights)
-        return by_distance._replace(loss=part.loss, posterior=part.posterior)
+        return counter.of_block(nearness, true)._replace(loss=part.loss, posterior=part.posterior)
 
     def _pieces(self, table: Table) -> list[slice]:
         k, p = self.found.scatter.anchors.shape
@@ -227,7 +205,7 @@ class _LeaveOneOut:
         like = results[0][0]
 
         def stacked(part: int) -> Array:
-            each = [to_device(results[i][part], like) for i in self.leaders]
+            each = [to_device(results[i][part], like) for i in self.shared_with]
             return namespace(like).stack(each, axis=1) if len(each) > 1 else each[0][:, None, :]
 
         scores = stacked(0) * -0.5
@@ -248,7 +226,7 @@ class _LeaveOneOut:
         distances, volumes = method(X.astype(float, copy=False), codes, removed)
         return distances + volumes, distances
 
-    def _refit(self, rest: Scatter, held: _HeldRows, i: int) -> tuple[Array, Array]:
+    def _refit(self, rest: Scatter, held: _HighLeverage, i: int) -> tuple[Array, Array]:
         """Row i's scores and minus its distances, by rules fitted to all the other rows."""
         s, weights = self.on_host, held.weights.copy()
         weights[i] = weights[i] - 1 if self.one_copy else 0
@@ -257,15 +235,13 @@ class _LeaveOneOut:
         for j, (spec, rule) in enumerate(zip(self.specs, self.rules, strict=True)):
             if spec.shrinkage is not None:
                 spec = spec._replace(shrinkage=Intensities(to_host(rule.model.shrinkage)))
+            spec = spec._replace(priors=to_host(rule.priors), costs=None)
             with quietly():
-                found = attempt(
-                    fit_rule, training, spec._replace(priors=to_host(rule.priors), costs=None)
-                )
+                found = attempt(fit_rule, training, spec)
             if isinstance(found, Rule):
                 nearness[j] = -found.mahalanobis(held.X[i : i + 1])[0]
-                scores[j] = (
-                    log_priors(found.priors) + (nearness[j] - found.model.log_determinants) / 2
-                )
+                log_densities = (nearness[j] - found.model.log_determinants) / 2
+                scores[j] = log_priors(found.priors) + log_densities
         return scores, nearness
 
     def _without(self, rows: NDArray[Any], chunk: LabelledRows, start: int) -> Scatter:

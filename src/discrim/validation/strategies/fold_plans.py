@@ -88,12 +88,11 @@ def _by_chunk(sets: list[Rows], counts: LabelCounts) -> dict[int, ListedParts]:
     """From sorted rows of the whole source."""
     if len(sizes := counts.chunk_rows) == 1:
         return dict.fromkeys(sizes, ListedParts(sets))
-    return {
-        key: ListedParts(
-            [x[slice(*x.searchsorted([start, start + sizes[key]]))] - start for x in sets]
-        )
-        for key, start in first_rows(sizes).items()
-    }
+    parts = {}
+    for key, start in first_rows(sizes).items():
+        bounds = start, start + sizes[key]
+        parts[key] = ListedParts([x[slice(*x.searchsorted(bounds))] - start for x in sets])
+    return parts
 
 
 def _stratified(counts: LabelCounts, n_folds: int, seed: Any) -> FoldPlan:

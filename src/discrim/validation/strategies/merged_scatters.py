@@ -17,7 +17,6 @@ from ...data.labelled import LabelledRows
 from ...data.sources import InMemory, Source
 from ...data.summary import DataSummary, LabelCounts, first_rows
 from ...estimators.stepwise import Stepwise
-from ...fitted.normal import goes_by_distance
 from ...fitted.selection import SelectionFit
 from ...normal.decision import PriorsAndCosts
 from ...normal.estimates import Intensities
@@ -43,7 +42,7 @@ from ..tally import (
     side_by_side,
     subtotal,
 )
-from .candidates import Scorer, are_plain_normal_rules, is_quicker_by_refits, rules_for, spec_of
+from .candidates import are_plain_normal_rules, is_quicker_by_refits, rules_for, scorer, spec_of
 from .fold_plans import ChunkParts, FoldPlan, plans_for
 
 _HELD_BYTES = 2**28  # for the folds' scatters, and again for their rules; more take more passes
@@ -54,7 +53,7 @@ def by_merged_scatters(job: Job) -> FoldResults | None:
         return None
     source, settings = job.source, job.settings
     if settings.is_leave_one_out:
-        source = InMemory(source.gathered(), source.conventions)
+        source = InMemory(source.gathered())
         sizes = source.in_memory.sizes()
         if job.takes_one_copy(sizes) and (sizes.weights > sizes.rows).any():
             return None  # a row's other copies stay in its training set
@@ -66,10 +65,10 @@ def by_merged_scatters(job: Job) -> FoldResults | None:
 
 
 def _applies(job: Job) -> bool:
-    """After one and the same search, if any, and one that needs no rows."""
-    if not are_plain_normal_rules(job) or goes_by_distance(vars(job.pipelines[0][-1])):
+    """Any stepwise search must be the same for all candidates, and must need no rows."""
+    if not are_plain_normal_rules(job) or job.pipelines[0][-1].decision == "nearest":
         return False
-    if all(len(steps) == 1 for steps in job.pipelines):
+    if job.bare_models:
         return not is_quicker_by_refits(job)
     return all(
         len(steps) == 2
@@ -114,7 +113,7 @@ class _Folds:
         return specs
 
     def of_round(self, plan: FoldPlan) -> Iterator[Fold]:
-        p = next(iter(self.counts.chunks.values())).width
+        p = self.counts.columns.width
         matrix_bytes = 8 * p * p * (1 if self.pooled else len(self.counts.classes))
         rule_bytes = 2 * matrix_bytes * len(self.job.candidates)
         for batch in blocks(slice(0, plan.n_tests), max(_HELD_BYTES // matrix_bytes, 2)):
@@ -137,7 +136,8 @@ class _Folds:
         specs, names, absent, columns = self.specs, self.whole.names, ~to_host(s.present), None
         with quietly():
             if self.search is not None:
-                found = attempt(SelectionFit.from_scatter, vars(self.search), s, names)
+                training = self.whole._replace(scatter=s)
+                found = attempt(SelectionFit.from_summary, vars(self.search), training)
                 if isinstance(found, DiscrimError):
                     return _FoldFit(absent, None, {}, dict.fromkeys(range(len(specs)), found))
                 if not len(columns := np.array(found.used_columns(), np.intp)):
@@ -156,21 +156,17 @@ class _Folds:
     def _test(self, plan: FoldPlan, tests: slice, fits: list[_FoldFit]) -> Iterator[Fold]:
         decisions = [PriorsAndCosts(spec.priors, spec.costs) for spec in self.specs]
         settings = self.job.settings._replace(cv=None, groups=None)  # workers need no splits
-        tester = _Tester(
-            self.counts.classes, decisions, settings, self.whole.n, self.by_row is not None
-        )
-        chunks = list(
-            self.source.map(functools.partial(tester.of_chunk, fits), plan.to_test(tests))
-        )
-        starts = first_rows(self.counts.chunk_rows).values()
+        listed = self.by_row is not None
+        tester = _Tester(self.counts.classes, decisions, settings, self.whole.n, listed)
+        chunks = self.source.map(functools.partial(tester.of_chunk, fits), plan.to_test(tests))
+        rows: list[list[Rows]] = [[] for _ in fits]
+        tallies: list[list[Tally | Decisions]] = [[] for _ in fits]
+        for start, chunk in zip(first_rows(self.counts.chunk_rows).values(), chunks, strict=True):
+            for i, (tested, tally) in chunk.items():
+                rows[i].append(tested + start if start else tested)
+                tallies[i].append(tally)
         for i, fit in enumerate(fits):
-            parts = [
-                (start, *chunk[i])
-                for start, chunk in zip(starts, chunks, strict=True)
-                if i in chunk
-            ]
-            rows = join([rows + start if start else rows for start, rows, _ in parts])
-            yield Fold(rows, subtotal(tally for _, _, tally in parts), fit.absent, fit.errors)
+            yield Fold(join(rows[i]), subtotal(tallies[i]), fit.absent, fit.errors)
 
 
 def _training_sets(tests: list[Scatter], others: list[Scatter]) -> Iterator[Scatter]:
@@ -195,11 +191,10 @@ def _scatters_of_chunk(
 
     try:
         with engine_of_whole_table(table.n, table.p, table.like):
-            each = scatters_by_part(
-                table, *chunk.labels(), len(classes), list(rows.values()), pooled
-            )
-            return dict(zip(rows, each or in_order(of_rows, list(rows.values())), strict=True))
-    except DiscrimError:  # say it again, with the whole table's names and row numbers
+            sets = list(rows.values())
+            each = scatters_by_part(table, *chunk.labels(), len(classes), sets, pooled)
+            return dict(zip(rows, each or in_order(of_rows, sets), strict=True))
+    except DiscrimError:  # raise it again, with the whole table's names and row numbers
         chunk.scatter(pooled)
         raise
 
@@ -227,9 +222,8 @@ class _Tester(NamedTuple):
 
         worth_threads = len(next(iter(tests.values()), ())) * table.p > 2**17
         with engine_of_whole_table(self.n, table.p, table.like):
-            return dict(
-                zip(tests, (in_order if worth_threads else map)(test, list(tests)), strict=True)
-            )
+            results = (in_order if worth_threads else map)(test, list(tests))
+            return dict(zip(tests, results, strict=True))
 
     def _tally(self, fit: _FoldFit, chunk: LabelledRows, rows: Rows) -> Tally | Decisions:
         count, k, keep_rows = len(self.decisions), len(self.classes), self.settings.keep_rows
@@ -243,15 +237,16 @@ class _Tester(NamedTuple):
         return side_by_side(found, labels, count, k, keep_rows)
 
     def _by_rules(self, fit: _FoldFit, chunk: LabelledRows, rows: Rows) -> Tally | Decisions:
-        test, places = (
-            chunk.covering(rows) if fit.columns is None else (chunk.subset(rows, fit.columns), None)
-        )
+        if fit.columns is None:
+            test, places = chunk.covering(rows)
+        else:
+            test, places = chunk.subset(rows, fit.columns), None
         rules, table, labels = list(fit.rules.values()), test.table, test.labels()
         counter = DecisionCounter.of(rules, self.settings.with_loss, self.settings.keep_rows)
-        score = Scorer(rules, table.dtype)
+        score = scorer(rules, table.dtype)
 
         def block(rows: slice) -> Tally | Decisions:
-            return counter.of_block(score(table.span(rows, table.dtype)), *labels.take(rows))
+            return counter.of_block(score(table.span(rows, table.dtype)), labels.take(rows))
 
         tally = subtotal(map(block, table.spans(len(rules) * len(self.classes))))
         return tally if places is None else only_rows(tally, places)

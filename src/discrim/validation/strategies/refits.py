@@ -20,7 +20,7 @@ from ...estimators.classifier import Classifier
 from ...estimators.coder import Coder
 from ...estimators.lda import LDA
 from ...estimators.stepwise import Stepwise
-from ...fitted.base import missing_policy
+from ...fitted.base import Fitted
 from ...fitted.classifier import FittedClassifier
 from ...normal.decision import PriorsAndCosts
 from ...registry import kind_of
@@ -90,9 +90,8 @@ class _Refits:
             weights = None if weights is None else weights[rows]
         if weights is not None:
             rows, weights = rows[weights > 0], weights[weights > 0]
-        return _Training(
-            rows, weights, class_sizes(data.codes[rows], weights, len(data.classes)).weights
-        )
+        sizes = class_sizes(data.codes[rows], weights, len(data.classes))
+        return _Training(rows, weights, sizes.weights)
 
     def _fit_and_tally(self, index: int, training: _Training, test: Rows) -> Tally:
         estimator, settings = clone(self.job.candidates[index]), self.job.settings
@@ -106,13 +105,8 @@ class _Refits:
         if transformers and isinstance(final, LDA) and final.n_functions:
             final.n_functions = min(final.n_functions, X.shape[1])
         if settings.is_leave_one_out and _holds_estimates(final):
-            whole, data = self._whole_fit(
-                index, final, (X, X_test) if transformers else None, training, test
-            )
-            has_weight = data.weights is None or data.weights[test[0]] > 0
-            final = estimator_of(
-                whole.without_row(data, test[0], self.one_copy) if has_weight else whole
-            )
+            table = self._joined(X, training.rows, X_test, test) if transformers else None
+            final = estimator_of(self._without_row(index, final, table, test[0]))
         else:
             self._hold_decision(inner_steps(final)[-1], self.decisions[index], training.sizes)
             extras = weights_for(final, training.weights, required=True)
@@ -138,25 +132,23 @@ class _Refits:
         model.priors = priors[present] / priors[present].sum()
         model.costs = None if costs is None else costs[np.ix_(present, present)]
 
-    def _whole_fit(
-        self, index: int, final: Classifier[Any], parts: Any, training: _Training, test: Rows
-    ) -> tuple[FittedClassifier, LabelledRows]:
-        """The last step, fitted to all rows. `parts` are the two sets, if they were transformed."""
-        if parts is None and index in self._whole_fits:
-            return self._whole_fits[index]
-        if parts is None:
-            table = read_table(self.X, missing_policy(final.missing))
-        else:
-            X, X_test = (
-                to_host(t.read(slice(0, t.n), t.dtype))
-                for t in (read_table(x, "drop") for x in parts)
-            )
-            table = Table(np.zeros((self.data.table.n, X.shape[1]), X.dtype))
-            table.data[training.rows], table.data[test] = X, X_test
-        data, settings = self.data._replace(table=table), final.get_params(deep=False)
-        settings |= self.decisions[index]._asdict()
-        self._whole_fits[index] = final.record.fit(settings, InMemory(data)), data
-        return self._whole_fits[index]
+    def _joined(self, X: Any, rows: Rows, X_test: Any, test: Rows) -> Table:
+        """The transformed training and test rows, each in its own place."""
+        parts = [read_table(part, "drop") for part in (X, X_test)]
+        X, X_test = (to_host(part.read(slice(0, part.n), part.dtype)) for part in parts)
+        joined = np.zeros((self.data.table.n, X.shape[1]), X.dtype)
+        joined[rows], joined[test] = X, X_test
+        return Table(joined)
+
+    def _without_row(self, index: int, model: Any, table: Table | None, row: int) -> Fitted:
+        """The last step is fitted to all rows, and then loses one. `table` is X, if transformed."""
+        if table is not None or index not in self._whole_fits:
+            data = self.data._replace(table=table or read_table(self.X, model.missing))
+            settings = model.get_params(deep=False) | self.decisions[index]._asdict()
+            self._whole_fits[index] = model.record.fit(settings, InMemory(data)), data
+        whole, data = self._whole_fits[index]
+        has_weight = data.weights is None or data.weights[row] > 0
+        return whole.without_row(data, row, self.one_copy) if has_weight else whole
 
 
 def _holds_estimates(model: Any) -> bool:

@@ -21,32 +21,26 @@ from ..tally import DecisionCounter, Tally, add_tallies, only_rows, side_by_side
 
 
 def by_shared_search(job: Job) -> FoldResults | None:
-    alone = all(
-        len(steps) == 1 and type(steps[0]) in (NeighborsDA, KernelDA) for steps in job.pipelines
-    )
-    if not alone or len({steps[0].missing for steps in job.pipelines}) > 1:
+    models = job.bare_models
+    if not models or any(type(x) not in (NeighborsDA, KernelDA) for x in models):
+        return None
+    if len({model.missing for model in models}) > 1:
         return None
     data = job.source.gathered()
     data.table.refuse_bad_cell(None if data.weights is None else data.weights > 0)
     search, n = _SharedSearch(job, data), data.table.n
     if job.settings.is_leave_one_out:
         return FoldResults([[search.leave_one_out()]], search.labels)
-    results = [
-        job.collected(
-            (search.fold(x.training_rows(test, n), test) for test in x.tests), len(x.tests)
-        )
-        for x in job.rounds(data.codes)
-    ]
+    results = []
+    for round_ in job.rounds(data.codes):
+        folds = (search.fold(round_.training_rows(test, n), test) for test in round_.tests)
+        results.append(job.collected(folds, len(round_.tests)))
     return FoldResults(results, search.labels)
 
 
 class _SharedSearch:
     def __init__(self, job: Job, data: LabelledRows) -> None:
-        self.models, self.data, self.labels = (
-            [steps[0] for steps in job.pipelines],
-            data,
-            Labels.of(data),
-        )
+        self.job, self.models, self.data, self.labels = job, job.bare_models, data, Labels.of(data)
         self.decisions = list(map(self.labels.held_decision, self.models))
         self.settings, self.one_copy = job.settings, job.takes_one_copy(self.labels.sizes)
         self.families: dict[Any, list[int]] = {}
@@ -63,11 +57,11 @@ class _SharedSearch:
 
     @numerical
     def leave_one_out(self) -> Fold:
-        errors, sizes = dict[int, DiscrimError](), self.labels.sizes
+        errors: dict[int, DiscrimError] = {}
         folds = {tuple(x): as_one_fold(self._left_out(x)) for x in self._rules(self.data, errors)}
         rows = next((fold.rows for fold in folds.values()), np.arange(self.data.table.n))
         tally = self._combined({key: add_tallies([x.tally]) for key, x in folds.items()}, rows)
-        return Fold(rows, tally, (sizes.weights if self.one_copy else sizes.rows) == 1, errors)
+        return Fold(rows, tally, self.job.classes_of_one(self.labels.sizes), errors)
 
     def _combined(self, tallies: dict[tuple[int, ...], Tally], rows: Rows) -> Tally:
         shape = len(self.models), len(self.labels.classes)
@@ -83,10 +77,8 @@ class _SharedSearch:
             if isinstance(sample, DiscrimError):
                 errors.update(dict.fromkeys(members, sample))
                 continue
-            estimate, rules = (
-                model.record.estimate_type(sample._replace(one_copy=self.one_copy)),
-                {},
-            )
+            estimate = model.record.estimate_type(sample._replace(one_copy=self.one_copy))
+            rules = {}
             for i in members:
                 priors = self.decisions[i].priors * (sample.sizes > 0)
                 decision = self.decisions[i]._replace(priors=priors / priors.sum())
@@ -107,10 +99,9 @@ class _SharedSearch:
         def finish(rows: slice, logs: Floats) -> Tally:
             return counter(scores(rows, logs), *labels.take(rows))
 
+        settings = [rule.setting for rule in rules]
         with engine_of_whole_table(table.n, len(rules) * len(self.labels.classes), table.like):
-            return add_tallies(
-                map_sums(rules[0].estimate, [x.setting for x in rules], table, finish, own)
-            )
+            return add_tallies(map_sums(rules[0].estimate, settings, table, finish, own))
 
     def _held_out(self, by_number: dict[int, DensityRule], rows: Rows) -> Tally:
         rules, table = list(by_number.values()), self.data.table.subset(rows)
@@ -133,10 +124,8 @@ class _SharedSearch:
                 labels = self.data.labels().take(rows[[place]])
                 tally = side_by_side({}, labels, len(rules), len(nobody), self.settings.keep_rows)
             else:
-                estimate, without = (
-                    model.record.estimate_type(others),
-                    model.record.rule_without_row,
-                )
+                estimate = model.record.estimate_type(others)
+                without = model.record.rule_without_row
                 refits = {i: without(x, estimate, vars(self.models[i])) for i, x in rules.items()}
                 tally = self._held_out(refits, rows[[place]])
             yield Fold(rows[[place]], tally, nobody, {})
@@ -164,6 +153,5 @@ class _SharedSearch:
                 logs[np.arange(len(logs)), :, codes] -= np.outer(np.log(shares), smooth)
             return scores_of(rules, logs, np.where(alone[rows], codes, -1))
 
-        return self._tally(
-            rules, Table(sample.rows), RowLabels(sample.codes, weights), scores, own=True
-        )
+        labels = RowLabels(sample.codes, weights)
+        return self._tally(rules, Table(sample.rows), labels, scores, own=True)
