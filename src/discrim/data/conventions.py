@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .labels import as_text
+
+T = TypeVar("T")
 
 
 class Conventions(NamedTuple):
@@ -27,25 +29,21 @@ class Conventions(NamedTuple):
                 ranges.append((number, number))
         return ranges
 
-    def text_gaps(self, column: Any) -> list[str]:
+    def missing_cells(self, column: Any) -> list[str]:
         """The cells that mean "missing" in a column, as they are written."""
         return [*(self.na or ()), *self.missing_texts.get(as_text(column), ())]
 
-    def of_columns(self, names: Sequence[Any]) -> "Conventions":
-        wanted = list(map(as_text, names))
+    def of_columns(self, names: Mapping[str, str]) -> "Conventions":
+        """Only some columns, renamed. `names` maps each new name to the present one."""
 
-        def chosen(by_column: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: by_column[name] for name in wanted if by_column.get(name)}
+        def chosen(by_column: Mapping[str, T]) -> dict[str, T]:
+            return {new: by_column[old] for new, old in names.items() if by_column.get(old)}
 
-        return Conventions(
-            None if self.na is None else list(self.na),
-            chosen(self.value_labels),
-            chosen(self.missing_ranges),
-            chosen(self.missing_texts),
-        )
+        labels, ranges = chosen(self.value_labels), chosen(self.missing_ranges)
+        return Conventions(self.na, labels, ranges, chosen(self.missing_texts))
 
     def adding(self, other: "Conventions") -> "Conventions":
-        """With the missing codes of both. A column keeps its own labels, if it has any."""
+        """Combine the missing codes of both. For value labels, those of `self` come first."""
         unset = self.na is None and other.na is None
         return Conventions(
             None if unset else _union(self.na or (), other.na or ()),
@@ -55,7 +53,7 @@ class Conventions(NamedTuple):
         )
 
 
-def _union(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+def _union(first: Sequence[T], second: Sequence[T]) -> list[T]:
     return [*first, *(item for item in second if item not in first)]
 
 

@@ -1,14 +1,15 @@
-"""One row of results for each row of a file, in order, beside the file's own ids."""
+"""One row of results for each row of a file, in order, next to the file's own ids."""
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from ...runtime.arrays import to_host
+from ...runtime.arrays import Array, to_host
+from ...runtime.parallel import in_turn
 from ..atomic import PathLike, refuse_overwriting
 from ..labels import as_list
 from .numbers import is_text
@@ -26,7 +27,7 @@ def annotate(
     output: PathLike | BinaryIO,
     verbatim: bool,
 ) -> tuple[int, int]:
-    """Gives the number of rows, and of those whose first result is empty."""
+    """Write the results. Returns the number of rows, and how many have an empty first result."""
     if isinstance(output, str | os.PathLike):
         refuse_overwriting([reading.file.path], [output])
         if format_of(output) == ".xlsx" and reading.contents.n > 1.5 * EXCEL_ROWS:
@@ -40,27 +41,27 @@ def annotate(
         rows = rows_for(batch)
         return writer.prepare(rows), batch.n, rows.column(len(ids)).null_count
 
-    names, n, empty = [*variables, *ids], 0, 0
-    schema = rows_for(Batch(reading, 0, 0, {name: reading.head(name)[:0] for name in names})).schema
-    with writing(output, schema, verbatim) as writer, writer.queue() as write:
-        for prepared, rows, gaps in reading.map(work, variables, ids):
-            write(prepared)
-            n, empty = n + rows, empty + gaps
+    no_rows = Batch(reading, 0, 0, {name: reading.head(name)[:0] for name in [*variables, *ids]})
+    n = empty = 0
+    with writing(output, rows_for(no_rows).schema, verbatim) as writer:
+        queue = in_turn(writer.write) if writer.in_background else nullcontext(writer.write)
+        with queue as write:
+            for prepared, n_rows, n_empty in reading.map(work, variables, ids):
+                write(prepared)
+                n += n_rows
+                empty += n_empty
     return n, empty
 
 
 def classification(
-    classes: Any,
-    posterior: NDArray[Any],
-    codes: NDArray[Any],
-    **more: tuple[list[Any], NDArray[Any]],
+    classes: Array, posterior: Array, codes: Array, **more: tuple[list[Any], Array]
 ) -> Results:
-    """The labels, the posteriors and `more` tables by their headings; empty where a code is -1."""
-    gaps = codes < 0 if (codes < 0).any() else None
+    """The labels, the posteriors and `more` (headings, matrix) pairs. Code -1 gives empty cells."""
+    empty = codes < 0 if (codes < 0).any() else None
     labels = pa.array(to_host(classes))
-    predicted = pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=gaps), labels)
+    predicted = pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=empty), labels)
     results = [("predicted", predicted if is_text(labels) else predicted.dictionary_decode())]
     for prefix, (headings, values) in {"p": (as_list(classes), posterior), **more}.items():
-        columns = (pa.array(column, mask=gaps) for column in np.ascontiguousarray(values.T))
+        columns = (pa.array(column, mask=empty) for column in np.ascontiguousarray(values.T))
         results += zip((f"{prefix}_{heading}" for heading in headings), columns, strict=True)
     return results

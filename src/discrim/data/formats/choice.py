@@ -15,6 +15,7 @@ from ..labels import as_text
 from ..unused import IDENTIFIER, NOT_NUMERIC, WEIGHT, no_variables
 from .columns import FileColumns
 from .numbers import (
+    MARK_ROWS,
     decimal_mark,
     has_leading_zeros,
     has_mark,
@@ -29,7 +30,7 @@ _MOST_CELLS_SEARCHED = 2**20  # for repeated values, which show that a column is
 
 
 class Choice(NamedTuple):
-    """The columns to use as variables, and why each of the others was passed over."""
+    """The columns to use as variables, and why each of the others is not used."""
 
     variables: list[str]
     categorical: list[str]
@@ -37,7 +38,7 @@ class Choice(NamedTuple):
 
 
 def choose(columns: FileColumns, roles: Sequence[Any]) -> Choice:
-    """The variables asked for, or else the numeric columns that have no other role.
+    """The variables asked for. By default, the numeric columns that have no other role.
 
     The first role is the group. Without a group, categories cannot be coded.
     """
@@ -60,8 +61,8 @@ def choose(columns: FileColumns, roles: Sequence[Any]) -> Choice:
 def by_position(columns: FileColumns, count: int, ids: Sequence[Any]) -> list[str]:
     """The columns for a model that has `count` of them, and no names.
 
-    If the file has just so many numeric columns, the model was fitted to all of them, even to one
-    that looks like an id.
+    If the file has exactly that many numeric columns, the model was fitted to all of them, even to
+    one that looks like an id.
     """
     if columns.file.variables is None:
         _require_a_header(columns)
@@ -86,7 +87,7 @@ def _as_asked(
         head = columns.head(name)
         if name in named or (group and columns.is_nominal(name)):
             return True
-        return is_text(head) and numeric_share(head, columns.gaps(name)) == 0
+        return is_text(head) and numeric_share(head, columns.missing_cells(name)) == 0
 
     return Choice(names, list(filter(holds_categories, names)), {})
 
@@ -99,7 +100,7 @@ def _by_default(
     _refuse_too_many(columns, len(names))
     _require_a_header(columns)
     coded = [name for name in names if name in named or (codes_categories and name in nominal)]
-    reasons = {name: None if name in coded else _objection(columns, name) for name in names}
+    reasons = {name: None if name in coded else _why_unused(columns, name) for name in names}
     numeric = [name for name in names if not reasons[name] and name not in coded]
     reasons |= dict.fromkeys(_identifiers(columns, numeric), IDENTIFIER)
     variables = [name for name, reason in reasons.items() if not reason]
@@ -108,11 +109,11 @@ def _by_default(
         raise DiscrimError(f"{columns.title} has no rows.")
     if not variables:
         raise no_variables(columns.title, passed_over)
-    _mention_labelled(columns, [name for name in variables if name not in coded])
+    _warn_of_labelled(columns, [name for name in variables if name not in coded])
     return Choice(variables, coded, passed_over)
 
 
-def _mention_labelled(columns: FileColumns, numeric: list[str]) -> None:
+def _warn_of_labelled(columns: FileColumns, numeric: list[str]) -> None:
     """Stata and SAS do not say which variables are nominal. With two values it does not matter."""
     labelled = (name for name in numeric if name in columns.contents.maybe_nominal)
     if names := [name for name in labelled if len(columns.head(name).drop_null().unique()) > 2]:
@@ -123,7 +124,7 @@ def _mention_labelled(columns: FileColumns, numeric: list[str]) -> None:
 
 
 def _others(columns: FileColumns, taken: set[str]) -> list[str]:
-    """A column that has no name is an index or a margin."""
+    """The columns without a role. One that has no name is an index or a blank margin."""
     return list(dict.fromkeys(name for name in columns.names if name and name not in taken))
 
 
@@ -140,7 +141,7 @@ def _refuse_too_many(columns: FileColumns, count: int) -> None:
         )
 
 
-def _objection(columns: FileColumns, name: str) -> str | None:
+def _why_unused(columns: FileColumns, name: str) -> str | None:
     contents = columns.contents
     if name == contents.weight:
         return WEIGHT
@@ -152,18 +153,29 @@ def _objection(columns: FileColumns, name: str) -> str | None:
 def _identifiers(columns: FileColumns, numeric: list[str]) -> list[str]:
     # This test is quicker than reading a column as numbers, and rules out most.
     names = [name for name in numeric if not starts_with_fractions(columns.head(name))]
-    values, n = _FirstValues(columns, names), columns.contents.n
-    return [name for name in names if identifies_rows(name, functools.partial(values.of, name), n)]
+    n = columns.contents.n
+    read_top = functools.cache(functools.partial(_read_top, columns, names))
+
+    def values(name: str, count: int) -> Floats:
+        head = columns.head(name)
+        needs_more = count > FIRST_ROWS and len(head) < min(count, n)
+        pieces = read_top(count).get(name) if needs_more else None
+        cells, mark = pa.concat_arrays(pieces or [head])[:count], columns.file.decimal
+        if mark is None and has_mark(cells):
+            mark = decimal_mark([cells[:MARK_ROWS]])
+        return numbers_or_nan(cells, mark)
+
+    return [name for name in names if identifies_rows(name, functools.partial(values, name), n)]
 
 
 def _why_not_numbers(columns: FileColumns, name: str) -> str | None:
     if name in columns.contents.unreadable:
         return "cannot be read"
-    head, gaps = columns.head(name), columns.gaps(name)
-    share = numeric_share(head, gaps)
-    if np.isnan(share):  # the first rows tell nothing, so look on
+    head, na = columns.head(name), columns.missing_cells(name)
+    share = numeric_share(head, na)
+    if np.isnan(share):  # the first rows are empty, so read further
         batches = columns.contents.read([columns.place(name)], False)
-        shares = (numeric_share(column, gaps) for (column,) in batches)
+        shares = (numeric_share(column, na) for (column,) in batches)
         share = next((each for each in shares if not np.isnan(each)), np.nan)
     if np.isnan(share):
         return "empty"
@@ -171,48 +183,29 @@ def _why_not_numbers(columns: FileColumns, name: str) -> str | None:
         return NOT_NUMERIC
     if has_leading_zeros(head):
         return "codes with leading zeros"
-    return "codes, some with letters" if share <= 0.9 and _holds_codes(head, gaps) else None
+    return "codes, some with letters" if share <= 0.9 and _holds_codes(head, na) else None
 
 
-def _holds_codes(head: pa.Array, gaps: Sequence[str]) -> bool:
-    """Whether digits alternate with many different texts. A few words are mistakes, or gaps."""
-    cells = {cell.strip() for cell in head.drop_null().unique().to_pylist()} - {"", *gaps}
+def _holds_codes(head: pa.Array, na: Sequence[str]) -> bool:
+    """Whether digits mix with many different texts. A few texts are mistakes or missing values."""
+    cells = {cell.strip() for cell in head.drop_null().unique().to_pylist()} - {"", *na}
     others = [cell for cell in cells if not cell.isdecimal()]
     has_fractions = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in others)
     return len(others) >= 5 and not has_fractions
 
 
-class _FirstValues:
-    """The top of each column that may hold whole numbers. The file is read for them only once."""
-
-    def __init__(self, columns: FileColumns, names: Sequence[str]) -> None:
-        self._columns, self._names = columns, names
-        self._beyond_the_head: dict[str, list[pa.Array]] | None = None
-
-    def of(self, name: str, count: int) -> Floats:
-        head, n = self._columns.head(name), self._columns.contents.n
-        pieces = [head]
-        if count > FIRST_ROWS and len(head) < min(count, n):
-            self._beyond_the_head = self._beyond_the_head or self._read(count)
-            pieces = self._beyond_the_head.get(name) or pieces
-        cells = pa.concat_arrays(pieces).slice(0, count)
-        mark = self._columns.file.decimal
-        if mark is None and has_mark(cells):
-            mark = decimal_mark([cells.slice(0, 200)])
-        return numbers_or_nan(cells, mark)
-
-    def _read(self, count: int) -> dict[str, list[pa.Array]]:
-        columns = self._columns
-        names = [name for name in self._names if _has_no_repeats(columns.head(name))]
-        pieces: dict[str, list[pa.Array]] = {name: [] for name in names}
-        rows = 0
-        for batch in columns.contents.read(columns.places(names), False) if names else ():
-            for name, column in zip(names, batch, strict=True):
-                pieces[name].append(column)
-            rows += len(batch[0])
-            if rows >= min(count, _MOST_CELLS_SEARCHED // len(names)):
-                break
-        return pieces
+def _read_top(columns: FileColumns, names: list[str], count: int) -> dict[str, list[pa.Array]]:
+    """About `count` rows of the columns that may be ids, in one pass over the file."""
+    names = [name for name in names if _has_no_repeats(columns.head(name))]
+    pieces: dict[str, list[pa.Array]] = {name: [] for name in names}
+    rows = 0
+    for batch in columns.contents.read(columns.places(names), False) if names else ():
+        for name, column in zip(names, batch, strict=True):
+            pieces[name].append(column)
+        rows += len(batch[0])
+        if rows >= min(count, _MOST_CELLS_SEARCHED // len(names)):
+            break
+    return pieces
 
 
 def _has_no_repeats(head: pa.Array) -> bool:

@@ -1,4 +1,4 @@
-"""The columns of an open file: found by name, with what their cells mean."""
+"""Finding the columns of an open file by name, and what their cells mean."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,11 +12,11 @@ from ...runtime.errors import DiscrimError, listing
 from ..conventions import Conventions
 from ..file import File
 from ..labels import as_text
-from .numbers import GAPS
+from .numbers import MISSING_CELLS
 from .readers import open_contents
 
 
-def _loosely(name: str) -> str:
+def _simplified(name: str) -> str:
     """Programs change the case of names, and put _ or a point where they allow no space."""
     return re.sub(r"[\s_.]+", " ", name.casefold())
 
@@ -36,7 +36,7 @@ class FileColumns:
         self.names = self.contents.names
         self._remembered = remembered or Conventions()
         self._places = _places_by(self.names)
-        self._loose_places = _places_by(map(_loosely, self.names))
+        self._similar_places = _places_by(map(_simplified, self.names))
         self._conventions: dict[str, Conventions] = {}
 
     @contextmanager
@@ -50,13 +50,13 @@ class FileColumns:
             raise DiscrimError(f"Cannot read {self.title}: {error}") from None
 
     def place(self, name: Any) -> int:
-        """Of the column with this name, or else of the only one with nearly this name."""
+        """The position of the column with this name, or of the only one with a similar name."""
         text = as_text(name)
         places = self._places.get(text, [])
         if len(places) > 1:
             raise DiscrimError(f"{self.title} has {len(places)} columns named {name!r}.")
         if not places:
-            places = self._loose_places.get(_loosely(text), [])
+            places = self._similar_places.get(_simplified(text), [])
         if len(places) != 1:
             raise self._no_column(name)
         if reason := self.contents.unreadable.get(self.names[places[0]]):
@@ -67,7 +67,7 @@ class FileColumns:
         return places[0]
 
     def places(self, names: Sequence[Any]) -> list[int]:
-        """Of a model's variables. A column "d" cannot stand for both "d" and "D"."""
+        """The positions of a model's variables. A column "d" cannot be both "d" and "D"."""
         places = list(map(self.place, names))
         owners: dict[int, str] = {}
         for name, place in zip(map(as_text, names), places, strict=True):
@@ -76,11 +76,11 @@ class FileColumns:
         return places
 
     def own_name(self, name: Any) -> str:
-        """As the file spells it."""
+        """The name as the file spells it."""
         return self.names[self.place(name)]
 
     def exact_name(self, name: Any) -> str:
-        """For the group, the weights and the id, which the user names for this very file."""
+        """The group, the weights and the id must match exactly, as they are named for this file."""
         if as_text(name) not in self._places:
             raise self._no_column(name)
         return self.own_name(name)
@@ -88,8 +88,8 @@ class FileColumns:
     def _no_column(self, name: Any) -> DiscrimError:
         names = listing(map(repr, filter(None, self.names)), 20)
         message = f"{self.title} has no column {name!r}. Its columns are {names}."
-        if alike := self._loose_places.get(_loosely(as_text(name))):
-            spellings = " and ".join(repr(self.names[place]) for place in alike)
+        if similar := self._similar_places.get(_simplified(as_text(name))):
+            spellings = " and ".join(repr(self.names[place]) for place in similar)
             return DiscrimError(f"{message} The name differs slightly from {spellings}.")
         return DiscrimError(message + self.advice_on_header())
 
@@ -97,7 +97,7 @@ class FileColumns:
         if self.contents.header_is_doubtful:
             return (
                 f" {self.title} seems to have no header, as its first row looks like data. Add a "
-                "row of names. If that row does hold the names, say how many rows stand above it "
+                "row of names. If that row does hold the names, say how many rows are above it "
                 "(--skip 0 for none)."
             )
         return "" if self.contents.typed else " If those are wrong, see --skip and --delimiter."
@@ -106,33 +106,23 @@ class FileColumns:
         return self.contents.head[self.place(name)]
 
     def is_nominal(self, name: Any) -> bool:
-        """Whether the file declares that the numbers of this column stand for categories."""
+        """Whether the file declares that the numbers of this column are codes of categories."""
         return self.own_name(name) in self.contents.nominal
 
     def conventions(self, names: Sequence[Any]) -> Conventions:
-        """What the cells of these columns mean: by the file, its options and the model.
+        """What the cells of these columns mean, from the file, its options and the model.
 
         The keys are the names as given, even where the file spells them differently.
         """
         own = {as_text(name): self.own_name(name) for name in names if name is not None}
-        declared = self.contents.declared
-
-        def as_given(by_column: Any) -> dict[str, Any]:
-            return {name: by_column[own[name]] for name in own if own[name] in by_column}
-
-        found = Conventions(
-            self.file.na,
-            as_given(declared.value_labels),
-            as_given(declared.missing_ranges),
-            as_given(declared.missing_texts),
-        )
-        return found.adding(self._remembered.of_columns(list(own)))
+        found = self.contents.declared._replace(na=self.file.na).of_columns(own)
+        return found.adding(self._remembered.of_columns({name: name for name in own}))
 
     def conventions_of(self, name: Any) -> Conventions:
         if (text := as_text(name)) not in self._conventions:
             self._conventions[text] = self.conventions([name])
         return self._conventions[text]
 
-    def gaps(self, name: Any) -> list[str]:
+    def missing_cells(self, name: Any) -> list[str]:
         """The cells that mean "missing" among numbers."""
-        return [*GAPS, *self.conventions_of(name).text_gaps(name)]
+        return [*MISSING_CELLS, *self.conventions_of(name).missing_cells(name)]

@@ -1,4 +1,4 @@
-"""What the reader of every format gives."""
+"""What the reader of every format returns."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..conventions import Conventions
+from ..labels import as_text
 
-HEAD_ROWS = 10_000
+_HEAD_ROWS = 10_000
 
 Columns = list[pa.Array]
 
@@ -17,15 +18,15 @@ Columns = list[pa.Array]
 class Contents(NamedTuple):
     """An open table.
 
-    `read(places, spaced)` streams those columns, a batch of rows at a time. If `spaced`, it drops
-    the rows in which every cell of every column is empty.
+    `read(places, drop_blank)` streams those columns, a batch of rows at a time. With `drop_blank`,
+    it drops the rows in which every cell of every column is empty.
     """
 
     names: list[str]  # "" where a column has none
     head: Columns  # the first rows
-    n: int  # how many rows there are, or about
+    n: int  # the number of rows, which may be an estimate
     read: Callable[[Sequence[int], bool], Iterator[Columns]]
-    typed: bool  # False where cells may be text, and some rows may be only spacing
+    typed: bool  # False if numbers may be stored as text, and blank rows may be only layout
     decimal: str | None = "."  # the mark to assume where the cells do not show it
     header_is_doubtful: bool = False  # the names may be a first row of data
     # What some formats say about their columns:
@@ -38,13 +39,26 @@ class Contents(NamedTuple):
 
 
 def batch_rows(width: int) -> int:
-    """Enough to outweigh the cost of a batch, and few enough to hold several."""
+    """Enough rows to make the overhead of a batch small, and few enough to keep several batches."""
     return max(2**21 // max(width, 16), 1024)
 
 
-def in_batches(columns: Columns, step: int) -> Iterator[Columns]:
-    for start in range(0, len(columns[0]) if columns else 0, step):
-        yield [column.slice(start, step) for column in columns]
+def in_memory(names: list[str], columns: Columns, typed: bool) -> Contents:
+    """The contents of a file that was read all at once."""
+
+    def read(places: Sequence[int], drop_blank: bool) -> Iterator[Columns]:
+        kept = without_blank_rows(columns) if drop_blank else columns
+        step = batch_rows(len(places))
+        for start in range(0, len(kept[0]) if places else 0, step):
+            yield [kept[j].slice(start, step) for j in places]
+
+    return Contents(
+        names, [column[:_HEAD_ROWS] for column in columns], len(columns[0]), read, typed
+    )
+
+
+def distinct_cells(column: pa.Array) -> list[str]:
+    return list(map(as_text, column.drop_null().unique().to_pylist()))
 
 
 def without_blank_rows(columns: Columns) -> Columns:
@@ -54,11 +68,14 @@ def without_blank_rows(columns: Columns) -> Columns:
     return [column.filter(filled) for column in columns]
 
 
+def cast_or_none(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
 def whole_where_possible(column: pa.Array) -> pa.Array:
     """Spreadsheets and statistical packages keep whole numbers, such as ids, as floats."""
-    if not pa.types.is_floating(column.type):
-        return column
-    try:
-        return column.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return column
+    whole = cast_or_none(column, pa.int64()) if pa.types.is_floating(column.type) else None
+    return column if whole is None else whole

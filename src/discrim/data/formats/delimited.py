@@ -14,12 +14,12 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from ...runtime.errors import DiscrimError
+from ..file import File
 from ..labels import as_text
 from .contents import Columns, Contents, without_blank_rows
-from .dialect import Dialect, find_dialect
+from .dialect import Dialect, bytes_of, ends_inside_quotes, find_dialect, row_with_open_quote
 from .footer import Footer
 from .header import ROWS_SEARCHED, find_header
-from .quotes import bytes_of, ends_inside_quotes, row_with_open_quote
 
 _HEAD_CHARACTERS = 2**18
 _BLOCK_BYTES = 2**22
@@ -30,7 +30,7 @@ class _Layout(NamedTuple):
     """What is needed to stream the rows."""
 
     path: Path
-    encoding: str | None
+    encoding: str
     dialect: Dialect
     aligned: bool  # whether a run of spaces is one delimiter
     above: int  # lines before the first row
@@ -38,12 +38,11 @@ class _Layout(NamedTuple):
     block: int  # bytes to read at a time
 
 
-def open_delimited(
-    path: Path, encoding: str | None, delimiter: str | None, skip: int | None
-) -> Contents:
+def open_delimited(file: File) -> Contents:
+    path, encoding, skip = Path(file.path), file.encoding or "UTF-8", file.skip
     lines, whole = _first_lines(path, encoding, skip or 0)
-    n_lines = len(lines) * path.stat().st_size // max(sum(map(len, lines)), 1)
-    dialect = find_dialect(lines[skip or 0 :], delimiter)
+    n = len(lines) * path.stat().st_size // max(sum(map(len, lines)), 1)
+    dialect = find_dialect(lines[skip or 0 :], file.delimiter)
     if aligned := dialect.delimiter == " " and _is_aligned(lines, dialect, path):
         lines = list(map(_with_single_spaces, lines))
     rows, ends = _split(lines, dialect, path)
@@ -53,14 +52,14 @@ def open_delimited(
     names = _name_for_each_cell(rows[header.row], body, lines[above:], dialect)
     block = max(_BLOCK_BYTES, 16 * max(map(len, lines)))
     layout = _Layout(path, encoding, dialect, aligned, above, len(names), block)
-    footer = Footer(path.name, lambda: _stream(layout, spaced=False))
+    footer = Footer(path.name, lambda: _stream(layout, drop_blank=False))
 
-    def read(places: Sequence[int], spaced: bool) -> Iterator[Columns]:
+    def read(places: Sequence[int], drop_blank: bool) -> Iterator[Columns]:
         if body or not whole:
-            for columns in footer.removed_from(_stream(layout, spaced)):
+            for columns in footer.removed_from(_stream(layout, drop_blank)):
                 yield [_checked(columns[j], layout) for j in places]
 
-    head, n = _columns(body, len(names)), n_lines
+    head = _columns(body, len(names))
     if whole:
         head = footer.removed_from_last(head)
         n = len(head[0])
@@ -68,14 +67,10 @@ def open_delimited(
     return Contents(names, head, n, read, False, decimal, header.doubtful)
 
 
-def _as_text_stream(path: Path, encoding: str | None) -> io.TextIOWrapper:
-    return io.TextIOWrapper(pa.input_stream(path), encoding or "utf-8", newline="")
-
-
-def _first_lines(path: Path, encoding: str | None, skip: int) -> tuple[list[str], bool]:
+def _first_lines(path: Path, encoding: str, skip: int) -> tuple[list[str], bool]:
     """The top of the file, and whether that is all of it."""
     try:
-        with _as_text_stream(path, encoding) as text:
+        with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as text:
             lines = [*itertools.islice(text, skip + 20), *text.readlines(_HEAD_CHARACTERS)]
             whole = not text.read(1)
     except UnicodeError:
@@ -87,9 +82,9 @@ def _first_lines(path: Path, encoding: str | None, skip: int) -> tuple[list[str]
     return [line.removeprefix("\ufeff") for line in lines], whole
 
 
-def _wrong_encoding(path: Path, encoding: str | None) -> DiscrimError:
+def _wrong_encoding(path: Path, encoding: str) -> DiscrimError:
     return DiscrimError(
-        f"{path.name} is not {encoding or 'UTF-8'} text. Set the encoding option (--encoding): "
+        f"{path.name} is not {encoding} text. Set the encoding option (--encoding): "
         "cp1252 for Western Europe, cp1251 for Russian, gb18030 for Chinese, or utf-16."
     )
 
@@ -120,11 +115,11 @@ def _is_aligned(lines: list[str], dialect: Dialect, path: Path) -> bool:
     """Two spaces are either padding or an empty cell: whichever gives more rows of one length."""
     if not any("  " in line or "\t" in line or line.startswith(" ") for line in lines):
         return False
-    as_they_are = _rows_of_the_usual_length(lines, dialect, path)
+    original = _rows_of_the_usual_length(lines, dialect, path)
     merged = _rows_of_the_usual_length(list(map(_with_single_spaces, lines)), dialect, path)
-    if len(merged) == len(as_they_are):
-        return not all(as_they_are[0][1:])  # only the first name of a header may be empty
-    return len(merged) > len(as_they_are)
+    if len(merged) == len(original):
+        return not all(original[0][1:])  # only the first name of a header may be empty
+    return len(merged) > len(original)
 
 
 def _rows_of_the_usual_length(lines: list[str], dialect: Dialect, path: Path) -> list[list[str]]:
@@ -169,12 +164,14 @@ def _columns(rows: Sequence[Sequence[str]], width: int) -> Columns:
     return [pa.array([cell or None for cell in column], pa.string()) for column in columns[:width]]
 
 
-def _stream(layout: _Layout, spaced: bool) -> Iterator[Columns]:
-    """Every column. It is an error if a row does not have one cell for each."""
-    path, dialect, ragged, count, last = layout.path, layout.dialect, list[Any](), 0, None
+def _stream(layout: _Layout, drop_blank: bool) -> Iterator[Columns]:
+    """Stream every column. It is an error if a row does not have one cell for each."""
+    path, dialect = layout.path, layout.dialect
+    ragged: list[arrow_csv.InvalidRow] = []
+    count, last = 0, None
     try:
         for batch in _batches(layout, ragged):
-            columns = without_blank_rows(batch.columns) if spaced else batch.columns
+            columns = without_blank_rows(batch.columns) if drop_blank else batch.columns
             if (row := row_with_open_quote(columns, dialect)) is not None:
                 raise _open_quote(path, f"data row {count + row + 1}")
             if len(columns[0]):
@@ -189,23 +186,21 @@ def _stream(layout: _Layout, spaced: bool) -> Iterator[Columns]:
             f"Cannot read {path.name} after data row {count}. The next row may have a quote that "
             f"is not closed. ({error})"
         ) from None
-    if last and ends_inside_quotes(last, path, layout.encoding or "utf-8", dialect):
+    if last and ends_inside_quotes(last, path, layout.encoding, dialect):
         raise _open_quote(path, f"data row {count}")
 
 
 def _batches(layout: _Layout, ragged: list[Any], threads: bool = True) -> Iterable[pa.RecordBatch]:
     """A row of the wrong length is put in `ragged`, and then Arrow raises an error."""
 
-    def on_ragged(row: Any) -> str:
+    def on_ragged(row: arrow_csv.InvalidRow) -> str:
         if not row.text.replace(layout.dialect.delimiter, "").strip():
             return "skip"
         ragged.append(row)
         return "error"
 
-    names = list(map(str, range(layout.width)))
-    reading = arrow_csv.ReadOptions(
-        use_threads=threads, block_size=layout.block, column_names=names
-    )
+    reading = arrow_csv.ReadOptions(use_threads=threads, block_size=layout.block)
+    reading.column_names = list(map(str, range(layout.width)))
     parsing = arrow_csv.ParseOptions(
         delimiter=layout.dialect.delimiter,
         quote_char=layout.dialect.quote,
@@ -215,23 +210,23 @@ def _batches(layout: _Layout, ragged: list[Any], threads: bool = True) -> Iterab
         invalid_row_handler=on_ragged,
     )
     converting = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()),
+        column_types=dict.fromkeys(reading.column_names, pa.string()),
         null_values=[""],
         strings_can_be_null=True,
-        check_utf8=False,  # cell by cell it is slow: see `_checked`
+        check_utf8=False,  # this check is slow, so `_checked` does it only where it is needed
     )
     if layout.aligned:
         sources: Iterable[Any] = _blocks_with_single_spaces(layout)
     else:
         sources = [layout.path]
-        reading.skip_rows, reading.encoding = layout.above, layout.encoding or "utf-8"
+        reading.skip_rows, reading.encoding = layout.above, layout.encoding
     for source in sources:
         with arrow_csv.open_csv(source, reading, parsing, converting) as batches:
             yield from batches
 
 
 def _blocks_with_single_spaces(layout: _Layout) -> Iterator[pa.BufferReader]:
-    with _as_text_stream(layout.path, layout.encoding) as text:
+    with io.TextIOWrapper(pa.input_stream(layout.path), layout.encoding, newline="") as text:
         for _ in range(layout.above):
             text.readline()
         while lines := text.readlines(layout.block):
@@ -248,25 +243,22 @@ def _open_quote(path: Path, row: str) -> DiscrimError:
 
 def _ragged_row(layout: _Layout) -> DiscrimError:
     """The file is read again on one thread, as only then does Arrow count the rows."""
-    ragged: list[Any] = []
+    ragged: list[arrow_csv.InvalidRow] = []
     with contextlib.suppress(pa.ArrowInvalid):
         for _ in _batches(layout, ragged, threads=False):
             pass
     row = ragged[0]
+    # In an aligned file, Arrow counts the rows of each block separately.
+    is_counted = row.number is not None and not layout.aligned
+    position = f" (data row {row.number - layout.above})" if is_counted else ""
     first_line, *more = row.text.splitlines()
     if more and first_line.count(layout.dialect.quote) % 2:
-        return _open_quote(layout.path, f"the row {first_line[:200]!r}{_position(row, layout)}")
+        return _open_quote(layout.path, f"the row {first_line[:200]!r}{position}")
     return DiscrimError(
         f"{layout.path.name} has a row of {row.actual_columns} cells under a header of "
-        f"{row.expected_columns}: {row.text[:200]!r}{_position(row, layout)}. Fix or remove it, or "
+        f"{row.expected_columns}: {row.text[:200]!r}{position}. Fix or remove it, or "
         "set the delimiter or the rows to skip (--delimiter, --skip)."
     )
-
-
-def _position(row: Any, layout: _Layout) -> str:
-    if row.number is None or layout.aligned:  # Arrow counts the rows of each block separately
-        return ""
-    return f" (data row {row.number - layout.above})"
 
 
 def _checked(column: pa.Array, layout: _Layout) -> pa.Array:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...runtime.arrays import Floats
 from ...runtime.errors import DiscrimError, listing, warn
 from .contents import Columns
-from .numbers import decimal_mark, is_text, numbers_or_nan
+from .numbers import MARK_ROWS, decimal_mark, is_text, numbers_or_nan
 
 _MOST_ROWS = 10
 _FEWEST_CASES = 3
@@ -25,9 +26,11 @@ _STATISTIC = (
     "means?|median|sd|std|stdev|st[. ]+dev|std[. ]+dev|standard deviation|mittelwert|среднее"
 )
 # These are also ordinary names and categories, so they count only if the numbers agree.
-_EVERYDAY = "averages?|avg|moyenne|media|promedio|平均|min|minimum|max|maximum|count|n|all|overall"
+_COMMON_WORDS = (
+    "averages?|avg|moyenne|media|promedio|平均|min|minimum|max|maximum|count|n|all|overall"
+)
 _SUMMARY = re.compile(rf"(?i)(?:grand |overall )?(?:{_TOTAL}|{_STATISTIC})\W*(?:\(.*\))?")
-_MAYBE_SUMMARY = re.compile(rf"(?i)\b(?:{_TOTAL}|{_STATISTIC}|{_EVERYDAY})\b")
+_MAYBE_SUMMARY = re.compile(rf"(?i)\b(?:{_TOTAL}|{_STATISTIC}|{_COMMON_WORDS})\b")
 
 
 class _Candidate(NamedTuple):
@@ -38,11 +41,11 @@ class _Candidate(NamedTuple):
 
 
 class Footer:
-    """Takes summary rows off the end of a table, of which `read` streams every column."""
+    """Removes summary rows from the end of a table. `read` streams all its columns."""
 
     def __init__(self, title: str, read: Callable[[], Iterator[Columns]]) -> None:
         self._title, self._read = title, read
-        self._mentioned = False
+        self._warned = False
 
     def removed_from(self, batches: Iterator[Columns]) -> Iterator[Columns]:
         """Each batch is held back until the next one shows that it is not the last."""
@@ -62,31 +65,27 @@ class Footer:
         summaries = self._summaries(last, candidates) if candidates else []
         if not summaries:
             return last
-        self._mention(summaries)
+        if not self._warned:  # the file may be read several times
+            self._warned = True
+            rows = listing(repr(row.label) if row.label else "a row of sums" for row in summaries)
+            warn(f"Left out, as a summary of the other rows: {rows}, at the end of {self._title}.")
         end = summaries[0].row
         while end and not any(column[end - 1].is_valid for column in last):
             end -= 1
         return [column.slice(0, end) for column in last]
 
-    def _mention(self, summaries: list[_Candidate]) -> None:
-        """Once, though the file may be read several times."""
-        if not self._mentioned:
-            self._mentioned = True
-            rows = listing(repr(row.label) if row.label else "a row of sums" for row in summaries)
-            warn(f"Left out, as a summary of the other rows: {rows}, at the end of {self._title}.")
-
     def _summaries(self, last: Columns, candidates: list[_Candidate]) -> list[_Candidate]:
-        """The candidates from the first that is not a case, as shown by a sum or a mean."""
+        """The candidates, starting from the first whose numbers are the sums or the means."""
         top = candidates[0].row
-        mark = decimal_mark(column.slice(max(top - 200, 0)) for column in last[:100])
+        mark = decimal_mark(column[max(top - MARK_ROWS, 0) :] for column in last[:100])
         numbers = (numbers_or_nan(column.slice(top), mark) for column in last)
         places = [j for j, x in enumerate(numbers) if np.isfinite(x).any()][:_MOST_COLUMNS_ADDED]
         if not places:
             return []
-        tail = _matrix([column.slice(top) for column in last], places, mark)
+        tail = _matrix([last[j][top:] for j in places], mark)
         sums, counts = np.zeros(len(places)), np.zeros(len(places))
         for batch in self._read():
-            values = _matrix(batch, places, mark)
+            values = _matrix([batch[j] for j in places], mark)
             sums += np.nansum(values, axis=0)
             counts += np.isfinite(values).sum(axis=0)
         for start, first in enumerate(candidates):
@@ -107,31 +106,31 @@ class Footer:
         return []
 
 
-def _matrix(columns: Columns, places: list[int], mark: str | None) -> Any:
-    values = np.column_stack([numbers_or_nan(columns[j], mark) for j in places])
+def _matrix(columns: Columns, mark: str | None) -> Floats:
+    values = np.column_stack([numbers_or_nan(column, mark) for column in columns])
     return np.where(np.isinf(values), np.nan, values)
 
 
-def _agree(shown: Any, exact: Any) -> bool:
+def _agree(shown: Floats, exact: Floats) -> bool:
     """Whether most of the numbers shown are the exact ones, rounded to some number of digits."""
     roundings = [exact, *(np.round(exact, digits) for digits in range(7))]
     same = np.any([np.isclose(shown, x, rtol=1e-6, atol=0) for x in roundings], axis=0)
-    told = np.isfinite(shown) & (shown != 0)  # rounding makes 0 of any small mean
-    return bool(2 * (same & told).sum() > told.sum())
+    usable = np.isfinite(shown) & (shown != 0)  # any small mean may be rounded to 0
+    return bool(2 * (same & usable).sum() > usable.sum())
 
 
 def _candidates(last: Columns) -> list[_Candidate]:
-    """The last rows, as far up as each is unlike a case. Rows without numbers do not end them."""
+    """The rows below the last one that looks like a case. Rows without numbers are skipped."""
     n = len(last[0])
     top = max(n - _MOST_ROWS, _FEWEST_CASES)
-    texts = [(column, _cells(column.slice(top))) for column in last if is_text(column)]
+    texts = [(column, _cells(column[top:])) for column in last if is_text(column)]
     found: list[_Candidate] = []
     for row in reversed(range(top, n)):
         if not any(_has_a_digit(column[row]) for column in last):
             continue
         cells = ((column, tail[row - top]) for column, tail in texts)
         label = next((cell for column, cell in cells if _is_a_summary_label(cell, column)), "")
-        if not label and not _may_be_bare_sums(last, row, top):
+        if not label and not _may_be_unlabelled_sums(last, row, top):
             break
         found.insert(0, _Candidate(row, label.strip()))
     return found
@@ -150,32 +149,24 @@ def _has_a_digit(cell: pa.Scalar) -> bool:
 
 def _is_a_summary_label(cell: str, column: pa.Array) -> bool:
     """A word that other rows have too is a category, as in "good", "average" and "poor"."""
-    if not _MAYBE_SUMMARY.search(cell):
-        return False
-    return bool(pc.sum(pc.equal(column, cell)).as_py() == 1)
+    return bool(_MAYBE_SUMMARY.search(cell) and pc.sum(pc.equal(column, cell)).as_py() == 1)
 
 
-def _may_be_bare_sums(last: Columns, row: int, top: int) -> bool:
-    """Whether a row without a label differs enough from the cases to be worth adding them up."""
+def _may_be_unlabelled_sums(last: Columns, row: int, top: int) -> bool:
+    """Whether a row without a label differs enough from the cases that it may hold their sums."""
     if row < _FEWEST_CASES_WITHOUT_LABEL:
         return False
     if any(_lacks_its_label(column, row, top) for column in filter(is_text, last)):
         return True
     start = max(row - 100, 0)
     pieces = [x[start : row + 1] for x in last[:_MOST_COLUMNS_ADDED] if _has_a_digit(x[row])]
-    pieces = [x for x in pieces if not is_text(x) or _is_ascii(x)]
+    pieces = [x for x in pieces if not is_text(x) or pc.all(pc.string_is_ascii(x)).as_py()]
     if not pieces:
         return False
-    sizes = np.abs(np.nan_to_num(_matrix(pieces, list(range(len(pieces))), decimal_mark(pieces))))
+    sizes = np.abs(np.nan_to_num(_matrix(pieces, decimal_mark(pieces))))
     return bool(np.mean(sizes[-1] > 2 * sizes[:-1].max(axis=0)) >= 0.5)
-
-
-def _is_ascii(column: pa.Array) -> bool:
-    return bool(pc.all(pc.string_is_ascii(column)).as_py())
 
 
 def _lacks_its_label(column: pa.Array, row: int, top: int) -> bool:
     """Whether a column of words, filled in all the rows above the last ones, is empty here."""
-    if column[row].is_valid or _has_a_digit(column[0]):
-        return False
-    return bool(column.slice(0, top).null_count == 0)
+    return not (column[row].is_valid or _has_a_digit(column[0]) or column[:top].null_count)

@@ -1,73 +1,83 @@
-"""Cells to the labels of groups and categories."""
+"""Converting cells to the labels of groups and categories."""
 
 import contextlib
 import re
 import threading
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ...runtime.errors import DiscrimError, warn
-from ..conventions import Conventions
+from ...runtime.errors import DiscrimError, first, warn
 from ..labels import Encoded, as_text, encode
-from .numbers import GAPS, Where, is_text
+from .columns import FileColumns
+from .contents import distinct_cells
+from .numbers import MISSING_CELLS, Where, is_text
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
 
 
-def are_whole_numbers(head: pa.Array, na: Collection[str] | None) -> bool:
-    """Whether a column of text holds numbered groups. Codes such as 01 stay text."""
-    cells = {as_text(cell) for cell in head.drop_null().unique().to_pylist()} - {"", *(na or GAPS)}
-    return bool(cells) and all(map(_WHOLE.fullmatch, cells))
-
-
-class Labelling(NamedTuple):
+class Labelling:
     """How the cells of one column become labels."""
 
-    value_labels: Mapping[str, str]
-    text_gaps: Collection[str]
-    numeric_gaps: list[tuple[float, float]]
-    gaps_are_listed: bool  # if not, a cell such as NA may be a name or a gap
-    numbered: bool
+    def __init__(self, columns: FileColumns, name: Any) -> None:
+        conventions, head = columns.conventions_of(name), columns.head(name)
+        self._title = f"In {columns.title}, column {name!r}"
+        self._missing_texts = conventions.missing_cells(name)
+        self._missing_ranges = conventions.numeric_gaps(name)
+        self._na_is_given = conventions.na is not None  # if not, a cell such as NA is ambiguous
+        self._value_labels = conventions.value_labels.get(as_text(name), {})
+        if self._value_labels and is_text(head) and _holds_the_labels(head, self._value_labels):
+            self._value_labels = {label: label for label in self._value_labels.values()}
+        as_is = columns.contents.typed or as_text(name) in map(as_text, columns.file.categorical)
+        self._numbered = not as_is and _are_whole_numbers(head, self._missing_texts)
+        self._spellings: dict[str, set[str]] = {}
+        self._lock = threading.Lock()  # batches are read on several threads
 
-    @classmethod
-    def of(cls, name: Any, conventions: Conventions, numbered: bool, head: pa.Array) -> "Labelling":
-        labels = conventions.value_labels.get(as_text(name), {})
-        if labels and is_text(head) and _holds_the_labels(head, labels):
-            labels = {label: label for label in labels.values()}
-        return cls(
-            labels,
-            conventions.text_gaps(name),
-            conventions.numeric_gaps(name),
-            conventions.na is not None,
-            numbered,
-        )
+    def encode(self, column: pa.Array, where: Where, texts: bool, known: set[str]) -> Encoded:
+        """Convert each distinct cell once. With `texts`, labels that are numbers become text."""
+        coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+        places = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        used = np.bincount(places + 1, minlength=len(coded.dictionary) + 1)[1:] > 0
+        values = []
+        for place, cell in enumerate(coded.dictionary.to_pylist()):
+            try:
+                label = self._label(cell, known) if used[place] else None
+            except ValueError as reason:
+                row = first(places == place)
+                raise DiscrimError(f"{where(row)} is {cell!r}, {reason}.") from None
+            values.append(as_text(label) if texts and label is not None else label)
+        labels = encode([*values, None]).subset(places)
+        with self._lock:
+            for label in labels.classes.tolist():
+                if isinstance(label, str):
+                    self._check_spelling(label)
+        return labels
 
-    def label(self, cell: Any, known: Collection[str]) -> Any:
-        """None for a missing cell. Raises ValueError, with the reason, for one that is unclear."""
+    def _label(self, cell: Any, known: set[str]) -> Any:
+        """None for a missing cell. Raises ValueError, with the reason, for an ambiguous cell."""
         if cell is None or cell != cell:
             return None
         text, number = as_text(cell), _as_number(cell)
-        if not text or text in self.text_gaps:
+        if not text or text in self._missing_texts:
             return None
-        if any(low <= number <= high for low, high in self.numeric_gaps):
+        if any(low <= number <= high for low, high in self._missing_ranges):
             return None
-        if isinstance(cell, str) and text in GAPS and not self.gaps_are_listed:
-            if text in self.value_labels.values():
+        if isinstance(cell, str) and text in MISSING_CELLS and not self._na_is_given:
+            if text in self._value_labels.values():
                 return text
-            if self.numbered or self.value_labels:
+            if self._numbered or self._value_labels:
                 return None
             raise ValueError(
-                'which may be a name or a gap: list the missing values (--na, or --na "")'
+                'which may be a name or a missing value: list the missing values (--na, or --na "")'
             )
-        if self.value_labels:
-            code = text if text in self.value_labels or number != number else as_text(number)
-            label = self.value_labels.get(code, code)
+        if self._value_labels:
+            code = text if text in self._value_labels or number != number else as_text(number)
+            label = self._value_labels.get(code, code)
             return code if label not in known and code in known else label
-        if self.numbered:
+        if self._numbered:
             if not (whole := _WHOLE.fullmatch(text)):
                 raise ValueError("among whole numbers. Fix it, or name the column as categorical")
             return int(whole[1])
@@ -75,66 +85,34 @@ class Labelling(NamedTuple):
             return int(cell)
         return text if isinstance(cell, str) else cell
 
+    def _check_spelling(self, label: str) -> None:
+        """Warn if an earlier label differs only in case, spacing or a final point."""
+        plain = unicodedata.normalize("NFKC", label).casefold()
+        key = re.sub(r"""[\s_"']|(?<=[^\W\d])-(?=[^\W\d])|\.$""", "", plain)
+        similar = self._spellings.setdefault(key, set())
+        if similar and label not in similar:
+            one, other = sorted([min(similar), label])
+            warn(
+                f"{self._title} has both {one!r} and {other!r}, which count as different. "
+                "If they mean the same, spell them the same."
+            )
+        similar.add(label)
+
+
+def _are_whole_numbers(head: pa.Array, na: Collection[str]) -> bool:
+    """Whether a column of text holds numbered groups. Codes such as 01 stay text."""
+    cells = set(distinct_cells(head)) - {"", *(na or MISSING_CELLS)}
+    return bool(cells) and all(map(_WHOLE.fullmatch, cells))
+
 
 def _holds_the_labels(head: pa.Array, labels: Mapping[str, str]) -> bool:
-    """Rather than the codes. It matters for labels such as "0", "1", "2+" with codes 1, 2, 3."""
-    cells = set(map(as_text, head.drop_null().unique().to_pylist()))
+    """Whether the cells are labels, not codes. Labels "0", "1", "2+" may have codes 1, 2, 3."""
+    cells = set(distinct_cells(head))
     return len(cells & set(labels.values())) > len(cells & set(labels))
 
 
 def _as_number(cell: Any) -> float:
-    """NaN if it is none."""
+    """NaN if the cell is not a number."""
     with contextlib.suppress(ValueError):
         return float(str(cell).replace(",", "."))
     return np.nan
-
-
-def as_labels(
-    column: pa.Array,
-    labelling: Labelling,
-    where: Where,
-    write: Callable[[Any], str] | None,
-    known: Collection[str],
-) -> Encoded:
-    """Each distinct cell is looked at once."""
-    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    places = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-    used = np.bincount(places + 1, minlength=len(coded.dictionary) + 1)[1:] > 0
-    values = []
-    for place, cell in enumerate(coded.dictionary.to_pylist()):
-        try:
-            label = labelling.label(cell, known) if used[place] else None
-        except ValueError as reason:
-            row = int(np.argmax(places == place))
-            raise DiscrimError(f"{where(row)} is {cell!r}, {reason}.") from None
-        values.append(write(label) if write and label is not None else label)
-    labels = encode([*values, None])
-    codes = labels.codes.take(places)
-    return Encoded(labels.classes, codes, int(np.count_nonzero(codes < 0)))
-
-
-class Spellings:
-    """Warns of labels of one column that differ only in case, spacing or a final point."""
-
-    def __init__(self, column: str) -> None:
-        self._column = column
-        self._seen: dict[str, set[str]] = {}
-        self._lock = threading.Lock()  # batches are read on several threads
-
-    def add(self, labels: Iterable[Any]) -> None:
-        with self._lock:
-            for label in labels:
-                if isinstance(label, str):
-                    self._add(label)
-
-    def _add(self, label: str) -> None:
-        plain = unicodedata.normalize("NFKC", label).casefold()
-        key = re.sub(r"""[\s_"']|(?<=[^\W\d])-(?=[^\W\d])|\.$""", "", plain)
-        alike = self._seen.setdefault(key, set())
-        if alike and label not in alike:
-            first, second = sorted([min(alike), label])
-            warn(
-                f"{self._column} has both {first!r} and {second!r}, which count as different. "
-                "If they mean the same, spell them the same."
-            )
-        alike.add(label)

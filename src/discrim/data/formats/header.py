@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.errors import DiscrimError
-from .numbers import GAPS, looks_like_a_number
+from .numbers import MISSING_CELLS, looks_like_a_number
 
 ROWS_SEARCHED = 200
-FIRST_COLUMNS, _LAST_COLUMNS = 40, 10  # of a wide table, only these are looked at
+_FIRST_COLUMNS, _LAST_COLUMNS = 40, 10  # of a wide table, only these are looked at
 
 Row = Sequence[str]
 
@@ -23,8 +23,8 @@ class Header(NamedTuple):
 def find_header(rows: Sequence[Row], skip: int | None) -> Header:
     """The row above the data that has a name for the most columns.
 
-    Among equals it is the first. A header taken too early leaves words in numeric columns, which
-    is an error, while one taken too late would lose rows silently.
+    In a tie it is the first. A header that is too high leaves words in numeric columns, which is
+    an error, while one that is too low would lose rows silently.
     """
     if not any(cell.strip() for row in rows for cell in row):
         raise DiscrimError("The file is empty.")
@@ -33,22 +33,22 @@ def find_header(rows: Sequence[Row], skip: int | None) -> Header:
             raise DiscrimError(f"skip is {skip}, which leaves no header.")
         return Header(skip)
     cells = _cells(rows)
-    table = _Table(list(cells.values()))
-    wide = [i for i, row in cells.items() if table.is_spanned_by(row)] or list(cells)
-    start = _start_of_data([table.is_data(cells[i]) for i in wide])
+    kinds = _ColumnKinds(list(cells.values()))
+    wide = [i for i, row in cells.items() if kinds.is_spanned_by(row)] or list(cells)
+    start = _start_of_data([kinds.is_data(cells[i]) for i in wide])
     if start is None:
         return Header(wide[0])
-    if above := [i for i in wide[:start] if not table.is_data(cells[i])]:
+    if above := [i for i in wide[:start] if not kinds.is_data(cells[i])]:
         length = len(rows[wide[start]])
-        return Header(max(above, key=lambda i: (table.names_in(cells[i]), len(rows[i]) == length)))
+        return Header(max(above, key=lambda i: (kinds.names_in(cells[i]), len(rows[i]) == length)))
     first, *below = (cells[i] for i in wide)
-    return Header(wide[0], doubtful=not table.has_numbers_for_names(first, below))
+    return Header(wide[0], doubtful=not kinds.has_numbers_for_names(first, below))
 
 
 def _cells(rows: Sequence[Row]) -> dict[int, Row]:
     """The first rows that are not blank, by their numbers, and all of one length."""
     width = max(map(len, rows[:ROWS_SEARCHED]))
-    places = [j for j in range(width) if j < FIRST_COLUMNS or j >= width - _LAST_COLUMNS]
+    places = [j for j in range(width) if j < _FIRST_COLUMNS or j >= width - _LAST_COLUMNS]
     filled = [(i, row) for i, row in enumerate(rows) if any(map(str.strip, row))]
     return {
         i: [row[j].strip() if j < len(row) else "" for j in places]
@@ -57,16 +57,18 @@ def _cells(rows: Sequence[Row]) -> dict[int, Row]:
 
 
 def _start_of_data(is_data: list[bool]) -> int | None:
-    """It takes three rows together, as one such as "Year,2024" may belong to a title."""
+    """Three data rows in sequence are needed, as one such as "Year,2024" may be in a title."""
     return next((i for i in range(len(is_data)) if all(is_data[i : i + 3])), None)
 
 
 def _is_word(cell: str) -> bool:
-    return cell not in GAPS and not looks_like_a_number(cell) and any(map(str.isalpha, cell))
+    return (
+        cell not in MISSING_CELLS and not looks_like_a_number(cell) and any(map(str.isalpha, cell))
+    )
 
 
-class _Table:
-    """What the columns hold, judged by the lower half of the rows, where there is no title."""
+class _ColumnKinds:
+    """What the columns hold, found from the lower half of the rows, where there is no title."""
 
     def __init__(self, rows: list[Row]) -> None:
         lower = rows[len(rows) // 2 :]
@@ -84,7 +86,7 @@ class _Table:
                 self.labels[j] = Counter(row[j] for row in rows)
 
     def is_spanned_by(self, row: Row) -> bool:
-        """Leading columns do not count while they are empty: those of an index have no names."""
+        """Whether half of the columns are filled. Empty leading cells (an index) do not count."""
         filled = [bool(row[j]) for j in self.columns]
         return any(filled) and 2 * sum(filled) >= len(filled) - filled.index(True)
 
@@ -114,7 +116,7 @@ class _Table:
         return _is_a_series(numbers) and is_new and 4 * series_below <= len(below)
 
     def _numbers_in(self, row: Row) -> list[float]:
-        cells = (row[j].replace(",", ".") for j in self.numeric if j < FIRST_COLUMNS)
+        cells = (row[j].replace(",", ".") for j in self.numeric if j < _FIRST_COLUMNS)
         return [float(cell) for cell in cells if cell.replace(".", "", 1).isdecimal()]
 
 
@@ -124,7 +126,7 @@ def _is_in_order(numbers: list[float]) -> bool:
 
 
 def _is_a_series(numbers: list[float]) -> bool:
-    """Whether they are in order, and too regular or too many for that to be by chance."""
+    """Whether the numbers are in order, and too regular or too many for that to be chance."""
     steps = np.diff(numbers)
     if not len(steps) or not _is_in_order(numbers):
         return False

@@ -2,11 +2,13 @@
 
 import codecs
 import io
+import math
 import mmap
 import re
+import struct
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,8 @@ from ...runtime.errors import DiscrimError, warn
 from ...runtime.extras import optional
 from ..conventions import Conventions
 from ..labels import as_text
-from .contents import HEAD_ROWS, Columns, Contents, batch_rows, in_batches, whole_where_possible
+from .contents import Contents, distinct_cells, in_memory, whole_where_possible
 from .numbers import looks_like_a_number
-from .spss_weight import weight_in_por, weight_in_sav
 
 READERS = {
     ".sav": "read_sav",
@@ -28,11 +29,11 @@ READERS = {
     ".sas7bdat": "read_sas7bdat",
     ".xpt": "read_xport",
 }
-_WEIGHTS = {"read_sav": weight_in_sav, "read_por": weight_in_por}
-_MOST_UNREADABLE = 20  # with more such columns, the fault is the whole file's
+_MOST_UNREADABLE = 20  # with more such columns, the whole file counts as unreadable
 _ICONV_NAMES = {"mac-roman": "MACINTOSH", "utf-8-sig": "UTF-8", "hp-roman8": "ROMAN8"}
-_XPORT_RECORD = 80  # bytes. The format does not count its rows, so only this shows a cut.
+_XPORT_RECORD = 80  # bytes. The format has no row count, so only this reveals a truncated file.
 _XPORT_MEMBER = b"HEADER RECORD*******MEMB"
+_LAYOUT_CODE, _WEIGHT_INDEX = 64, 76  # their offsets in the header of a .sav file
 
 
 class _Package:
@@ -41,8 +42,8 @@ class _Package:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self.reader = path, READERS[path.suffix.lower()]
         self.readstat = optional("pyreadstat", "files")
-        # A date that Python cannot hold gives OverflowError or ValueError.
         own = self.readstat.ReadstatError, self.readstat.PyreadstatError
+        # A date that Python cannot hold gives OverflowError or ValueError.
         self.errors = (*own, OverflowError, ValueError)
         self.options = {"output_format": "dict"}
         if encoding and self.reader != "read_por":
@@ -54,13 +55,8 @@ class _Package:
         source = self.path if self.first_data_set is None else io.BytesIO(self.first_data_set)
         return getattr(self.readstat, self.reader)(source, **self.options, **options)
 
-    def describe(self) -> Any:
-        """Only with `user_missing` does pyreadstat say which codes are missing."""
-        more = {"user_missing": True} if self.reader == "read_sav" else {}
-        return self.read(metadataonly=True, **more)[1]
-
     def columns(self, names: list[str], every: bool = False) -> dict[str, Any]:
-        """Those that can be read. Where reading fails, each half of the columns is tried alone."""
+        """The columns that can be read. If reading fails, each half of them is tried alone."""
         try:
             return dict(self.read(usecols=None if every else names)[0])
         except self.errors as error:
@@ -73,12 +69,9 @@ class _Package:
             return {}
 
     def value_labels(self, meta: Any) -> Mapping[str, Any]:
-        """SAS keeps them in a catalogue, which is used if it lies beside the data."""
-        traced_if_needed = (
-            self.path.with_suffix(".sas7bcat"),
-            self.path.with_name("formats.sas7bcat"),
-        )
-        catalogue = next(filter(Path.exists, traced_if_needed), None)
+        """SAS keeps value labels in a catalogue, which is used if it is in the same folder."""
+        paths = self.path.with_suffix(".sas7bcat"), self.path.with_name("formats.sas7bcat")
+        catalogue = next(filter(Path.exists, paths), None)
         if self.reader != "read_sas7bdat" or catalogue is None:
             return dict(meta.variable_value_labels)
         try:
@@ -91,8 +84,10 @@ class _Package:
 
 def open_package_file(path: Path, encoding: str | None) -> Contents:
     package = _Package(path, encoding)
+    # pyreadstat reports the missing codes only with `user_missing`.
+    options = {"user_missing": True} if package.reader == "read_sav" else {}
     try:
-        meta = package.describe()
+        _, meta = package.read(metadataonly=True, **options)
         cells = package.columns(meta.column_names, every=True) if meta.column_names else {}
     except package.errors as error:
         raise _unreadable_file(path, error) from None
@@ -105,21 +100,15 @@ def open_package_file(path: Path, encoding: str | None) -> Contents:
         else pa.nulls(n)
         for name in meta.column_names
     ]
-
-    def read(places: Sequence[int], spaced: bool) -> Iterator[Columns]:
-        return in_batches([columns[j] for j in places], batch_rows(len(places)))
-
-    head = [column.slice(0, HEAD_ROWS) for column in columns]
+    contents = in_memory(names, columns, typed=True)
     declared = _conventions(package.value_labels(meta), meta.missing_ranges)
-    labelled = _labelled(dict(zip(names, head, strict=True)), declared)
+    head, labels = dict(zip(names, contents.head, strict=True)), declared.value_labels
+    labelled = [name for name in labels if _is_mostly_labelled(head[name], labels[name])]
     measures = {as_text(name): measure for name, measure in meta.variable_measure.items()}
-    weight = _WEIGHTS[package.reader](path, meta) if package.reader in _WEIGHTS else None
-    return Contents(
-        names,
-        head,
-        n,
-        read,
-        typed=True,
+    # pyreadstat does not report the variable that SPSS weights the cases by.
+    find_weight = {"read_sav": _weight_in_sav, "read_por": _weight_in_por}.get(package.reader)
+    weight = find_weight(path, meta) if find_weight else None
+    return contents._replace(
         declared=declared,
         nominal={name for name in labelled if measures.get(name) == "nominal"},
         maybe_nominal={name for name in labelled if measures.get(name, "unknown") == "unknown"},
@@ -128,7 +117,7 @@ def open_package_file(path: Path, encoding: str | None) -> Contents:
     )
 
 
-def _unreadable_file(path: Path, reason: Any) -> DiscrimError:
+def _unreadable_file(path: Path, reason: Exception | str) -> DiscrimError:
     return DiscrimError(
         f"Cannot read {path.name}: {reason}. If its text is the cause, set the encoding option."
     )
@@ -144,9 +133,9 @@ def _iconv_name(encoding: str) -> str:
 
 
 def _first_data_set(path: Path) -> bytes | None:
-    """If a transport file has several. pyreadstat would take the others for rows of the first."""
+    """None if the transport file has only one. pyreadstat would read the others as more rows."""
     if not (size := path.stat().st_size) or size % _XPORT_RECORD:
-        raise DiscrimError(f"Cannot read {path.name}: it is not a whole SAS transport file.")
+        raise DiscrimError(f"Cannot read {path.name}: it is not a complete SAS transport file.")
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         second = data.find(_XPORT_MEMBER, data.find(_XPORT_MEMBER) + 1)
         if second < 0:
@@ -155,15 +144,11 @@ def _first_data_set(path: Path) -> bytes | None:
         return data[:second]
 
 
-def _labelled(head: dict[str, pa.Array], declared: Conventions) -> list[str]:
-    """The columns of numbers in which most values have labels, and not only the ends of a scale."""
-    labelled = []
-    for name, labels in declared.value_labels.items():
-        codes = list(map(as_text, head[name].drop_null().unique().to_pylist()))
-        are_numbers = all(map(looks_like_a_number, codes))
-        if are_numbers and 2 * sum(code in labels for code in codes) > len(codes):
-            labelled.append(name)
-    return labelled
+def _is_mostly_labelled(head: pa.Array, labels: Mapping[str, str]) -> bool:
+    """Whether a column holds numbers, and most have labels (not only the ends of a scale)."""
+    codes = distinct_cells(head)
+    are_numbers = all(map(looks_like_a_number, codes))
+    return are_numbers and 2 * sum(code in labels for code in codes) > len(codes)
 
 
 def _conventions(labels: Mapping[str, Any], ranges: dict[str, Any]) -> Conventions:
@@ -173,7 +158,7 @@ def _conventions(labels: Mapping[str, Any], ranges: dict[str, Any]) -> Conventio
         for each in declared:
             if isinstance(each["lo"], str):
                 texts.setdefault(as_text(name), []).append(as_text(each["lo"]))
-            else:  # JSON has no infinity, which stands for LOWEST and HIGHEST
+            else:  # LOWEST and HIGHEST are infinite, and JSON cannot hold that
                 ends = [max(each["lo"], -sys.float_info.max), min(each["hi"], sys.float_info.max)]
                 numbers.setdefault(as_text(name), []).append(ends)
     named = {as_text(name): _distinct(each) for name, each in labels.items() if each}
@@ -189,3 +174,34 @@ def _distinct(labels: dict[Any, str]) -> dict[str, str]:
         )
         for code, text in labels.items()
     }
+
+
+def _weight_in_sav(path: Path, meta: Any) -> str | None:
+    """The header has the weight's place in a row, counted from 1 in units of 8 bytes."""
+    with path.open("rb") as stream:
+        header = stream.read(_WEIGHT_INDEX + 4)
+    byte_order = "<i" if header[_LAYOUT_CODE] else ">i"
+    (wanted,) = struct.unpack_from(byte_order, header, _WEIGHT_INDEX)
+    place = 1
+    for name in meta.column_names:
+        if place == wanted:
+            return str(name)
+        text = re.fullmatch(r"A(\d+)", meta.original_variable_types[name] or "")
+        place += _units(int(text[1]) if text else meta.variable_storage_width[name])
+    return None
+
+
+def _units(width: int) -> int:
+    """Text of more than 255 bytes is stored as a part of 32 units for each 252 bytes."""
+    full_parts = 0 if width <= 255 else (width - 1) // 252
+    return 32 * full_parts + math.ceil((width - 252 * full_parts) / 8)
+
+
+def _weight_in_por(path: Path, meta: Any) -> str | None:
+    """Record 6 has the weight's name. It comes near records 4 and 5, before the variables in 7."""
+    with path.open("rb") as stream:
+        start = re.sub(r"[\r\n]", "", stream.read(2048).decode("latin-1"))
+    for name in meta.column_names:
+        if re.search(rf"6[0-9A-T]+/{re.escape(name)}[457][0-9A-T]+/", start):
+            return str(name)
+    return None

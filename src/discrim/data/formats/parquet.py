@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import dataset, parquet
@@ -23,7 +22,7 @@ def open_parquet(path: Path) -> Contents:
     schemas = [folder.schema, *(part.physical_schema for part in parts)]
     fields = list(pa.unify_schemas(schemas, promote_options="permissive"))
 
-    def read(places: Sequence[int], spaced: bool, rows: int | None = None) -> Iterator[Columns]:
+    def read(places: Sequence[int], drop_blank: bool, rows: int | None = None) -> Iterator[Columns]:
         for part in parts:
             yield from _stream(part, [fields[j] for j in places], rows or batch_rows(len(places)))
 
@@ -34,16 +33,14 @@ def open_parquet(path: Path) -> Contents:
             coded = column.cast(pa.string()).dictionary_encode()
             if 8 * len(coded.dictionary) < len(column):
                 head[j], fields[j] = coded, fields[j].with_type(coded.type)
-    # pandas stores its row numbers under such names.
-    names = [
-        re.sub(r"^__(index_level_\d+|null_dask_index)__$", "", as_text(f.name)) for f in fields
-    ]
+    row_numbers = r"^__(index_level_\d+|null_dask_index)__$"  # as pandas and Dask name them
+    names = [re.sub(row_numbers, "", as_text(field.name)) for field in fields]
     index = list(map(as_text, stored_index(parts[0].physical_schema)))
     return Contents(names, head, folder.count_rows(), read, typed=True, row_labels=index)
 
 
-def _dataset(path: Path) -> Any:
-    """Only the folders within `path` give columns, not those that it lies in."""
+def _dataset(path: Path) -> dataset.Dataset:
+    """Only the folders within `path` give columns, not the folders above it."""
     if not path.is_dir():
         return dataset.dataset(path, format="parquet")
     folder = dataset.dataset(path, format="parquet", partitioning="hive")
@@ -56,25 +53,24 @@ def _dataset(path: Path) -> Any:
     return dataset.dataset(path, format="parquet", partitioning=partitioning)
 
 
-def _delta_encoded(part: Any, names: Sequence[str]) -> set[str]:
+def _delta_encoded(part: dataset.Fragment, names: Sequence[str]) -> set[str]:
     """Arrow cannot read such columns as dictionaries."""
+    if not names:
+        return set()
     metadata = part.metadata
-    places = (
-        [j for j, column in enumerate(metadata.schema) if column.path in names] if names else []
-    )
-    chunks = (
-        metadata.row_group(i).column(j) for i in range(metadata.num_row_groups) for j in places
-    )
+    places = [j for j, column in enumerate(metadata.schema) if column.path in names]
+    groups = map(metadata.row_group, range(metadata.num_row_groups) if places else ())
+    chunks = (group.column(j) for group in groups for j in places)
     return {c.path_in_schema for c in chunks if any("DELTA" in name for name in c.encodings)}
 
 
-def _natural_order(name: str) -> list[Any]:
+def _natural_order(name: str) -> list[int | str]:
     """part.2 comes before part.10."""
     return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", name))]
 
 
-def _stream(part: Any, fields: Sequence[Any], rows: int) -> Iterator[Columns]:
-    """Page by page: a dataset's own scanner would read whole row groups far ahead."""
+def _stream(part: dataset.Fragment, fields: Sequence[pa.Field], rows: int) -> Iterator[Columns]:
+    """Read page by page. A dataset's own scanner would read whole row groups far ahead."""
     keys = dataset.get_partition_keys(part.partition_expression)
     stored = set(part.physical_schema.names)
     names = list(dict.fromkeys(field.name for field in fields if field.name in stored))

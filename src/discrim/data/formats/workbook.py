@@ -1,6 +1,5 @@
 """Excel and OpenDocument sheets, read by calamine."""
 
-from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,7 @@ import pyarrow as pa
 from ...runtime.errors import DiscrimError, listing, warn
 from ...runtime.extras import optional
 from ..labels import as_text
-from .contents import (
-    HEAD_ROWS,
-    Columns,
-    Contents,
-    batch_rows,
-    in_batches,
-    whole_where_possible,
-    without_blank_rows,
-)
+from .contents import Contents, in_memory, whole_where_possible
 from .footer import Footer
 from .header import ROWS_SEARCHED, find_header
 from .numbers import looks_like_a_number
@@ -29,8 +20,7 @@ def open_workbook(path: Path, sheet: str | None, skip: int | None) -> Contents:
     try:
         with path.open("rb") as stream:
             book = calamine.CalamineWorkbook.from_filelike(stream)
-        chosen = _first_table(book, calamine, path) if sheet is None else _sheet(book, sheet, path)
-        cells = chosen.to_python(skip_empty_area=False)
+        cells = _choose_sheet(book, sheet, calamine, path).to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise DiscrimError(f"Cannot read {path.name} as a workbook: {error}") from None
     top = cells[: (skip or 0) + ROWS_SEARCHED]
@@ -38,27 +28,19 @@ def open_workbook(path: Path, sheet: str | None, skip: int | None) -> Contents:
     names, body = list(map(as_text, cells[header.row])), cells[header.row + 1 :]
     every = [_column([row[j] for row in body]) for j in range(len(names))]
     columns = Footer(path.name, lambda: iter([every])).removed_from_last(every)
-
-    def read(places: Sequence[int], spaced: bool) -> Iterator[Columns]:
-        rows = without_blank_rows(columns) if spaced else columns
-        return in_batches([rows[j] for j in places], batch_rows(len(places)))
-
-    head = [column.slice(0, HEAD_ROWS) for column in columns]
-    return Contents(names, head, len(columns[0]), read, False, None, header.doubtful)
+    contents = in_memory(names, columns, typed=False)
+    return contents._replace(decimal=None, header_is_doubtful=header.doubtful)
 
 
-def _sheet(book: Any, name: str, path: Path) -> Any:
-    if name not in book.sheet_names:
-        names = listing(map(repr, book.sheet_names), 20)
-        raise DiscrimError(f"{path.name} has no sheet {name!r}, only {names}.")
-    return book.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _first_table(book: Any, calamine: Any, path: Path) -> Any:
-    """Among the visible sheets. One with a column of numbers comes before one of notes."""
+def _choose_sheet(book: Any, name: str | None, calamine: Any, path: Path) -> Any:
+    """By default, the first visible sheet. One with a numeric column is preferred to notes."""
     names = listing(map(repr, book.sheet_names), 20)
+    if name is not None:
+        if name not in book.sheet_names:
+            raise DiscrimError(f"{path.name} has no sheet {name!r}, only {names}.")
+        return book.get_sheet_by_name(name, load_merged_cells=False)
     visible = [
-        _sheet(book, about.name, path)
+        book.get_sheet_by_name(about.name, load_merged_cells=False)
         for about in book.sheets_metadata
         if about.visible == calamine.SheetVisibleEnum.Visible
         and about.typ == calamine.SheetTypeEnum.WorkSheet
@@ -67,13 +49,13 @@ def _first_table(book: Any, calamine: Any, path: Path) -> Any:
     if not filled:
         raise DiscrimError(
             f"The visible sheets of {path.name} are empty. Its sheets are {names}, and the sheet "
-            "option (--sheet) picks one."
+            "option (--sheet) selects one."
         )
     grids = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1]
-    tables = list(filter(_has_a_numeric_column, grids or filled)) or grids
-    chosen = (tables or filled)[0]
+    candidates = grids or filled
+    chosen = next(filter(_has_a_numeric_column, candidates), candidates[0])
     if len(grids) > 1:
-        warn(f"Read sheet {chosen.name!r} of {names}. The sheet option (--sheet) picks another.")
+        warn(f"Read sheet {chosen.name!r} of {names}. The sheet option (--sheet) selects another.")
     return chosen
 
 
@@ -86,7 +68,7 @@ def _has_a_numeric_column(sheet: Any) -> bool:
 
 
 def _column(cells: list[Any]) -> pa.Array:
-    """Numbers if all its cells are. Else text, in which numbers need no decimal mark."""
+    """Numbers if all the cells are numbers. Otherwise text, with no decimal mark in its numbers."""
     if all(cell == "" or type(cell) in (int, float) for cell in cells):
         return whole_where_possible(pa.array([None if x == "" else x for x in cells], pa.float64()))
     return pa.array([_as_text(cell) or None for cell in cells], pa.string())
