@@ -1,4 +1,4 @@
-"""Writing a file so that an interrupt or a full disk leaves the old one whole."""
+"""Writing a file so that an interrupt or a full disk leaves the old one unchanged."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A draft beside the file, which takes its place only if the block ends well.
+    """A draft (a temporary file) that replaces the file only if the block raises no exception.
 
     A pipe, a device or an open descriptor such as /dev/stdout is not replaced, but appended to.
     """
@@ -54,7 +54,7 @@ def _drafting(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def write_text(text: str, path: PathLike | None) -> str:
-    """The text, also written to `path` if one is given."""
+    """Return the text, and write it to `path` if one is given."""
     if path is not None:
         with replacing(path) as stream:
             stream.write(text.encode("utf-8", errors="replace"))
@@ -62,31 +62,24 @@ def write_text(text: str, path: PathLike | None) -> str:
 
 
 def refuse_overwriting(inputs: Iterable[PathLike], outputs: Iterable[PathLike | None]) -> None:
-    """No output may be an input, lie in an input folder, or take another output's place."""
+    """No output may be an input, be inside an input folder, or overwrite another output."""
     sources, earlier = list(inputs), list[PathLike]()
     for output in filter(None, outputs):
-        if any(_is_within(output, source) for source in sources):
-            raise DiscrimError(f"Writing {output} would overwrite the input: choose another name.")
-        # One stream takes several outputs, one after another.
-        rivals = [other for other in earlier if not (_is_stream(other) and _is_stream(output))]
-        if any(_is_within(output, other) for other in rivals):
-            raise DiscrimError(
-                f"Writing {output} would overwrite another output: choose another name."
-            )
-        _refuse_unreachable(output)
+        _refuse_overlap(output, sources, "the input")
+        # One stream can take several outputs, one after another.
+        others = [other for other in earlier if not (_is_stream(other) and _is_stream(output))]
+        _refuse_overlap(output, others, "another output")
+        if (descriptor := descriptor_of(output)) is None:
+            if not (folder := Path(os.path.realpath(output)).parent).is_dir():
+                raise DiscrimError(f"Cannot write {output}: there is no folder {folder}.")
+        elif not is_open(descriptor):  # a file that we open later could get that number
+            raise DiscrimError(f"Cannot write {output}: descriptor {descriptor} is not open.")
         earlier.append(output)
 
 
-def _is_within(output: PathLike, other: PathLike) -> bool:
-    target, path = Path(os.path.realpath(output)), Path(os.path.realpath(other))
-    return target.is_relative_to(path) or (
-        target.exists() and path.exists() and target.samefile(path)
-    )
-
-
-def _refuse_unreachable(output: PathLike) -> None:
-    if (descriptor := descriptor_of(output)) is None:
-        if not (folder := Path(os.path.realpath(output)).parent).is_dir():
-            raise DiscrimError(f"Cannot write {output}: there is no folder {folder}.")
-    elif not is_open(descriptor):  # later, a file of our own could get that number
-        raise DiscrimError(f"Cannot write {output}: descriptor {descriptor} is not open.")
+def _refuse_overlap(output: PathLike, others: list[PathLike], what: str) -> None:
+    target = Path(os.path.realpath(output))
+    for path in (Path(os.path.realpath(other)) for other in others):
+        is_inside = target.is_relative_to(path)
+        if is_inside or (target.exists() and path.exists() and target.samefile(path)):
+            raise DiscrimError(f"Writing {output} would overwrite {what}: choose another name.")

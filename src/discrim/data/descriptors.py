@@ -10,7 +10,7 @@ _MOST_LINKS = 40  # as many as Linux follows
 
 
 class _Unseekable(io.FileIO):
-    """In append mode every write goes to the end, so a ZIP archive must not try to go back."""
+    """In append mode every write goes to the end, so a ZIP archive must not seek back."""
 
     def seekable(self) -> bool:
         return False
@@ -43,7 +43,7 @@ def is_open(descriptor: int) -> bool:
 
 
 def appending(path: str | os.PathLike[str]) -> BinaryIO:
-    """A stream that writes after all that was written to a descriptor, a pipe or a device."""
+    """A stream that appends to what was already written to a descriptor, a pipe or a device."""
     for printed in (sys.stdout, sys.stderr):
         if printed is not None and not printed.closed:
             printed.flush()

@@ -8,7 +8,7 @@ _drafts: set[Path] = set()
 
 
 def new_draft(folder: Path) -> Path:
-    """An unused name in the folder. It is listed before anything of that name is made."""
+    """An unused name in the folder. It is listed before the file or folder is created."""
     draft = folder / f".discrim-{os.urandom(16).hex()}"
     _drafts.add(draft)
     return draft

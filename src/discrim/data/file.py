@@ -11,7 +11,7 @@ from .atomic import PathLike
 
 @dataclass(frozen=True)
 class File:
-    """A table in a file. Wherever this is taken, so is a plain path.
+    """A table in a file. Every function that accepts a `File` also accepts a plain path.
 
     The extension gives the format: Parquet (or a folder of it), Excel, SPSS, SAS or Stata. Anything
     else is read as delimited text, which may be compressed.
@@ -22,19 +22,19 @@ class File:
         The columns to use. By default, every numeric one that has no other role, and does not
         number the rows.
     categorical
-        Columns whose values are categories, though they may look like numbers.
+        Columns whose values are categories, even if they look like numbers.
     encoding
-        Of text that is not UTF-8, such as "cp1252", "cp1251" or "gb18030".
+        The encoding of text that is not UTF-8, such as "cp1252", "cp1251" or "gb18030".
     delimiter, decimal
         By default they are found from the first rows. The delimiter " " also reads columns that
         are aligned by runs of spaces.
     skip
-        How many rows stand above the header. By default, title rows are recognized.
+        How many rows are above the header. By default, title rows are recognized.
     sheet
         The name of a workbook's sheet. By default, the first visible one that holds a table.
     na
         Cells that mean "missing", such as "?" or "-99", besides the empty one. In numeric columns
-        NA, N/A, NaN, null and a lone point always do.
+        NA, N/A, NaN, null and "." always mean missing.
     """
 
     path: PathLike
@@ -56,7 +56,7 @@ class File:
         if self.decimal not in (None, ".", ","):
             raise DiscrimError(f'decimal must be "." or ","; got {self.decimal!r}.')
         if self.delimiter is not None and len(self.delimiter.encode()) != 1:
-            raise DiscrimError(f"delimiter must be one plain character; got {self.delimiter!r}.")
+            raise DiscrimError(f"delimiter must be one ASCII character; got {self.delimiter!r}.")
         if self.skip is not None and self.skip < 0:
             raise DiscrimError(f"skip must be 0 or more; got {self.skip}.")
 

@@ -1,7 +1,7 @@
 """Columns that number or name the rows, which are never chosen as variables by default.
 
 In a table that is sorted by group, such a column separates the groups perfectly, and says nothing
-about a new case. Frames and files are judged here, by the same rules.
+about a new case. The same rules apply to frames and to files.
 """
 
 import math
@@ -14,12 +14,12 @@ import numpy as np
 from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError
 
-FirstValues = Callable[[int], Floats]  # at most so many values of a column, from its top
+FirstValues = Callable[[int], Floats]  # the first values of a column, up to a given count
 
-FIRST_ROWS, _MOST_ROWS = 1000, 100_000  # the first are looked at, and more only in doubt
+FIRST_ROWS, _MOST_ROWS = 1000, 100_000  # more than the first rows are read only if in doubt
 _SHORTEST_COUNTER = 10  # fewer values may be evenly spaced by chance
 _MANY = 20
-_EVIDENT, _DOUBTFUL = 1e-6, 1e-4  # chances that a measurement would repeat no value
+_CLEARLY_AN_ID, _MAYBE_AN_ID = 1e-6, 1e-4  # probabilities that a measurement would repeat no value
 
 # What pandas, Polars and Dask call a column of row labels that had no name.
 _STORED_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__|level_0")
@@ -39,7 +39,7 @@ _MEASUREMENT = re.compile(
 
 
 def identifies_rows(name: Any, first_values: FirstValues, n: int) -> bool:
-    """Whether a numeric column of about n rows is an id. Raises if that cannot be told."""
+    """Whether a numeric column of about n rows is an id. Raises if that is unclear."""
     if _STORED_INDEX.fullmatch(str(name)):
         return True
     values = _whole_numbers(first_values(FIRST_ROWS))
@@ -60,21 +60,21 @@ def identifies_rows(name: Any, first_values: FirstValues, n: int) -> bool:
 
 
 def _is_numbering(name: Any, values: Floats, first_values: FirstValues, n: int) -> bool:
-    """For whole numbers that all differ."""
+    """Whether whole numbers that all differ are a numbering of the rows."""
     steps = np.diff(values)
-    if np.mean(steps == np.median(steps)) >= 0.8:  # a counter, of which a few rows may be gone
+    if np.mean(steps == np.median(steps)) >= 0.8:  # a counter, perhaps with a few rows deleted
         return True
     chance = _chance_of_no_repeat(values)
     enough = min(n, _MOST_ROWS)
-    if chance >= _EVIDENT and n > len(values) and enough**2 > 10 * np.ptp(values):
+    if chance >= _CLEARLY_AN_ID and n > len(values) and enough**2 > 10 * np.ptp(values):
         # Shuffled ids of a long table are far apart in its first rows.
         values = _whole_numbers(first_values(_MOST_ROWS))
         if len(values) < 2 or len(np.unique(values)) < len(values):
             return False
         chance = _chance_of_no_repeat(values)
-    if chance < _EVIDENT:
+    if chance < _CLEARLY_AN_ID:
         return True
-    if chance < _DOUBTFUL:
+    if chance < _MAYBE_AN_ID:
         raise _unclear(name, "its whole numbers are close together, and none is repeated")
     if len(values) >= _MANY and (steps > 0).all() and np.ptp(values) < 0.01 * values[0]:
         raise _unclear(name, "it rises in every row, from a large first number")
@@ -89,7 +89,7 @@ def _chance_of_no_repeat(values: Floats) -> float:
 
 
 def _whole_numbers(values: Floats) -> Floats:
-    """Those that are not missing; none if any of them is not a whole number."""
+    """The values that are not missing. The result is empty if any is not a whole number."""
     values = values[~np.isnan(values)]
     whole = (values == np.round(values)) & (np.abs(values) < 2**62)
     return values if whole.all() else values[:0]

@@ -1,4 +1,4 @@
-"""Labels of any ordinary type, to class codes and back."""
+"""Converting labels of any ordinary type to class codes, and back."""
 
 import functools
 import numbers
@@ -40,7 +40,9 @@ class Encoded(NamedTuple):
             )
 
 
-Factors = tuple[NDArray[Any], NDArray[Any]]  # distinct values in any order, and each row's place
+class _Factors(NamedTuple):
+    distinct: NDArray[Any]  # in any order
+    places: NDArray[Any]  # of each row, in `distinct`
 
 
 def encode(y: Any) -> Encoded:
@@ -52,8 +54,8 @@ def encode(y: Any) -> Encoded:
         series = nw.from_native(y, series_only=True)
         return _in_blocks(len(series), lambda rows: _factorize_series(series[rows]))
     labels = _as_array(y)
-    if labels.dtype.kind in "biu" and (counted := _already_codes(labels)):
-        return counted
+    if labels.dtype.kind in "biu" and (encoded := _already_codes(labels)):
+        return encoded
     return _in_blocks(len(labels), lambda rows: _factorize(labels[rows], len(labels)))
 
 
@@ -70,7 +72,7 @@ def _as_array(y: Any) -> NDArray[Any]:
         return np.where(y.mask, np.array(None), y.data.astype(object))
     if hasattr(y, "__array__"):
         return np.asarray(y)
-    # NumPy would turn [1, "1"] and ["a", nan] into text, and large ids beside a NaN into floats.
+    # NumPy would turn [1, "1"] and ["a", nan] into text, and large ids with a NaN into floats.
     labels = list(y)
     alike = len(set(map(type, labels))) == 1
     plain = alike and isinstance(labels[0], str | bytes | float | np.generic)
@@ -80,11 +82,10 @@ def _as_array(y: Any) -> NDArray[Any]:
 
 
 def _already_codes(labels: NDArray[Any]) -> Encoded | None:
-    """Consecutive integers, all of which show in a sample, need no search."""
+    """Consecutive integers, all of which occur in a sample, need no search."""
     if not len(labels) or (highest := int(labels.max())) >= _SAMPLE_ROWS:
         return None
-    lowest = int(labels.min())
-    if lowest < 0:
+    if (lowest := int(labels.min())) < 0:
         return None
     sample = labels[:: len(labels) // _SAMPLE_ROWS | 1].astype(np.intp)
     if not np.bincount(sample, minlength=highest + 1)[lowest:].all():
@@ -95,9 +96,9 @@ def _already_codes(labels: NDArray[Any]) -> Encoded | None:
     return Encoded(classes, np.subtract(labels, lowest, dtype=np.int16, casting="unsafe"))
 
 
-def _factorize(labels: NDArray[Any], total: int) -> Factors:
+def _factorize(labels: NDArray[Any], total: int) -> _Factors:
     """Equal bytes are equal labels. For objects the bytes are addresses, so some values repeat."""
-    if isinstance(labels, np.ndarray) and labels.dtype.kind == "T":
+    if labels.dtype.kind == "T":
         labels = labels.astype(object)
     if len(labels) and labels.itemsize and (kernel := cpu_kernel("factorize", total)):
         firsts, places = kernel.factorize(labels)
@@ -111,17 +112,17 @@ def _factorize(labels: NDArray[Any], total: int) -> Factors:
         keys = zip(map(type, labels), labels, strict=True)
         inverse = np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)
         distinct = np.fromiter((label for _, label in seen), object, len(seen))
-    return distinct, inverse[places]
+    return _Factors(distinct, inverse[places])
 
 
-def _factorize_series(series: nw.Series[Any]) -> Factors:
-    """Each library's own hashing. Nulls get place -1."""
+def _factorize_series(series: nw.Series[Any]) -> _Factors:
+    """Use the hashing of the series' own library. Nulls get place -1."""
     native = series.to_native()
     if series.implementation.is_pandas_like():
         places, distinct = native.factorize()
         if series.dtype == nw.Categorical or series.dtype == nw.Enum:
             distinct = distinct.categories.take(distinct.codes)
-        return np.asarray(distinct), places
+        return _Factors(np.asarray(distinct), places)
     if series.implementation.is_pyarrow() and series.dtype == nw.Categorical:
         series = nw.from_native(native.cast(native.type.value_type), series_only=True)
     elif series.dtype == nw.Categorical or series.dtype == nw.Enum:
@@ -130,26 +131,34 @@ def _factorize_series(series: nw.Series[Any]) -> Factors:
     places = series.replace_strict(
         values.to_list(), range(len(values)), default=MISSING, return_dtype=nw.Int32
     )
-    return values.to_numpy(), places.fill_null(MISSING).to_numpy()
+    return _Factors(values.to_numpy(), places.fill_null(MISSING).to_numpy())
 
 
-def _in_blocks(n: int, factorize: Callable[[slice], Factors]) -> Encoded:
-    """Factorize block by block, so that what is held for each row is one small integer."""
+def _in_blocks(n: int, factorize: Callable[[slice], _Factors]) -> Encoded:
+    """Factorize block by block, so that only one small integer is kept for each row."""
 
-    def compact(rows: slice) -> Factors:
+    def compact(rows: slice) -> _Factors:
         distinct, places = factorize(rows)
-        return distinct, places.astype(np.min_scalar_type(-len(distinct) - 1))
+        return _Factors(distinct, places.astype(np.min_scalar_type(-len(distinct) - 1)))
 
-    pieces = blocks(slice(0, n), _BLOCK_ROWS)
-    factors = list(in_order(compact, pieces))
-    known = [~_is_missing(distinct) for distinct, _ in factors]
-    found = [distinct[mask] for (distinct, _), mask in zip(factors, known, strict=True)]
+    return _joined(list(in_order(compact, blocks(slice(0, n), _BLOCK_ROWS))))
+
+
+def join_encoded(parts: Sequence[Encoded]) -> Encoded:
+    """Concatenate labels that were encoded in pieces."""
+    return _joined([_Factors(part.classes, part.codes) for part in parts])
+
+
+def _joined(parts: Sequence[_Factors]) -> Encoded:
+    known = [~_is_missing(part.distinct) for part in parts]
+    found = [part.distinct[mask] for part, mask in zip(parts, known, strict=True)]
     classes = sorted_classes(found)
-    codes = np.empty(n, np.min_scalar_type(-len(classes) - 1))
-    for rows, (_, places), mask, values in zip(pieces, factors, known, found, strict=True):
-        lookup = np.full(len(mask) + 1, MISSING, codes.dtype)  # the last serves place -1
+    ends = np.cumsum([len(part.places) for part in parts])
+    codes = np.empty(ends[-1], np.min_scalar_type(-len(classes) - 1))
+    for end, part, mask, values in zip(ends, parts, known, found, strict=True):
+        lookup = np.full(len(mask) + 1, MISSING, codes.dtype)  # the last is for place -1
         lookup[:-1][mask] = places_in(classes, values)
-        lookup.take(places, out=codes[rows], mode="wrap")
+        lookup.take(part.places, out=codes[end - len(part.places) : end], mode="wrap")
     return Encoded(classes, codes, int(np.count_nonzero(codes < 0)))
 
 
@@ -221,18 +230,18 @@ def _encode_on_device(y: Array) -> Encoded:
 
 
 def as_list(classes: Array) -> list[Any]:
-    """Labels as Python values. Times stay NumPy's, which would else turn into integers."""
+    """Labels as Python values. Times keep their NumPy type, as `tolist` gives integers."""
     host = to_host(classes)
     return list(host) if host.dtype.kind in "mM" else list(host.tolist())
 
 
 def places_in(classes: NDArray[Any], labels: Array) -> NDArray[np.intp]:
-    """Where some labels stand among sorted classes that include them."""
+    """The positions of some labels among sorted classes that include them."""
     return np.searchsorted(classes, to_host(labels).astype(classes.dtype))
 
 
 def labels_with_gaps(classes: Array, codes: Array) -> NDArray[Any]:
-    """Labels on the host. Code -1 gives NaN among numbers and else None, never a class."""
+    """Labels on the host. Code -1 gives NaN if the labels are numbers, and None otherwise."""
     if not ((codes := to_host(codes)) < 0).any():
         return np.asarray(to_host(classes).take(codes))
     labels = [*as_list(classes), None]
@@ -242,7 +251,10 @@ def labels_with_gaps(classes: Array, codes: Array) -> NDArray[Any]:
 
 
 def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
-    """Codes to labels, beside `like` if its library can hold them. None if codes will do."""
+    """A function from codes to labels, or None if they are equal.
+
+    The labels are on the device of `like` if its library can hold them.
+    """
     host = to_host(classes)
     if host.dtype == np.intp and host[0] == 0 and host[-1] == len(host) - 1:
         return None
@@ -251,13 +263,13 @@ def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
         available = xp.__array_namespace_info__().dtypes()
         for name in host.dtype.name, "int64", "int32":
             if name in available and (host.astype(name) == host).all():
-                table = to_device(host.astype(name), like, available[name])
-                return functools.partial(xp.take, table)
+                labels = to_device(host.astype(name), like, available[name])
+                return functools.partial(xp.take, labels)
     return lambda codes: host.take(to_host(codes), mode="wrap")
 
 
 def by_code(codes: NDArray[Any]) -> list[NDArray[np.intp]]:
-    """The rows that have each code, for those that occur."""
+    """The rows that have each code, for the codes that occur."""
     count = int(codes.max()) + 1
     codes = codes.astype(np.min_scalar_type(count), copy=False)
     if count <= 256 and (kernel := cpu_kernel("counting", len(codes))):
@@ -271,15 +283,6 @@ def by_code(codes: NDArray[Any]) -> list[NDArray[np.intp]]:
     return list(filter(len, parts))
 
 
-def join_encoded(parts: Sequence[Encoded]) -> Encoded:
-    """Labels that were encoded in pieces, end to end."""
-    classes = sorted_classes([part.classes for part in parts])
-    small = np.min_scalar_type(-len(classes) - 1)
-    lookups = (np.append(places_in(classes, p.classes), MISSING).astype(small) for p in parts)
-    codes = [lookup[part.codes] for lookup, part in zip(lookups, parts, strict=True)]
-    return Encoded(classes, np.concatenate(codes), sum(part.n_missing for part in parts))
-
-
 def as_text(label: Any) -> str:
     """A name or label without padding, with its accents composed, and with 1.0 as 1."""
     whole = isinstance(label, float) and label.is_integer()
@@ -287,13 +290,12 @@ def as_text(label: Any) -> str:
 
 
 def categories_of(column: Any) -> Encoded:
-    """As `encode`, for a variable, whose categories may be fractions too."""
+    """Like `encode`, but for a variable, whose categories may also be fractions."""
     try:
         found = encode(column)
     except _Continuous:
         values = np.asarray(column, float)
-        distinct = np.unique(values[values == values])
-        found = Encoded(
-            distinct, np.where(values == values, distinct.searchsorted(values), MISSING)
-        )
+        known = ~np.isnan(values)
+        distinct = np.unique(values[known])
+        found = Encoded(distinct, np.where(known, distinct.searchsorted(values), MISSING))
     return found._replace(codes=np.asarray(found.codes, np.intp))

@@ -1,7 +1,7 @@
-"""Data to try things on."""
+"""An example data set."""
 
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 class Dataset(NamedTuple):
     X: NDArray[np.float64]
-    y: NDArray[Any]
+    y: NDArray[np.str_]
     columns: list[str]
-    ids: NDArray[Any]
+    ids: NDArray[np.int_]
 
 
 def load_bordeaux() -> Dataset:
