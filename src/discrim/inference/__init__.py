@@ -1,1 +1,1 @@
-"""Distribution theory, on the host in float64."""
+"""Descriptive statistics and tests, on the host in float64."""

@@ -1,16 +1,14 @@
 """One-way analysis of variance, for one variable at a time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
 
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
-from ..runtime.errors import NO_NAMES
-from .describe import without_rounding
-from .sample import sample_for_tests
-from .wilks import raos_f
+from .manova import raos_f
+from .within_between import WithinBetween
 
 
 class Anova(NamedTuple):
@@ -32,29 +30,31 @@ class Anova(NamedTuple):
 
 @numerical
 def anova(s: Scatter) -> Anova:
-    """Do the class means differ, column by column? With Wilks' lambda and the correlation ratio."""
-    sample = without_rounding(sample_for_tests(s, NO_NAMES))
-    df1, df2 = sample.between_df, sample.df
-    between, within = sample.between.diagonal(), sample.within.diagonal() * df2
+    """Test each column for equal class means. Also gives Wilks' lambda and correlation ratios."""
+    parts = WithinBetween.for_tests(s).without_rounding()
+    df1, df2 = parts.between_df, parts.df
+    between, within = parts.between.diagonal(), parts.within.diagonal() * df2
     total = between + within
-    F = (between / df1) / (within / df2)
-    return Anova(
-        *(between, within, total, between / df1, within / df2),
-        *(F, df1, df2, fdtrc(df1, df2, F)),
-        *(within / total, np.sqrt(between / total), between / total),
-    )
+    ms_between, ms_within = between / df1, within / df2
+    F = ms_between / ms_within
+    p = fdtrc(df1, df2, F)
+    wilks, eta2 = within / total, between / total
+    eta = np.sqrt(eta2)
+    return Anova(between, within, total, ms_between, ms_within, F, df1, df2, p, wilks, eta, eta2)
 
 
 @numerical
-def categories_anova(counts: Floats) -> Anova:
-    """The test of a category's indicators, from its categories x classes table of counts.
-
-    Their canonical correlations with the classes are the singular values of the table.
-    """
-    (m, k), shares = counts.shape, counts / counts.sum()
-    chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))
-    correlations = np.linalg.svd((shares - chance) / np.sqrt(chance), compute_uv=False)
+def categories_anova(counts: Floats) -> Floats:
+    """The test of a variable's indicators, from categories x classes counts, in `Anova`'s order."""
+    m, k = counts.shape
+    correlations = np.linalg.svd(standardized_residuals(counts / counts.sum()), compute_uv=False)
     log_wilks = np.log1p(-np.minimum(correlations**2, 1)).sum()
-    test, wilks = raos_f(log_wilks, m - 1, k - 1, counts.sum() - k), np.exp(log_wilks)
-    undefined: Any = [np.nan] * 5  # the sums of squares and the mean squares
-    return Anova(*undefined, *test, wilks, np.sqrt(1 - wilks), 1 - wilks)  # type: ignore[call-arg]
+    wilks, F, df1, df2, p = raos_f(log_wilks, m - 1, k - 1, counts.sum() - k)
+    undefined = [np.nan] * 5  # the sums of squares and the mean squares
+    return np.array([*undefined, F, df1, df2, p, wilks, np.sqrt(1 - wilks), 1 - wilks])
+
+
+def standardized_residuals(shares: Floats) -> Floats:
+    """Their singular values are the canonical correlations of the categories with the classes."""
+    expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+    return np.asarray((shares - expected) / np.sqrt(expected))

@@ -10,7 +10,7 @@ from ..rows.sums import Scatter
 from ..runtime.arrays import numerical
 from ..runtime.errors import NO_NAMES, DiscrimError, Names, Status, listing
 from .log_determinants import log_determinants
-from .sample import sample_for_tests
+from .within_between import WithinBetween
 
 
 class BoxM(NamedTuple):
@@ -25,21 +25,21 @@ class BoxM(NamedTuple):
 
 @numerical
 def box_m(s: Scatter, *, names: Names = NO_NAMES) -> BoxM:
-    """Box's test of equal covariances. It also rejects, readily, when the data are not normal."""
-    found, sample = log_determinants(s, names=names), sample_for_tests(s, names)
-    present = sample.s.present
-    if len(singular := np.flatnonzero(np.isnan(found.classes) & present)):
-        classes = listing(names.of_class(int(code)) for code in singular)
+    """Box's test of equal covariances. It also often rejects when the data are not normal."""
+    found, parts = log_determinants(s, names=names), WithinBetween.for_tests(s, names)
+    present = parts.s.present
+    if singular := np.flatnonzero(np.isnan(found.classes) & present).tolist():
+        classes = listing(map(names.of_class, singular))
         raise DiscrimError(
             f"Box's M needs every covariance matrix to be nonsingular, and that of {classes} is "
             f"singular on these {found.pooled_rank} columns.",
             Status.SINGULAR_CLASS,
         )
-    each = class_covariances(sample.s).df[present]
-    p, q, df = found.pooled_rank, sample.between_df, each.sum()
-    M = max(float(each @ (found.pooled - found.classes[present])), 0.0)
-    c1 = (np.sum(1 / each) - 1 / df) * (2 * p * p + 3 * p - 1) / (6 * (p + 1) * q)
-    c2 = (np.sum(1 / each**2) - 1 / df**2) * (p - 1) * (p + 2) / (6 * q)
+    class_df = class_covariances(parts.s).df[present]
+    p, q, df = found.pooled_rank, parts.between_df, class_df.sum()
+    M = max(float(class_df @ (found.pooled - found.classes[present])), 0.0)
+    c1 = (np.sum(1 / class_df) - 1 / df) * (2 * p * p + 3 * p - 1) / (6 * (p + 1) * q)
+    c2 = (np.sum(1 / class_df**2) - 1 / df**2) * (p - 1) * (p + 2) / (6 * q)
     df1 = q * p * (p + 1) / 2
     df2 = (df1 + 2) / abs(c2 - c1 * c1)
     if c2 > c1 * c1:

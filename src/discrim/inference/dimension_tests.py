@@ -8,8 +8,8 @@ from scipy.special import chdtrc
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import NO_NAMES, Names
-from .sample import sample_for_tests
-from .wilks import raos_f
+from .manova import raos_f
+from .within_between import WithinBetween
 
 
 class DimensionTests(NamedTuple):
@@ -30,12 +30,12 @@ class DimensionTests(NamedTuple):
 
 @numerical
 def dimension_tests(s: Scatter, *, names: Names = NO_NAMES) -> DimensionTests:
-    """Wilks' lambda as the canonical functions are set aside one by one."""
-    sample = sample_for_tests(s, names)
-    functions, p = sample.functions()
-    q, df = sample.between_df, sample.df
+    """Wilks' lambda as the canonical functions are removed one by one."""
+    parts = WithinBetween.for_tests(s, names)
+    functions, p = parts.functions()
+    q, df = parts.between_df, parts.df
     log_wilks = -np.cumsum(np.log1p(functions.eigenvalues[: min(p, q)])[::-1])[::-1]
     tests = [raos_f(value, p - i, q - i, df) for i, value in enumerate(log_wilks)]
-    F, df1, df2, p_F = np.array(tests, float).T
+    wilks, F, df1, df2, p_F = np.array(tests, float).T
     chi2 = (df - (p - q + 1) / 2) * np.abs(log_wilks)
-    return DimensionTests(np.exp(log_wilks), chi2, df1, chdtrc(df1, chi2), F, df2, p_F)
+    return DimensionTests(wilks, chi2, df1, chdtrc(df1, chi2), F, df2, p_F)

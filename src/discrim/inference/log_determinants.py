@@ -9,7 +9,7 @@ from ..normal.rank import dependent_columns, restrict, rounding_variance, whiten
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import NO_NAMES, Names
-from .sample import sample_for_tests
+from .within_between import WithinBetween
 
 
 class LogDeterminants(NamedTuple):
@@ -22,10 +22,10 @@ class LogDeterminants(NamedTuple):
 @numerical
 def log_determinants(s: Scatter, *, names: Names = NO_NAMES) -> LogDeterminants:
     """ln|S_g| and ln|S| with their ranks, on the columns that the rank policy keeps."""
-    sample = sample_for_tests(s, names)
-    model, matrices = sample.model(), class_covariances(sample.s).matrices
-    noise = rounding_variance(sample.s, np.linalg.diagonal(matrices)) * model.kept
-    lost = dependent_columns(restrict(matrices, model.kept), noise).sum(axis=1)
-    values, p = np.full(len(lost), np.nan), int(model.kept.sum())
-    values[lost == 0] = whiten(matrices[lost == 0], model.kept)[1]
-    return LogDeterminants(values, p - lost, float(model.log_determinants[0]), p)
+    parts = WithinBetween.for_tests(s, names)
+    model, matrices = parts.model(), class_covariances(parts.s).matrices
+    noise = rounding_variance(parts.s, np.linalg.diagonal(matrices)) * model.kept
+    dependent = dependent_columns(restrict(matrices, model.kept), noise).sum(axis=1)
+    values, p = np.full(len(dependent), np.nan), int(model.kept.sum())
+    values[dependent == 0] = whiten(matrices[dependent == 0], model.kept)[1]
+    return LogDeterminants(values, p - dependent, float(model.log_determinants[0]), p)

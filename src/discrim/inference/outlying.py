@@ -1,6 +1,6 @@
-"""The test of equal means where some rows lie far out, as those of a rare category do.
+"""The test of equal means when some rows are outliers, such as those of a rare category.
 
-If such a row falls in a small group, it moves that group's mean more than normal theory expects.
+If such a row is in a small class, it moves that class's mean more than normal theory expects.
 """
 
 import numpy as np
@@ -10,23 +10,23 @@ from ..data.labelled import LabelledRows
 from ..rows.sums import Scatter
 from ..runtime.arrays import inverse_cholesky, numerical
 from .manova import Test
-from .sample import sample_for_tests
+from .within_between import WithinBetween
 
 _NEGLIGIBLE = 1.1  # a variance this much too large raises a level of 5% to about 6%
 
 
 @numerical
 def allowing_for_outlying_rows(test: Test, data: LabelledRows, s: Scatter) -> Test:
-    """With fewer degrees of freedom, so that F has the variance that it has under shuffling.
+    """Reduce the degrees of freedom, so that F has the variance that permuted labels give it.
 
     The factor is that of Box and Watson for regression, which Mardia extended to several groups.
     """
     n, sizes = s.sizes.sum(), s.sizes[s.present]
-    of_groups = _excess_kurtosis(n, len(sizes) - 1, sizes @ (1 / sizes - 1 / n) ** 2)
-    if not of_groups > 0:
+    class_kurtosis = _excess_kurtosis(n, len(sizes) - 1, sizes @ (1 / sizes - 1 / n) ** 2)
+    if not class_kurtosis > 0:
         return test
-    of_rows = _excess_kurtosis(n, *_squared_leverages(data, s))
-    factor = 1 + (n - 3) * of_rows * of_groups / (2 * n * (n - 1))
+    row_kurtosis = _excess_kurtosis(n, *_squared_leverages(data, s))
+    factor = 1 + (n - 3) * row_kurtosis * class_kurtosis / (2 * n * (n - 1))
     if not factor > _NEGLIGIBLE:
         return test
     df1, df2 = test.df1 / factor, test.df2 / factor
@@ -41,11 +41,11 @@ def _excess_kurtosis(n: float, p: int, squared_leverages: float) -> float:
 
 def _squared_leverages(data: LabelledRows, s: Scatter) -> tuple[int, float]:
     """The rank of the columns, and Σ h² for the leverages h about the grand mean."""
-    sample, table = sample_for_tests(s, data.names), data.table
-    model = sample.model()
+    parts, table = WithinBetween.for_tests(s, data.names), data.table
+    model = parts.model()
     within = model.whiteners[0][:, model.kept]
-    total = within.T @ sample.total @ within * (sample.df + sample.between_df)
-    axes, centre = within @ inverse_cholesky(total).T, sample.s.shares @ model.centres
+    total = within.T @ parts.total @ within * (parts.df + parts.between_df)
+    axes, centre = within @ inverse_cholesky(total).T, parts.s.shares @ model.centres
     weights = (s.sizes / s.weights)[data.codes] * (1 if data.weights is None else data.weights)
 
     def block(rows: slice) -> float:

@@ -9,7 +9,7 @@ from ..normal.rules import distances_apart
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical
 from ..runtime.errors import NO_NAMES, Names
-from .sample import sample_for_tests
+from .within_between import WithinBetween
 
 
 class PairwiseTests(NamedTuple):
@@ -23,11 +23,11 @@ class PairwiseTests(NamedTuple):
 @numerical
 def pairwise_tests(s: Scatter, *, names: Names = NO_NAMES) -> PairwiseTests:
     """Mahalanobis D² between every two class means, with its F test. p is not adjusted."""
-    sample = sample_for_tests(s, names)
-    model, n = sample.model(), sample.sizes
+    parts = WithinBetween.for_tests(s, names)
+    model, n = parts.model(), parts.sizes
     centroids, p = model.centres @ model.whiteners[0], int(model.kept.sum())
     centroids[~model.present] = np.nan
     D2 = distances_apart(centroids)
-    df2 = sample.df - p + 1
-    F = df2 / (p * sample.df) * np.outer(n, n) / (n + n[:, None]) * D2
+    df2 = parts.df - p + 1
+    F = df2 / (p * parts.df) * np.outer(n, n) / (n + n[:, None]) * D2
     return PairwiseTests(D2, F, p, df2, fdtrc(p, df2, F))

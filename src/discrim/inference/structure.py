@@ -6,9 +6,8 @@ import numpy as np
 
 from ..rows.sums import Scatter
 from ..runtime.arrays import Floats, numerical, to_host
-from ..runtime.errors import NO_NAMES
 from .anova import anova
-from .sample import sample_of
+from .within_between import WithinBetween
 
 
 class Structure(NamedTuple):
@@ -23,14 +22,14 @@ class Structure(NamedTuple):
 @numerical
 def structure(s: Scatter, coefficients: Floats | None = None) -> Structure:
     """The structure matrices of the canonical functions, or of any columns x functions matrix."""
-    sample = sample_of(s, NO_NAMES)
-    A = sample.functions()[0].coefficients if coefficients is None else to_host(coefficients)
+    parts = WithinBetween.of(s)
+    A = parts.functions()[0].coefficients if coefficients is None else to_host(coefficients)
     varies = np.where(anova(s).ss_total > 0, 1, np.nan)[:, None]
 
     def correlations(matrix: Floats) -> Floats:
         sds = np.sqrt(matrix.diagonal())[:, None] * varies
         return np.asarray(matrix @ A / sds / np.sqrt((A * (matrix @ A)).sum(axis=0)))
 
-    standardized = A * np.sqrt(sample.total.diagonal())[:, None]
-    matrices = sample.within, sample.total, sample.between
-    return Structure(*map(correlations, matrices), standardized)  # type: ignore[call-arg]
+    standardized = A * np.sqrt(parts.total.diagonal())[:, None]
+    within, total, between = map(correlations, (parts.within, parts.total, parts.between))
+    return Structure(within, total, between, standardized)

@@ -1,11 +1,11 @@
-"""The within and total cross-products, swept on the variables that are in.
+"""The within and total cross-products, swept on the selected columns.
 
-For a variable outside, the diagonal holds its residual sum of squares; for one inside, minus the
-diagonal of the inverse. The class means ride along in W's border, where sweeping turns them into
-their residuals (or coefficients) and their inner products.
+For a column that is not selected, the diagonal has its residual sum of squares. For a selected one,
+it has minus the diagonal of the inverse. The class means are extra rows and columns of W, where
+sweeping turns them into their residuals (or coefficients) and their inner products.
 """
 
-from collections.abc import Callable
+import copy
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,7 @@ def sweep(matrix: Floats, pivot: int, sign: float) -> None:
 
 
 class Swept:
-    """Both matrices are over the degrees of freedom, in units of the pooled deviations.
-
-    Here each variable is one column. `SweptBlocks` lets it be several.
-    """
+    """Both matrices are divided by the degrees of freedom, in pooled standard deviations."""
 
     def __init__(self, s: Scatter, with_means: bool) -> None:
         pooled = pooled_covariance(s)
@@ -49,7 +46,6 @@ class Swept:
         border = means if with_means else means[:0]
         self.within = np.block([[within, border.T], [border, np.zeros((len(border),) * 2)]])
         self.inside = np.zeros(self.p, bool)
-        self.alone = np.ones(self.p, bool)  # the columns that are in no block
         self.log_wilks = 0.0
         kernel = cpu_kernel("sweep", self.p, self.p, self.p)
         self._sweep = kernel.sweep(np.dtype(np.float64)) if kernel else sweep
@@ -62,66 +58,29 @@ class Swept:
     def t(self) -> Floats:
         return np.asarray(self.total.diagonal())
 
-    @property
-    def chosen(self) -> NDArray[np.bool]:
-        """The columns of the variables that are in."""
-        return self.inside.copy()
-
-    @property
-    def degrees(self) -> Floats:
-        """The degrees of freedom that each variable costs."""
-        return np.ones(self.p)
-
-    @property
-    def spent(self) -> int:
-        """The degrees of freedom of the variables that are in."""
-        return int(np.count_nonzero(self.inside))
-
-    def members(self, column: int) -> list[int]:
-        """The columns that move with this one."""
-        return [column]
-
-    def over_blocks(self, values: Floats) -> Floats:
-        """For each column, the sum over those that move with it."""
-        return values
-
-    def by_single_moves(self, after_toggling: Callable[["Swept"], Floats]) -> Floats:
-        """A criterion for each variable, from one that can toggle only single columns."""
-        return after_toggling(self)
-
-    def toggle(self, column: int) -> None:
-        """Put a variable in, or take it out."""
+    def toggle_column(self, column: int) -> None:
+        """Put a column in, or take it out."""
         self.log_wilks += float(np.log(self.w[column] / self.t[column]))
         for matrix in self.within, self.total:
             self._sweep(matrix, column, -1.0 if self.inside[column] else 1.0)
         self.inside[column] ^= True
 
-    def wilks_factors(self) -> Floats:
-        """What toggling each variable would multiply Wilks' lambda by."""
-        return self.w / self.t
-
-    def partial_f(self) -> tuple[Floats, Floats, Floats]:
-        """Each variable's F-to-enter or F-to-remove, and its two degrees of freedom."""
-        df = self.df - self.spent + self.inside
-        ratio = np.where(self.inside, self.w / self.t, self.t / self.w)
-        return df / (self.k - 1) * np.maximum(ratio - 1, 0), np.full(self.p, self.k - 1.0), df
-
-    def tolerance(self) -> Floats:
-        """The share of each variable's within-class variance that the others in do not explain."""
-        return np.where(self.inside, -1 / self.w, np.maximum(self.w, 0) * ~self.constant)
+    def after_toggling(self, columns: NDArray[np.intp]) -> "Swept":
+        """A copy in which these columns are toggled."""
+        new = copy.copy(self)
+        new.within, new.total, new.inside = map(np.copy, (self.within, self.total, self.inside))
+        for column in columns:
+            new.toggle_column(column)
+        return new
 
     def rounding(self, columns: NDArray[np.intp]) -> Floats:
-        """What rounding alone would leave of the residual variance of some variables outside."""
+        """The residual variance that rounding alone would give to some unselected columns."""
         inside = np.flatnonzero(self.inside)
         slopes = self.within[np.ix_(columns, inside)]
         return np.asarray(self.noise[columns] + slopes**2 @ self.noise[inside])
 
-    def mean_scores(self) -> Floats:
-        """Classes x variables: toggling variable j changes D² by ± the squared gaps in column j."""
-        return np.asarray(self.within[self.p :, : self.p] / np.sqrt(np.abs(self.w)))
-
     def mean_products(self) -> Floats:
-        """(m_k - m)'S⁻¹(m_l - m) on the variables that are in."""
+        """(m_k - m)'S⁻¹(m_l - m) on the selected columns."""
         return -self.within[self.p :, self.p :]
 
     def distances_apart(self) -> Floats:

@@ -2,11 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data.labelled import LabelledRows
 from ..data.sources import Source
@@ -19,48 +16,48 @@ from ..rows.table import Table
 from ..runtime.arrays import Floats, numerical, to_host
 from ..runtime.kernels import cpu_kernel, engine_of_whole_table
 from ..runtime.parallel import in_order
-from .criteria import signs
+from .blocks import SweptBlocks
 from .swept import Swept
 
 
 class ValidatedError:
-    """A row whose fold would be singular counts as an error."""
+    """A row counts as an error if the covariance would be singular without it."""
 
-    def __init__(self, source: Source, found: DataSummary, priors: Floats) -> None:
+    def __init__(self, source: Source, summary: DataSummary, priors: Floats) -> None:
         self.source, self.priors = source, priors
-        self.found = found._replace(scatter=found.scatter.to_host())
+        self.summary = summary._replace(scatter=summary.scatter.to_host())
 
-    def at_first(self) -> float:
-        return float(1 - self.priors.max())
-
-    def __call__(self, state: Swept) -> Floats:
-        return state.by_single_moves(self._for_each_column)
+    def __call__(self, state: SweptBlocks) -> Floats:
+        errors = self._for_each_column(state)
+        for move in state.moves:
+            errors[move.block.columns] = np.nan
+            if move.tolerance:
+                before_last = state.after_toggling(move.columns[:-1])
+                errors[move.block.columns] = self._for_each_column(before_last)[move.columns[-1]]
+        return errors
 
     def _for_each_column(self, state: Swept) -> Floats:
-        work = functools.partial(_error_in, self.found, self.priors, state)
-        return self.source.reduce(work, operator.add)
+        work = functools.partial(_chunk_errors, self.summary, self.priors, state)
+        return np.array(self.source.reduce(work, operator.add))
 
 
-def _error_in(
-    found: DataSummary, priors: Floats, state: Swept, chunk: LabelledRows, _: int
+def _chunk_errors(
+    summary: DataSummary, priors: Floats, state: Swept, chunk: LabelledRows, _: int
 ) -> Floats:
-    s, data = found.scatter, chunk.among(found.classes)
+    s, data = summary.scatter, chunk.among(summary.classes)
     present, table, least = s.present, data.table, least_share(s.resolution.max())
     kernel = cpu_kernel("leave_out", table.n, table.p)
     origin = s.origin()
     centres = s.means_from(origin)[present]
-    residuals, whitener = (matrix / state.sds[:, None] for matrix in _directions(state))
-    to_residuals = ScoreFunction(origin, True, residuals[None], np.zeros(state.p))
-    to_distances = ScoreFunction(
-        origin, True, whitener[None], np.zeros(state.k), centres @ whitener
-    )
-    rule = state.distances_apart(), centres @ residuals, signs(state)
+    added, axes = (matrix / state.sds[:, None] for matrix in _directions(state))
+    to_residuals = ScoreFunction(origin, True, added[None], np.zeros(state.p))
+    to_distances = ScoreFunction(origin, True, axes[None], np.zeros(state.k), centres @ axes)
+    apart, centroids = state.distances_apart(), centres @ added
+    signs = np.where(state.inside, -1.0, 1.0)
     penalties = -2 * log_priors(priors[present])
-    count: Callable[..., Floats] = (
-        functools.partial(_misses_with_kernel, kernel) if kernel else _misses
-    )
 
-    def misses(rows: slice) -> Floats:
+    def block(rows: slice) -> Floats:
+        """The weight of the misclassified rows, for each toggled column."""
         X = to_host(table.read(rows, table.dtype)).astype(np.float64, copy=False)
         codes, weights = data.codes[rows].astype(np.intp), data.weights
         if weights is not None:
@@ -69,53 +66,33 @@ def _error_in(
         constants = removal(s, codes, weights, not s.fractional, "df").constants(pooled=True)
         shares = (priors / np.where(present, s.weights, 1))[codes]
         shares = shares if weights is None else shares * weights
-        scored = (score_rows(f, Table(X), Output.SCORES) for f in (to_distances, to_residuals))
+        D2, Z = (score_rows(f, Table(X), Output.SCORES) for f in (to_distances, to_residuals))
         codes = (np.cumsum(present) - 1)[codes]
-        return count(*scored, codes, shares, constants, *rule, penalties, least)
+        wrong = np.zeros(state.p + 8)  # the kernel writes whole registers
+        if kernel:
+            count = kernel.count_misses(D2.dtype)
+            count(D2, Z, codes, shares, constants, apart, centroids, signs, penalties, least, wrong)
+            return wrong[: state.p]
+        for j, (sign, z, means) in enumerate(zip(signs, Z.T, centroids.T, strict=True)):
+            changed = D2 + sign * (z[:, None] - means) ** 2
+            gaps = apart + sign * (means[:, None] - means) ** 2
+            left_out = downdate(changed, codes, constants, gaps[codes], 0, least)
+            wrong[j] = shares @ (from_scores(-left_out - penalties, Output.LABEL) != codes)
+        return wrong[: state.p]
 
     with engine_of_whole_table(table.n, table.p, origin):
-        width = 0 if kernel else 8 * state.k
-        return np.asarray(sum(in_order(misses, table.blocks(width=width))))
+        return np.asarray(sum(in_order(block, table.blocks(width=0 if kernel else 8 * state.k))))
 
 
 @numerical
 def _directions(state: Swept) -> tuple[Floats, Floats]:
-    """What each variable adds, as a combination of unit variance; and a whitener for those in."""
+    """What each column adds, as a combination of variance 1, and a whitener for those selected."""
     p, inside = state.p, state.inside
     swept = state.within[:p, :p]
-    combinations = np.diag(1.0 * ~inside) - swept * inside[:, None]
+    combinations = np.where(inside[:, None], -swept, np.eye(p))
     usable = np.abs(state.w) > state.noise
     residuals = combinations * np.where(usable, np.abs(state.w) ** -0.5, 0)
     whitener = np.zeros((p, max(inside.sum(), 1)))
     if inside.any():
         whitener[inside] = np.linalg.cholesky(-swept[np.ix_(inside, inside)])
     return residuals, whitener
-
-
-def _misses(
-    distances: Floats,
-    residuals: Floats,
-    codes: NDArray[np.intp],
-    weights: Floats,
-    constants: Floats,
-    apart: Floats,
-    centroids: Floats,
-    signs: Floats,
-    penalties: Floats,
-    least: float,
-) -> Floats:
-    """The weight of the rows missed, for each variable toggled: the kernel's definition."""
-    misses = np.zeros(len(signs))
-    for j, (sign, z, means) in enumerate(zip(signs, residuals.T, centroids.T, strict=True)):
-        changed = distances + sign * (z[:, None] - means) ** 2
-        gaps = apart + sign * (means[:, None] - means) ** 2
-        left_out = downdate(changed, codes, constants, gaps[codes], 0, least)
-        misses[j] = weights @ (from_scores(-left_out - penalties, Output.LABEL) != codes)
-    return misses
-
-
-def _misses_with_kernel(kernel: Any, distances: Floats, residuals: Floats, *rest: Any) -> Floats:
-    changes = residuals.shape[1]
-    misses = np.zeros(changes + 8)
-    kernel.count_misses(distances.dtype)(distances, residuals, *rest, misses)
-    return misses[:changes]
