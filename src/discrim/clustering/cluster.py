@@ -18,9 +18,9 @@ from .divisive import divide
 from .tree import Tree
 
 LINKAGES = "single", "complete", "average", "centroid", "ward", "divisive"
-# All distances are held at once, in 6.4 GB at most, except where a linkage can do without.
+# All distances are in memory at once, in 6.4 GB at most, unless the linkage needs no matrix.
 MOST_OBJECTS, MOST_DIVIDED, MOST_WITHOUT_MATRIX = 40_000, 20_000, 100_000
-MOST_ROWS_READ = 2 * MOST_WITHOUT_MATRIX  # by a file's estimate, which may be off
+MOST_ROWS_READ = 2 * MOST_WITHOUT_MATRIX  # a file's row count is an estimate, which may be wrong
 
 
 @numerical
@@ -48,7 +48,7 @@ def cluster(
     of
         "cases" or "variables".
     weights
-        One for each coordinate, as in √Σ w (x - y)². A mapping goes by column name.
+        One for each coordinate, as in √Σ w (x - y)². The keys of a mapping are column names.
     standardize
         Whether to give each column mean 0 and variance 1 first. Otherwise units matter.
     """
@@ -65,32 +65,29 @@ def cluster(
         mention_unused(loaded.passed_over)
         X = loaded.columns.table(loaded.variables)
     table = read_table(X, "raise")
-    refuse_size(table.n if of == "cases" else table.p, of, linkage, metric)
+    _check_size(table.n if of == "cases" else table.p, of, linkage, metric)
     table.refuse_bad_cell()
     rows = to_host(table.read(slice(0, table.n), table.dtype)).astype(float)
     s = scatter(rows, np.zeros(len(rows), np.intp), 1) if of == "variables" else None
-    first = rows[:, 0].copy()
+    first_column = rows[:, 0].copy()
     if standardize:
-        rows /= _unit(np.abs(rows).max(axis=0))
+        rows /= np.ldexp(
+            0.5, np.frexp(np.abs(rows).max(axis=0))[1]
+        )  # a power of two divides exactly
         sds = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0, ddof=1), np.inf)
         rows = (rows - rows.mean(axis=0)) / sds
     objects = np.ascontiguousarray(rows if of == "cases" else rows.T)
     names = Names(table.names) if of == "cases" else Names(None, table.names)
-    weights = _weights(weights, table, objects.shape[1])
+    weights = None if weights is None else _weights(weights, table, objects.shape[1])
     merges = _merges(coordinates(objects, metric, weights, names), linkage, metric, weights)
-    return Tree(merges, linkage, metric, of, table.names, first, s)
-
-
-def _unit(sizes: Floats) -> Floats:
-    """Powers of two near the sizes, by which division is exact."""
-    return np.asarray(np.ldexp(0.5, np.frexp(sizes)[1]))
+    return Tree(merges, linkage, metric, of, table.names, first_column, s)
 
 
 def _needs_no_matrix(linkage: str, metric: str) -> bool:
     return linkage in ("single", "centroid", "ward") and metric in EUCLIDEAN
 
 
-def refuse_size(n: int, of: str, linkage: str, metric: str) -> None:
+def _check_size(n: int, of: str, linkage: str, metric: str) -> None:
     if n < 2:
         raise DiscrimError(f"Clustering needs 2 or more {of}; got {n}.")
     most = MOST_DIVIDED if linkage == "divisive" else MOST_OBJECTS
@@ -99,24 +96,18 @@ def refuse_size(n: int, of: str, linkage: str, metric: str) -> None:
         raise DiscrimError(
             f"{n:,} {of} have {n * (n - 1) // 2:,} distances, or {4 * n * n / 1e9:,.0f} GB of "
             f"memory; the limit for {linkage} linkage is {most:,} {of}. Cluster a sample, and "
-            "classify the rest by the rule that analyze makes of it."
+            "classify the rest with the rule that analyze fits to the sample."
         )
 
 
-def _weights(weights: Any, table: Table, count: int) -> Floats | None:
-    if weights is None:
-        return None
+def _weights(weights: Any, table: Table, count: int) -> Floats:
     if hasattr(weights, "items"):
         by_name, names = dict(weights.items()), table.names or range(table.p)
-        if strays := [name for name in by_name if name not in names]:
-            raise DiscrimError(f"weights names {strays[0]!r}, which is not a column.")
+        if unknown := [name for name in by_name if name not in names]:
+            raise DiscrimError(f"weights has the key {unknown[0]!r}, which is not a column.")
         weights = [by_name.get(name, 1) for name in names]
     values = np.asarray(weights, float)
-    if (
-        values.shape != (count,)
-        or not (np.isfinite(values) & (values >= 0)).all()
-        or not values.any()
-    ):
+    if values.shape != (count,) or not (values.min() >= 0 and 0 < values.max() < np.inf):
         raise DiscrimError(f"weights must be {count} finite numbers, not negative and not all 0.")
     return values
 

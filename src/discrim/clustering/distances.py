@@ -1,11 +1,9 @@
-"""Distances between objects. Each metric is a plain one, once the coordinates are changed."""
-
-from typing import Any
+"""Distances between objects. After a change of coordinates, each metric is a simple one."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..normal.model import normal_model
+from ..inference.within_between import unshrunk_model
 from ..rows.scatter import scatter
 from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError, Names, first
@@ -15,16 +13,16 @@ METRICS = "euclidean", "cityblock", "hamming", "mahalanobis", "correlation", "ab
 EUCLIDEAN = "euclidean", "mahalanobis"
 
 
-def coordinates(objects: Floats, metric: str, weights: Any, names: Names) -> Floats:
-    """Rows in which `condensed` measures the metric. `names.classes` are those of the objects."""
+def coordinates(objects: Floats, metric: str, weights: Floats | None, names: Names) -> Floats:
+    """The coordinates for `condensed`. `names.classes` are the names of the objects."""
     if weights is not None and metric not in ("euclidean", "cityblock", "hamming"):
         raise DiscrimError(f"The {metric} distance takes no weights.")
     if metric == "mahalanobis":
         return _whitened(objects, names)
     if metric.endswith("correlation"):
-        if (flat := np.ptp(objects, axis=1) == 0).any():
-            name = first(flat) if names.classes is None else names.classes[first(flat)]
-            raise DiscrimError(f"{name!r} has one value throughout, so it has no correlations.")
+        if (constant := np.ptp(objects, axis=1) == 0).any():
+            name = first(constant) if names.classes is None else names.classes[first(constant)]
+            raise DiscrimError(f"{name!r} is constant, so it has no correlations.")
         centred = (objects - objects.mean(axis=1, keepdims=True)) / np.ptp(objects, axis=1)[:, None]
         return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True))
     if weights is None or metric == "hamming":
@@ -33,21 +31,16 @@ def coordinates(objects: Floats, metric: str, weights: Any, names: Names) -> Flo
 
 
 def _whitened(objects: Floats, names: Names) -> Floats:
-    """By the total covariance, under the rank policy of the rules."""
+    """Whitened by the total covariance, with the same rank policy as the rules."""
     n, p = objects.shape
     if n <= p + 1:
-        raise DiscrimError(
-            f"Among {n} objects in {p} dimensions, Mahalanobis distances are all equal."
-        )
+        raise DiscrimError(f"Mahalanobis distances are all equal: {n} objects in {p} dimensions.")
     s = scatter(objects, np.zeros(n, np.intp), 1, pooled=True)
-    try:
-        model = normal_model(s, names=names._replace(classes=None), one_class_is_enough=True)
-    except DiscrimError as error:
-        raise error.without_remedy() from None
+    model = unshrunk_model(s, names._replace(classes=None), one_class_is_enough=True)
     return np.asarray((objects - model.origin) @ model.whiteners[0][:, model.kept])
 
 
-def between(these: Floats, those: Floats, metric: str, weights: Floats | None) -> Floats:
+def _between(these: Floats, those: Floats, metric: str, weights: Floats | None) -> Floats:
     if metric.endswith("correlation"):
         r = these @ those.T
         return np.asarray(np.maximum(1 - (np.abs(r) if metric.startswith("abs") else r), 0))
@@ -58,12 +51,12 @@ def between(these: Floats, those: Floats, metric: str, weights: Floats | None) -
 
 
 def condensed(points: Floats, metric: str, weights: Floats | None) -> Floats:
-    """The upper triangle, row after row, as SciPy keeps it."""
+    """The upper triangle, row after row, as SciPy stores it."""
     n = len(points)
     distances = np.empty(n * (n - 1) // 2)
 
     def fill(rows: slice) -> None:
-        block = between(points[rows], points[rows.start :], metric, weights)
+        block = _between(points[rows], points[rows.start :], metric, weights)
         for i, row in enumerate(block, rows.start):
             start = i * (2 * n - i - 1) // 2
             distances[start : start + n - i - 1] = row[i - rows.start + 1 :]

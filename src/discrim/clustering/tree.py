@@ -1,4 +1,4 @@
-"""A hierarchy of clusters, and the ways to cut it."""
+"""A hierarchy of clusters, and the ways to cut it and draw it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Floats, to_host
 from ..runtime.errors import DiscrimError, check_choice
-from . import plots
+
+_MOST_SHOWN = 50
+_LINE_COLOUR = "#0072b2"
+_CUT_STYLE = {"color": "#d55e00", "linestyle": "--"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +27,7 @@ class Tree:
     Attributes
     ----------
     merges : (objects - 1, 4)
-        As in SciPy: the two clusters joined, the height, and the size. Cluster n + t is step t's.
+        As in SciPy: the two clusters joined, the height, and the size. Step t makes cluster n + t.
     linkage, metric, of
         How it was made.
     columns
@@ -36,7 +39,7 @@ class Tree:
     metric: str
     of: str
     columns: Sequence[Any] | None
-    _first: Floats  # the table's first column
+    _first_column: Floats  # of the table
     _scatter: Scatter | None = None  # of the variables, if they were what was clustered
 
     def __len__(self) -> int:
@@ -47,12 +50,12 @@ class Tree:
 
     @property
     def heights(self) -> Floats:
-        """The distance at each merge, in order. With centroid linkage they may fall."""
+        """The distance at each merge, in order. With centroid linkage they may decrease."""
         return self.merges[:, 2]
 
     @property
     def clusters_at_largest_jump(self) -> int:
-        """How many clusters there are just before the heights rise most."""
+        """How many clusters there are just before the heights increase most."""
         return len(self) - 1 - int(np.diff(self.heights).argmax()) if len(self) > 2 else 2
 
     def cut(
@@ -73,7 +76,7 @@ class Tree:
             raise DiscrimError(f"n_clusters must be a whole number from 1 to {n}; got {count!r}.")
         roots, steps = np.arange(2 * n - 1), n - int(count)
         roots[self.merges[:steps, :2].astype(np.intp)] = n + np.arange(steps)[:, None]
-        for _ in range(n.bit_length()):  # each round doubles the reach toward the root
+        for _ in range(n.bit_length()):  # each round doubles the steps taken toward the root
             roots = roots[roots]
         _, firsts, labels = np.unique(roots[:n], return_index=True, return_inverse=True)
         return np.argsort(np.argsort(firsts))[labels]
@@ -87,9 +90,11 @@ class Tree:
         return np.column_stack([self.cut(height=threshold) for threshold in thresholds])
 
     def require_same_order(self, table: Table, rows: NDArray[np.intp]) -> None:
-        """If the first column is there by name, it must rank the rows as it did, in any units."""
+        """The tree's first column, if present, must sort the rows as before, in any units."""
         if self.columns is not None and self.columns[0] in (names := list(table.names or ())):
-            column = table.subset(rows[self._first.argsort()], [names.index(self.columns[0])])
+            column = table.subset(
+                rows[self._first_column.argsort()], [names.index(self.columns[0])]
+            )
             if (np.diff(column.read(slice(0, len(rows)), np.float64)[:, 0]) < 0).any():
                 raise DiscrimError("The rows are not those of the tree, or not in the same order.")
 
@@ -134,7 +139,7 @@ class Tree:
         return clusters, products / norms / norms[:, None]
 
     def plot(self, name: str = "dendrogram", ax: Any = None, n_clusters: int | None = None) -> Any:
-        """Draw the "dendrogram", or the "heights" by step, with the cut marked. Gives the axes."""
+        """Draw the "dendrogram" or the "heights" by step, mark the cut, and return the axes."""
         check_choice("name", name, ("dendrogram", "heights"))
         if ax is None:
             from matplotlib import pyplot
@@ -144,9 +149,39 @@ class Tree:
         return ax
 
     def draw(self, name: str, ax: Any, n_clusters: int | None, ids: Any = None) -> str:
-        """One plot and its caption."""
+        """Draw one plot, and return its caption."""
         count = int(self.cut(n_clusters).max()) + 1
         if name == "heights":
-            return plots.heights(self.heights, count, ax)
-        names = self.columns if self.of == "variables" else ids
-        return plots.dendrogram(self.merges, count, names, ax)
+            return self._draw_heights(ax, count)
+        return self._draw_dendrogram(ax, count, self.columns if self.of == "variables" else ids)
+
+    def _draw_dendrogram(self, ax: Any, count: int, names: Sequence[Any] | None) -> str:
+        from scipy.cluster.hierarchy import dendrogram
+
+        n = len(self)
+
+        def leaf(node: int) -> str:
+            if node >= n:
+                return f"({self.merges[node - n, 3]:,.0f})"
+            return str(node if names is None else names[node])[:24]
+
+        shape = dendrogram(self.merges, _MOST_SHOWN, "lastp", no_plot=True, leaf_label_func=leaf)
+        for x, y in zip(shape["icoord"], shape["dcoord"], strict=True):
+            ax.plot(x, y, color=_LINE_COLOUR, linewidth=1.2)
+        places = 5 + 10 * np.arange(len(shape["ivl"]))
+        ax.set_xticks(places, shape["ivl"], rotation=90, fontsize="small", parse_math=False)
+        ax.set(ylabel="distance", ylim=(0, None))
+        if 1 < count < n:
+            ax.axhline(self.heights[n - count - 1 : n - count + 1].mean(), **_CUT_STYLE)
+        caption = f"The dashed line cuts the tree into {count} clusters."
+        if n > _MOST_SHOWN:
+            caption += f" Only the last {_MOST_SHOWN} clusters are shown, with their sizes."
+        return caption
+
+    def _draw_heights(self, ax: Any, count: int) -> str:
+        steps = np.arange(1, len(self))[-_MOST_SHOWN:]
+        ax.plot(steps, self.heights[-_MOST_SHOWN:], color=_LINE_COLOUR, marker="o", markersize=3)
+        ax.axvline(len(self) - count + 0.5, **_CUT_STYLE)
+        ax.set(xlabel="step", ylabel="distance of the merge")
+        ax.locator_params("x", integer=True)
+        return f"A jump marks a merge of distant clusters. The dashed line leaves {count} clusters."

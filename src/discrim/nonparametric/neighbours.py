@@ -2,23 +2,26 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from ..runtime.arrays import Array, Floats, dtype_for, namespace, to_device, to_host
 from ..runtime.errors import DiscrimError, Status
-from .search import Points, Search
+from ..runtime.kernels import cpu_kernel
+from .portable import nearest
 from .training_rows import TrainingRows
 
 TIE = 1e-9  # distances that differ by less than this share are equal
+Search = Callable[[Array, int], tuple[Floats, NDArray[np.intp]]]  # as `nearest` does
 
 
 class Neighbourhoods:
-    """A neighbour counts if less than k of weight lies strictly nearer, so all those tied do."""
+    """A neighbour counts if the strictly nearer ones weigh less than k. So all tied ones count."""
 
     def __init__(self, sample: TrainingRows) -> None:
         self.sample = sample
@@ -38,43 +41,57 @@ class Neighbourhoods:
             raise DiscrimError(message, Status.TOO_FEW_ROWS)
 
     def width(self, ks: Sequence[int]) -> int:
-        """About how many numbers are held for each row."""
+        """About how many numbers are in memory for each row."""
         return max(len(ks) * self.sample.n_classes, 2 * max(ks), 64)
 
     def log_sum_function(self, like: Array, n: int, ks: Sequence[int]) -> Callable[..., Floats]:
         """A function from rows to rows x ks x classes logs of the votes.
 
-        If the rows are the sample's `own`, given by number, each is left out.
+        For training rows, `own` gives their numbers, and each is left out of its own vote.
         """
         index = self._index
-        search = index.points.search_for(like, n)
+        search = index.search_for(like, n)
         distinct, order = np.unique(ks, return_inverse=True)
         chosen = slice(None) if np.array_equal(distinct, ks) else order
 
         def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
-            m = int(distinct[-1]) + 1 + (own is not None)
-            grain = to_host(namespace(X).abs(X) @ to_device(index.grain, X))[:, None]
-            votes = index.votes(search, self.sample.metric.coordinates(X), grain, own, distinct, m)
+            m = int(distinct[-1]) + (1 if own is None else 2)
+            rounding = to_host(namespace(X).abs(X) @ to_device(index.rounding, X))[:, None]
+            votes = index.votes(
+                search, self.sample.metric.coordinates(X), rounding, own, distinct, m
+            )
             return np.asarray(np.log(votes[:, chosen]))
 
         return log_sums
 
 
 class _Index:
-    """The sample's distinct points, ready to search."""
+    """The distinct training rows, ready to search."""
 
     def __init__(self, sample: TrainingRows) -> None:
         self._removed_weights, self._classes = sample.removed_weights(), sample.n_classes
         firsts, self._places = _distinct(sample)
         self._codes, self._weights = sample.codes[firsts], np.bincount(self._places, sample.weights)
         rows, metric = sample.rows.take(firsts, axis=0).astype(float, copy=False), sample.metric
-        self.points = Points(metric.coordinates(rows))
-        # What rounding may do to a distance, for each unit of a row's own values.
+        self._points = metric.coordinates(rows)
+        self._compiled: Search | None = None  # built when it is first needed
+        # The rounding error of a distance, for each unit of a row's own values.
         varies = (rows != rows[0]).any(axis=0)
-        self.grain = 2.0**-50 * varies * np.linalg.norm(metric.axes[0], axis=1)
+        self.rounding = 2.0**-50 * varies * np.linalg.norm(metric.axes[0], axis=1)
+
+    def search_for(self, like: Array, n_queries: int) -> Search:
+        points, (n, p) = self._points, self._points.shape
+        if not (kernel := cpu_kernel("nearest", n_queries, n, like=like)):
+            return partial(nearest, to_device(points.T, like))
+        # A tree's time grows with the dimension, and that of brute force with the points.
+        # SciPy builds the tree, and our kernel searches it several times faster than SciPy does.
+        if self._compiled is None and n > 50 * 2.6 ** min(p, 40):
+            self._compiled = kernel.TreeSearcher(points, KDTree(points, kernel.STRIP).indices)
+        self._compiled = self._compiled or kernel.Searcher(points)
+        return self._compiled
 
     def votes(
-        self, search: Search, Z: Array, grain: Floats, own: Any, ks: NDArray[Any], m: int
+        self, search: Search, Z: Array, rounding: Floats, own: Array | None, ks: Array, m: int
     ) -> Floats:
         m, classes = min(m, len(self._weights)), self._classes
         squares, found = search(Z, m)
@@ -82,7 +99,7 @@ class _Index:
         if own is not None:
             weights -= self._removed_weights[own, None] * (found == self._places[own, None])
         distances, nearer = np.sqrt(squares), np.cumsum(weights, axis=1) - weights
-        tied = np.diff(distances, axis=1) <= TIE * distances[:, 1:] + grain
+        tied = np.diff(distances, axis=1) <= TIE * distances[:, 1:] + rounding
         if tied.any():
             nearer[:, 1:][tied] = 0
             nearer = np.maximum.accumulate(nearer, axis=1)
@@ -95,22 +112,20 @@ class _Index:
             these += before
         votes = np.maximum(votes.transpose(2, 0, 1), 0, order="C")
         unsure = np.flatnonzero(joins[:, -1] < len(ks))
-        if len(unsure) and m < len(self._weights):  # those beyond the last may count too
+        if len(unsure) and m < len(self._weights):  # points beyond the last one found may count too
             for rows in np.array_split(unsure, min(4, len(unsure))):
-                again = namespace(Z).take(
-                    Z, to_device(rows, Z, dtype_for(Z, "signed integer")), axis=0
-                )
-                votes[rows] = self.votes(
-                    search, again, grain[rows], None if own is None else own[rows], ks, 4 * m
-                )
+                on_device = to_device(rows, Z, dtype_for(Z, "signed integer"))
+                again = namespace(Z).take(Z, on_device, axis=0)
+                their_own = None if own is None else own[rows]
+                votes[rows] = self.votes(search, again, rounding[rows], their_own, ks, 4 * m)
         return np.asarray(votes)
 
 
 def _distinct(sample: TrainingRows) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """One row for each point, and each row's point.
 
-    Copies of a row merge where there are many, so that ties stay few. The points are shuffled, as a
-    search through sorted ones would keep finding nearer.
+    Copies of a row are merged if there are many, so that there are few ties. The points are
+    shuffled, because a search through sorted points would replace its best ones at every step.
     """
     rows, rng = sample.rows, np.random.default_rng(0)
     firsts = places = np.arange(len(rows))

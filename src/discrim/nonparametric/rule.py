@@ -1,8 +1,8 @@
 """The Bayes rule on estimated densities: P(k | x) ∝ π_k f_k(x)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ from ..runtime.progress import progress
 from .densities import Densities
 from .neighbours import Neighbourhoods
 
+T = TypeVar("T")
 DensityEstimate = Neighbourhoods | Densities
 
 
@@ -41,11 +42,11 @@ class DensityRule(DecisionRule):
 
     def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
         table = as_table(X)
-        single = table.dtype == table.xp.float32 and output is not Output.LABEL
+        in_float32 = table.dtype == table.xp.float32 and output is not Output.LABEL
 
         def finish(logs: Floats) -> Array:
             scores = scores_of([self], logs)[:, 0]
-            if single:
+            if in_float32:
                 scores = (scores - scores.max(axis=1, keepdims=True)).astype(np.float32)
             return from_scores(scores, output, self.costs)
 
@@ -70,10 +71,10 @@ def map_sums(
     estimate: DensityEstimate,
     settings: Sequence[Any],
     table: Table,
-    finish: Callable[[slice, Floats], Any],
+    finish: Callable[[slice, Floats], T],
     own: bool = False,
-) -> Any:
-    """`finish(rows, logs)` for blocks of rows. Incomplete ones have NaN for their logs."""
+) -> Iterable[T]:
+    """`finish(rows, logs)` for blocks of rows. The logs of an incomplete row are NaN."""
     xp, wide = table.xp, widest_float(table.like)
     like = xp.astype(detach(table.read(slice(0, 0), table.dtype)), wide)
     log_sums = estimate.log_sum_function(like, table.n, settings)
@@ -82,7 +83,7 @@ def map_sums(
     reach = to_device(np.abs(metric.axes).sum(axis=2).max(axis=0), like)  # bounds a row's length
 
     @numerical
-    def block(rows: slice) -> Any:
+    def block(rows: slice) -> T:
         if not table.n:
             return finish(rows, np.empty((0, len(settings), estimate.sample.n_classes)))
         X = detach(table.read(rows, wide))
@@ -91,11 +92,10 @@ def map_sums(
             if table.missing == "raise" or (xp is np and np.isinf(X).any()):
                 table.refuse_bad_cell(table.complete_rows() if table.missing == "drop" else None)
             X = xp.where(finite[:, None], X, centre)
-        if xp.any(lost := ~(xp.sum(xp.abs(X - centre) * reach, axis=1) < limit)):
-            place = table.row_name(rows.start + first(lost))
-            raise DiscrimError(
-                f"The distances overflow: {place} is out of range.", Status.OUT_OF_RANGE
-            )
+        if xp.any(too_far := ~(xp.sum(xp.abs(X - centre) * reach, axis=1) < limit)):
+            place = table.row_name(rows.start + first(too_far))
+            message = f"The distances overflow: {place} is out of range."
+            raise DiscrimError(message, Status.OUT_OF_RANGE)
         logs = log_sums(X, np.arange(rows.start, rows.stop) if own else None)
         logs[~to_host(finite)] = np.nan
         return finish(rows, logs)
@@ -107,20 +107,20 @@ def map_sums(
     return progress(results, "neighbours", len(pieces))
 
 
-def vote_weights(rule: DensityRule) -> Floats:
-    """ln(π_k / n_k), less the largest. Rounding must not be what breaks a tied vote."""
+def _vote_weights(rule: DensityRule) -> Floats:
+    """ln(π_k / n_k) minus its maximum, rounded so that rounding errors never break a tied vote."""
     logs = log_priors(rule.priors) - np.log(np.maximum(rule.estimate.sample.sizes, 1e-300))
     return np.asarray(np.round(logs - logs.max(), 12))
 
 
 def scores_of(
-    rules: Sequence[DensityRule], logs: Floats, emptied: NDArray[Any] | None = None
+    rules: Sequence[DensityRule], logs: Floats, emptied: NDArray[np.intp] | None = None
 ) -> Floats:
     """Rows x rules x classes log posteriors, up to a constant in each row.
 
-    `emptied` is for each row the class that has no training rows without it, or -1.
+    `emptied` gives for each row the class that has no training rows without that row, or -1.
     """
-    scores = logs + np.array([vote_weights(rule) for rule in rules])
+    scores = logs + np.array([_vote_weights(rule) for rule in rules])
     if not all(isinstance(r.estimate, Neighbourhoods) and r.priors.all() for r in rules):
         rows, which = np.nonzero(np.isneginf(scores).all(axis=2))
         scores[rows, which] = np.array([log_priors(rule.priors) for rule in rules])[which]

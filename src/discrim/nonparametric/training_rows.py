@@ -16,15 +16,7 @@ from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, to_host
-from ..runtime.errors import (
-    TOO_LITTLE_DATA,
-    Checks,
-    DiscrimError,
-    Names,
-    check_choice,
-    quietly,
-    warn,
-)
+from ..runtime.errors import TOO_LITTLE_DATA, Checks, DiscrimError, check_choice, quietly, warn
 
 METRICS = "mahalanobis", "diagonal", "euclidean"
 
@@ -36,23 +28,22 @@ class Metric(NamedTuple):
     axes: Floats
     log_volumes: Floats  # ln|V| / 2
     unit: float = 1.0  # a radius is divided by this
-    spread: float = 1.0  # the typical deviation along an axis
+    spread: float = 1.0  # the typical standard deviation along an axis
 
     def coordinates(self, X: Array, g: int = 0) -> Array:
-        function = ScoreFunction(
-            self.origin, True, self.axes[g : g + 1], np.zeros(self.axes.shape[2])
-        )
+        axes = self.axes[g : g + 1]
+        function = ScoreFunction(self.origin, True, axes, np.zeros(axes.shape[2]))
         return score_rows(function, Table(X, None, "drop"), Output.SCORES)
 
 
 class TrainingRows(NamedTuple):
-    """The rows that have weight, on the host."""
+    """The rows of positive weight, on the host."""
 
     rows: NDArray[Any]
     codes: NDArray[np.intp]
     weights: Floats  # as frequencies: they sum to the number of rows at least
     metric: Metric
-    sizes_for_radii: Floats  # of the classes; leave-one-out holds them
+    sizes_for_radii: Floats  # of the classes; leave-one-out keeps them fixed
     one_copy: bool = False  # whether leave-one-out takes one unit of a row's weight, or all of it
 
     @classmethod
@@ -67,16 +58,14 @@ class TrainingRows(NamedTuple):
         weights = weights[kept] * (sample_size(weights.sum(), kept.sum()) / weights.sum())
         rows, codes = rows.copy() if kept.all() else rows[kept], data.codes[kept].astype(np.intp)
         sizes = np.bincount(codes, weights, s.n_classes).astype(float)
-        return cls(rows, codes, weights, _metric(s, metric, pooled, data.names), sizes)
+        return cls(rows, codes, weights, _metric(data, s, metric, pooled), sizes)
 
     def without(self, row: int, metric: str | None) -> "TrainingRows":
-        """With one row left out. The metric and the radii are held, unless a `metric` is named."""
+        """With one row left out. The metric and the radii stay fixed, unless `metric` is given."""
         weights = self.weights - self.removed_weights() * (np.arange(len(self.codes)) == row)
         if metric is None:
-            kept = weights > 0
-            return self._replace(
-                rows=self.rows[kept], codes=self.codes[kept], weights=weights[kept]
-            )
+            use = weights > 0
+            return self._replace(rows=self.rows[use], codes=self.codes[use], weights=weights[use])
         others = LabelledRows(Table(self.rows), np.arange(self.n_classes), self.codes, weights)
         with quietly():
             return self.of(others, metric, pooled=len(self.metric.axes) == 1)
@@ -90,10 +79,10 @@ class TrainingRows(NamedTuple):
         return np.bincount(self.codes, self.weights, self.n_classes).astype(float)
 
     def high_leverage(self, metric: str) -> NDArray[np.bool]:
-        """Which rows have so much influence on the metric that leave-one-out cannot hold it.
+        """Which rows have so much influence on the metric that leave-one-out must refit it.
 
-        On 100 rows of noise, a held metric gives hit rates of 0.8 with 80 columns, or with 20 if
-        each class has its own. At these limits that is gone.
+        On 100 rows of noise, a fixed metric gives hit rates of 0.8 with 80 columns, or with 20 if
+        each class has its own. With the limits below, this bias disappears.
         """
         sizes = np.bincount(self.codes, self.weights / self.removed_weights(), self.n_classes)
         p = self.metric.axes.shape[2]
@@ -104,11 +93,11 @@ class TrainingRows(NamedTuple):
         return np.full(len(self.codes), metric == "mahalanobis" and sizes.sum() < 5 * p)
 
     def removed_weights(self) -> Floats:
-        """The weight that leave-one-out takes from each row: one copy, or else all of it."""
+        """The weight that leave-one-out takes from each row: one copy, or all of it."""
         return np.ones(len(self.weights)) if self.one_copy else self.weights
 
 
-def _metric(s: Scatter, kind: str, pooled: bool, names: Names) -> Metric:
+def _metric(data: LabelledRows, s: Scatter, kind: str, pooled: bool) -> Metric:
     p = s.n_columns
     if kind == "euclidean":
         within = pooled_covariance(s)
@@ -118,11 +107,11 @@ def _metric(s: Scatter, kind: str, pooled: bool, names: Names) -> Metric:
     if kind == "diagonal":
         s = replace(s, products=s.products * np.eye(p))
     try:
-        model = normal_model(s, RuleSpec(pooled), names)
+        model = normal_model(s, RuleSpec(pooled), data.names)
     except DiscrimError as error:
         if error.status not in TOO_LITTLE_DATA:
             raise
-        # The covariance only defines distances here, and any regular one gives a valid rule.
-        model = normal_model(s, RuleSpec(pooled, shrinkage="auto"), names)
+        # The covariance only defines distances here, and any nonsingular one gives a valid rule.
+        model = normal_model(s, RuleSpec(pooled, shrinkage="auto"), data.names)
         warn(f"{error.without_remedy()} The metric therefore uses a shrunk covariance.")
     return Metric(model.origin, model.whiteners[:, :, model.kept], model.log_determinants / 2)

@@ -1,1 +1,1 @@
-"""Remedies for one variable at a time: powers, ranks and scores for categories."""
+"""Transformations of one variable at a time: powers, ranks and scores for categories."""

@@ -1,17 +1,18 @@
-"""Numbers for the categories of a column, from its table of counts by group."""
+"""Numbers for the categories of a column, from their counts in each class."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..inference.anova import standardized_residuals
 from ..runtime.arrays import Floats
 from ..runtime.errors import listing
 from .ranks import mid_ranks
 
 
 class Coding(NamedTuple):
-    """One number for each category. Categories go by their text, so that 1, 1.0 and "1" are one."""
+    """One number for each category. Categories are compared as text: 1, 1.0 and "1" are equal."""
 
     kind: str  # "binary", "ordinal" or "nominal"
     categories: list[str]
@@ -19,9 +20,7 @@ class Coding(NamedTuple):
     mean: float  # over the fitted rows; what an unseen category gets
 
     def __str__(self) -> str:
-        pairs = (
-            f"{name!r} = {x:.4g}" for name, x in zip(self.categories, self.values, strict=True)
-        )
+        pairs = map("{!r} = {:.4g}".format, self.categories, self.values)
         return f"{self.kind}: {listing(pairs, 20)}"
 
     def names(self, column: Any) -> list[Any]:
@@ -64,7 +63,7 @@ class Indicators(NamedTuple):
 
 
 def coding(categories: list[str], counts: Floats, ordered: bool) -> Coding:
-    """`counts` is categories x groups. An ordered category keeps its rank even if it is unseen."""
+    """`counts` is categories x classes. An ordered category keeps its rank even if it is unseen."""
     sizes = counts.sum(axis=1)
     if not ordered:
         categories = [name for name, size in zip(categories, sizes, strict=True) if size]
@@ -83,17 +82,13 @@ def indicators(categories: list[str], sizes: Floats) -> Indicators:
 
 
 def lancaster_fisher(counts: Floats) -> Floats:
-    """The scores of mean 0 and variance 1 that tell the groups apart best.
+    """The scores of mean 0 and variance 1 that separate the classes best.
 
-    They are the first canonical function of the categories' indicators, and rise with the groups.
+    They are the first canonical function of the indicators. The first class gets a negative mean.
     """
     shares = counts / counts.sum()
-    rows, columns = shares.sum(axis=1), shares.sum(axis=0)
-    chance = np.outer(rows, columns)
-    left, correlations, right = np.linalg.svd(
-        (shares - chance) / np.sqrt(chance), full_matrices=False
-    )
+    left, correlations, right = np.linalg.svd(standardized_residuals(shares), full_matrices=False)
     if correlations[0] < 1e-12:
-        return np.zeros(len(rows))
+        return np.zeros(len(counts))
     first = right[0, np.abs(right[0]) > 1e-8][0]
-    return np.asarray(-np.sign(first) * left[:, 0] / np.sqrt(rows))
+    return np.asarray(-np.sign(first) * left[:, 0] / np.sqrt(shares.sum(axis=1)))

@@ -1,4 +1,4 @@
-"""Which known category a cell means, as formats spell one value in different ways."""
+"""Match cells to known categories. File formats write the same value in different ways."""
 
 import collections
 import contextlib
@@ -13,7 +13,7 @@ def places_among(
 ) -> list[int]:
     """Each text's place among the categories, or -1. `synonyms` pair value labels with codes.
 
-    A text that is not a category as it stands matches the one category with the same value.
+    A text that equals no category matches the category with the same value, if there is only one.
     """
     places = {category: place for place, category in enumerate(categories)}
     if all(text in places for text in texts):
@@ -34,7 +34,7 @@ def _value(text: str) -> Hashable:
         return int(text)  # a long code must keep every digit
     with contextlib.suppress(ValueError):
         number = float(text.replace(",", "."))
-        return number if number.is_integer() else f"{number:.6g}"  # as far as float32 is exact
+        return number if number.is_integer() else f"{number:.6g}"  # float32 has 6 exact digits
     with contextlib.suppress(ValueError):
         return datetime.datetime.fromisoformat(text)
     return folded
