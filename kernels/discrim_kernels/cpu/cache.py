@@ -36,6 +36,6 @@ class CheckedCache(FunctionCache):  # type: ignore[misc]
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        # The disk may be full, or a damaged index read-only. The kernel runs all the same.
+        # The disk may be full, or a damaged index read-only. The kernel still runs.
         with contextlib.suppress(Exception):
             super().save_overload(signature, compiled)

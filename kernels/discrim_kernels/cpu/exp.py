@@ -8,7 +8,7 @@ from .simd import Lanes, low_bits_as_exponent, where_greater
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 _LOG2_E = 1 / math.log(2)
 _LN2_HEAD = 355 / 512  # few bits, so that its product with a whole exponent is exact
-_LN2_TAIL = -2.1219444005469058e-4  # ln 2 less the head
+_LN2_TAIL = -2.1219444005469058e-4  # ln 2 minus _LN2_HEAD
 
 
 @inlined

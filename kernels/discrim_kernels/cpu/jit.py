@@ -20,7 +20,7 @@ CACHE_LINE = 64
 # Kernels allocate nothing, so they need no reference counts. No fast-math: NaN must stay NaN.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-# numba notices an edit to a kernel's own file but not to its callees', so cache names carry this.
+# numba notices an edit to a kernel's own file only, so cache names include this checksum.
 _FINGERPRINT = zlib.crc32(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 )
@@ -32,7 +32,7 @@ def helper(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A helper so small, or so hot, that the call would cost more than the work."""
+    """A helper so small, or so often used, that the call would cost more than the work."""
     jit = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
     return cast(Function, jit(function))
 
@@ -71,7 +71,7 @@ def writes(element: Any, ndim: int) -> Any:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Zeros that start on a cache line, so that no vector crosses from one to the next."""
     size = np.dtype(dtype).itemsize
     for length in shape:
         size *= length

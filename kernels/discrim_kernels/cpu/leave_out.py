@@ -1,7 +1,7 @@
-"""A row's squared distances once it has left its own class, from those it had while in it.
+"""A row's squared distances after it is left out of its class, from the distances before.
 
-Each row comes with three constants: how hard it pulls on the covariance, by how much its residual
-stretches when the mean moves away, and how the covariance's divisor changes.
+Each row has three constants: its weight in the covariance (`pull`), the factor on its squared
+residual when the mean moves (`stretch`), and the change of the covariance's divisor (`scale`).
 """
 
 import math
@@ -69,7 +69,7 @@ def count_misses(
     least: float,
     misses: Any,
 ) -> None:
-    """Add up the rows that a linear rule misses by leave-one-out, for each change of one column.
+    """Add up the rows that a linear rule misclassifies by leave-one-out, for each column change.
 
     Change j moves the distance to class c by `signs[j] * (residuals[:, j] - centroids[c, j])²`.
     Each lane of a vector is one change, so `misses` must be padded to whole registers.
@@ -86,7 +86,7 @@ def count_misses(
             own = distances[i, c] + sign * (z - mine) * (z - mine)
             left = 1.0 - pull * own
             inverse = 1.0 / left
-            bar = scale * stretch * own * inverse + penalties[c]
+            bound = scale * stretch * own * inverse + penalties[c]
             missed = where_greater(left, least, zero, 1.0)
             for other in range(k):
                 theirs = load_first(means, other * changes + j, changes - j)
@@ -95,7 +95,7 @@ def count_misses(
                 rival = (
                     scale * _to_other_class(distance, own, gap, pull * inverse) + penalties[other]
                 )
-                earlier = where_greater(rival, bar, missed, 1.0)  # the first class wins a tie
-                later = where_greater(bar, rival, 1.0, missed)
+                earlier = where_greater(rival, bound, missed, 1.0)  # the first class wins a tie
+                later = where_greater(bound, rival, 1.0, missed)
                 missed = earlier if other < c else later if other > c else missed
             store(total, j, load(total, j, zero) + missed * weights[i])

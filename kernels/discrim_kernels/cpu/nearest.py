@@ -1,7 +1,7 @@
-"""Each query's nearest points: among all strips of points, or those that a tree of boxes leaves.
+"""Each query's nearest points: by brute force on strips of points, or by a tree of boxes.
 
 A float32 product screens a whole strip at once, with a margin that covers its rounding:
-q·t - |t|²/2 exceeds (|q|² - d²)/2 just when t is within d of q. The few points that pass are
+q·t - |t|²/2 exceeds (|q|² - d²)/2 exactly when t is within d of q. The few points that pass are
 measured in float64, so the answer is exact.
 """
 
@@ -32,10 +32,10 @@ _OVER_HALF = 0.5 + 2.0**-22
 
 
 @helper
-def _admit(
+def _insert(
     passed: int, first: int, points: Any, query: Pointer, squares: Pointer, found: Pointer, m: int
 ) -> float:
-    """Sort the points whose bits are set into a query's list. Gives its last square."""
+    """Insert the points whose bits are set into a query's sorted list. Returns its last square."""
     n, p = points.shape
     while passed:
         index = first + lowest_bit(passed)
@@ -71,7 +71,7 @@ def _search(
     queries: Any,
     quads: Any,
     norms: Any,
-    bars: Any,
+    bounds: Any,
     squares: Any,
     found: Any,
 ) -> None:
@@ -82,8 +82,8 @@ def _search(
         for i in range(0, count, TILE):
             quad = at(address(quads), i * (p + 1))
             c0, c1, c2, c3 = multiply(quad, TILE, panel, height, p + 1, zero, panel, 0)
-            m0, m1 = not_below(c0, bars[i]), not_below(c1, bars[i + 1])
-            m2, m3 = not_below(c2, bars[i + 2]), not_below(c3, bars[i + 3])
+            m0, m1 = not_below(c0, bounds[i]), not_below(c1, bounds[i + 1])
+            m2, m3 = not_below(c2, bounds[i + 2]), not_below(c3, bounds[i + 3])
             if not (m0 | m1 | m2 | m3):
                 continue
             for row in range(i, min(i + TILE, count)):
@@ -91,8 +91,8 @@ def _search(
                 if passed:
                     mine, numbers = at(address(squares), row * m), at(address(found), row * m)
                     query = at(address(queries), row * p)
-                    last = _admit(passed, strip * height, points, query, mine, numbers, m)
-                    bars[row] = norms[row] - last * _OVER_HALF
+                    last = _insert(passed, strip * height, points, query, mine, numbers, m)
+                    bounds[row] = norms[row] - last * _OVER_HALF
 
 
 @inlined
@@ -155,11 +155,11 @@ def _descend(
                 products += load(panel, j * height, zero) * query[j]
             passed = not_below(products, norms[row] - last * _OVER_HALF)
             if passed:
-                last = _admit(passed, first, points, query, mine, numbers, m)
+                last = _insert(passed, first, points, query, mine, numbers, m)
 
 
 class Searcher:
-    """Brute force, four queries at a time. Threads may share one."""
+    """Brute force, four queries at a time. Several threads may use it at once."""
 
     def __init__(self, points: NDArray[np.float64]) -> None:
         self._points = np.ascontiguousarray(points)
@@ -176,10 +176,10 @@ class Searcher:
         for start in range(0, len(queries), step):
             block, *results = (x[start : start + step] for x in (queries, squares, found))
             quads = strips(np.column_stack([block, np.ones(len(block))]), TILE, np.float32)
-            bars = np.full(len(quads) * TILE, np.inf, np.float32)
-            bars[: len(block)] = -np.inf
+            bounds = np.full(len(quads) * TILE, np.inf, np.float32)
+            bounds[: len(block)] = -np.inf
             _search(np.dtype(np.float32))(
-                self._points, self._panels, block, quads, _halves(block), bars, *results
+                self._points, self._panels, block, quads, _halves(block), bounds, *results
             )
 
 
@@ -213,5 +213,5 @@ class TreeSearcher(Searcher):
 
 
 def _halves(rows: NDArray[Any]) -> NDArray[Any]:
-    """|x|² / 2, less the margin for rounding."""
+    """|x|² / 2, minus the margin for rounding."""
     return np.asarray((0.5 - (rows.shape[1] + 8) * 2.0**-23) * np.einsum("ij,ij->i", rows, rows))

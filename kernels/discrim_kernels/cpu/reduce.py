@@ -2,7 +2,7 @@
 
 Welford's update turns each row x of weight w, joining a class of weight n and mean m, into
 z = sqrt(n w / (n + w)) (x - m). The sum of z z' is exactly the centred cross-product, so nothing
-is subtracted afterwards, whatever the order or the origin of the rows. The z collect in a panel
+is subtracted afterwards, whatever the order or the origin of the rows. The z are stored in a panel
 that stays in cache (one panel for each matrix of cross-products); a full panel is multiplied by
 itself in the working precision and added to a float64 lower triangle.
 """
@@ -60,7 +60,7 @@ def _add_tile(
 def _add_panel(
     panel: Pointer, pitch: int, depth: int, p: int, products: Pointer, ahead: Pointer, due: int
 ) -> None:
-    """Add `panel.T @ panel` to a lower triangle, prefetching `due` elements from `ahead`."""
+    """Add `panel.T @ panel` to a lower triangle, and prefetch `due` elements from `ahead`."""
     width = lanes(panel)
     for j in range(0, p, WIDEST * width):
         for i in range(j, p, TILE):
@@ -79,7 +79,7 @@ def _add_panel(
 
 @inlined
 def _move_anchor(anchor: Pointer, offset: Pointer, p: int) -> None:
-    """Put the anchor on the mean, so that the offset stays small and rounds finely."""
+    """Put the anchor on the mean, so that the offset and its rounding error stay small."""
     zero = zeros(anchor, 1)
     for j in range(0, p, lanes(zero)):
         old, rest = load(anchor, j, zero), load(offset, j, zero)
@@ -164,7 +164,7 @@ def compiled(
         for slot in range(slots):
             panel = at(address(panels), slot * depth * pitch)
             triangle = at(address(products), slot * products.shape[1] * pitch)
-            nothing: Any = np.intp(0)  # a bare 0 is a type of its own, and would compile again
+            nothing: Any = np.intp(0)  # a literal 0 has its own type, and would compile again
             _add_panel(panel, pitch, filled[slot], p, triangle, panel, nothing)
             for i in range(p):
                 for j in range(i):
@@ -175,7 +175,7 @@ def compiled(
 class Reduction:
     """Running sums over blocks of rows. One thread owns it.
 
-    The classes fall into `slots` equal runs, each with its own matrix of cross-products.
+    The classes are split into `slots` equal ranges, each with its own matrix of cross-products.
     """
 
     def __init__(self, classes: int, p: int, dtype: np.dtype[Any], slots: int) -> None:
@@ -204,7 +204,7 @@ class Reduction:
     def add(
         self, X: NDArray[Any], codes: NDArray[np.intp], weights: NDArray[Any] | None, last: bool
     ) -> bool:
-        """Take in rows. False if a code is out of range or a weight is negative or not finite."""
+        """Add some rows. False if a code is out of range or a weight is negative or not finite."""
         weights = np.empty(0) if weights is None else weights
         return bool(self._kernel(X, codes, weights, *self._state, last))
 

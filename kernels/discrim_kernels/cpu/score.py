@@ -2,7 +2,7 @@
 
 A strip of rows, a few registers long, is transposed into a columns x rows buffer and centred.
 From there every lane is a row: the product, the distances, the softmax and the choice of a class
-are all plain vector arithmetic, with no padding wasted however few the columns or the classes.
+are all plain vector arithmetic, with no padding wasted even with few columns or classes.
 """
 
 import math
@@ -101,13 +101,13 @@ def _choose(scores: Pointer, k: int, costs: Pointer, by_cost: bool, zero: Lanes)
     height = lanes(zero)
     best, choice = zero - math.inf, zero
     for c in range(k):
-        merit = load(scores, c * height, zero)
+        value = load(scores, c * height, zero)
         if by_cost:
-            merit = zero
+            value = zero
             for true in range(k):
-                merit = merit - load(scores, true * height, zero) * costs[true * k + c]
-        choice = where_greater(merit, best, c, choice)
-        best = where_greater(merit, best, merit, best)
+                value = value - load(scores, true * height, zero) * costs[true * k + c]
+        choice = where_greater(value, best, c, choice)
+        best = where_greater(value, best, value, best)
     return choice
 
 
@@ -145,7 +145,7 @@ def _score(
     linear, by_cost = len(points) == 0, len(costs) > 0 and output == LABEL
     lead = height * (1 + 8192 // (height * p * element_bytes(source)))  # rows to prefetch ahead
     steps = len(panels) * panels.shape[1] * (p // 2 + 2 if triangular else p)
-    step = -(-height * p // steps) if down == p else 0  # to cover one strip in a strip's time
+    step = -(-height * p // steps) if down == p else 0  # prefetch one strip for each one scored
     for start in range(0, n, height):
         count, rows = min(height, n - start), at(source, start * down)
         pack(rows, p, count, across, down, strip, height)
@@ -153,7 +153,7 @@ def _score(
             store(strip, j * height, load(strip, j * height, zero) - anchor[j])
 
         ahead = at(rows, lead * down)
-        poison = zero  # stays 0 while every score is finite
+        check = zero  # stays 0 while every score is finite
         for c in range(k):
             if c < len(panels):
                 matrix = at(address(panels), c * panels.shape[1] * p * TILE)
@@ -162,14 +162,14 @@ def _score(
                 score = load(z, c * height, zero) if c < r else zero
             else:
                 score = _squared_distance(z, at(address(points), c * r), r, zero) * scale
-            poison += score * 0.0
+            check += score * 0.0
             store(scores, c * height, score + bias[c])
 
         if output in (POSTERIOR, LOG_POSTERIOR) or by_cost:
             _normalize(scores, k, output == LOG_POSTERIOR, z)
         if output == LABEL:
             choice = _choose(scores, k, address(costs), by_cost, zero)
-            store(z, 0, where_greater(1.0, poison, choice, -1.0))
+            store(z, 0, where_greater(1.0, check, choice, -1.0))
             for i in range(count):
                 labels[start + i] = np.intp(z[i])
         else:
@@ -178,8 +178,8 @@ def _score(
             wide = values.shape[1]
             target = at(address(values), start * wide)
             for c in range(wide):
-                store(scores, c * height, load(scores, c * height, zero) + poison)
-            if wide > 3 and start + 2 * height <= n:  # the next strip will cover the scraps
+                store(scores, c * height, load(scores, c * height, zero) + check)
+            if wide > 3 and start + 2 * height <= n:  # the next strip overwrites the padding
                 whole = wide - wide % lanes(target)
                 pack(
                     at(scores, whole * height),
@@ -195,7 +195,7 @@ def _score(
                 for c in range(wide):
                     for i in range(count):
                         target[i * wide + c] = scores[c * height + i]
-        store(z, 0, poison)
+        store(z, 0, check)
         for i in range(count):
             bad += z[i] != 0
     return bad

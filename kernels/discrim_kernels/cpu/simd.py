@@ -224,12 +224,12 @@ def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any)
 
 
 @_intrinsic
-def not_below(typing: Any, vector: Any, bar: Any) -> Any:
-    """An integer with a bit set for each lane that is not below the bar, as NaN is not."""
+def not_below(typing: Any, vector: Any, low: Any) -> Any:
+    """An integer with a bit set for each lane that is not below `low`. NaN sets its bit."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word = ir.IntType(64)
-        limit = _splat(builder, context.cast(builder, values[1], bar, vector.element), vector.width)
+        limit = _splat(builder, context.cast(builder, values[1], low, vector.element), vector.width)
         bits = word(0)
         for i, register in enumerate(cgutils.unpack_tuple(builder, values[0])):
             flags = builder.fcmp_unordered(">=", register, limit)
@@ -237,7 +237,7 @@ def not_below(typing: Any, vector: Any, bar: Any) -> Any:
             bits = builder.or_(bits, builder.shl(part, word(i * vector.width)))
         return bits
 
-    return types.int64(vector, bar), generate
+    return types.int64(vector, low), generate
 
 
 @_intrinsic
@@ -298,7 +298,7 @@ def transpose_square(
 
 @_intrinsic
 def prefetch(typing: Any, pointer: Any, offset: Any, like: Any) -> Any:
-    """Ask for the memory that `load` would read. Any address is harmless."""
+    """Prefetch the memory that `load` would read. Any address is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         read, every_level, data = _INT32(0), _INT32(3), _INT32(1)

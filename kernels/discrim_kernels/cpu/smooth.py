@@ -26,7 +26,7 @@ from .tiles import TILE, strips
 _REGISTERS = 4 if REGISTER_BYTES == 64 else 2
 _HEIGHT = _REGISTERS * REGISTER_BYTES // 8
 _STRIPS_AT_ONCE = 4
-_FAINT = 1e-200  # a sum below this may have lost terms to underflow
+_TINY = 1e-200  # a sum below this may have lost terms to underflow
 
 
 @inlined
@@ -97,7 +97,7 @@ def _accumulate(
 
 
 class Smoother:
-    """Threads may share one."""
+    """Several threads may use it at once."""
 
     def __init__(self, points: NDArray[np.float64], weights: NDArray[np.float64]) -> None:
         self._panels = strips(points, _HEIGHT, np.float64, padding=np.inf)
@@ -114,14 +114,14 @@ class Smoother:
     ) -> NDArray[np.float64]:
         """ln Σ w (1 - scale d²)^power where that is positive; for power -1, ln Σ w exp(-scale d²).
 
-        Each query leaves out the point that `skipped` numbers.
+        Each query leaves out the point whose number is in `skipped`.
         """
         shifts = np.zeros(len(queries))
         sums, least = self._sums(queries, skipped, shifts, scale, power, edge)
-        if power < 0 and (faint := (sums < _FAINT) & np.isfinite(least)).any():
-            shifts[faint] = least[faint]
-            again = queries[faint], skipped[faint], shifts[faint]
-            sums[faint] = self._sums(*again, scale, power, edge)[0]
+        if power < 0 and (tiny := (sums < _TINY) & np.isfinite(least)).any():
+            shifts[tiny] = least[tiny]
+            again = queries[tiny], skipped[tiny], shifts[tiny]
+            sums[tiny] = self._sums(*again, scale, power, edge)[0]
         return np.asarray(np.log(sums) - shifts * scale)
 
     def _sums(

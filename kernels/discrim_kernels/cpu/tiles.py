@@ -1,4 +1,4 @@
-"""The two moves that every kernel is made of: repack a block, and multiply a tile of it."""
+"""The two steps that every kernel is made of: repack a block, and multiply a tile of it."""
 
 from typing import Any
 
@@ -20,8 +20,8 @@ from .simd import (
 )
 
 TILE = 4  # accumulators in `multiply`
-# Memory keeps up only if it is asked without a pause, both while packing and while multiplying:
-# on 1,000,000 x 50 either alone took 21 ms a core, and both 16, against 12 for a bare read.
+# Memory is fast enough only with prefetches both while packing and while multiplying. On one
+# core, 1,000,000 x 50 took 21 ms with either, 16 ms with both, and 12 ms for a plain read.
 _LEAD_BYTES = 16384
 
 
@@ -38,7 +38,7 @@ def multiply(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """`a[:depth, :4].T @ b[:depth, :lanes(zero)]`, held in registers throughout.
 
-    Each step also prefetches a vector from `ahead`, so memory works while the multipliers do.
+    Each step also prefetches a vector from `ahead`, so loading overlaps with multiplying.
     """
     c0 = c1 = c2 = c3 = zero
     for _ in range(depth):
@@ -64,7 +64,7 @@ def pack(
 ) -> None:
     """`target[i * pitch + j] = source[i * down + j * across]`, for any strides.
 
-    The target needs room to round both sides up to whole registers; that margin gets scraps.
+    The target needs room to round both sides up to whole registers; that margin is overwritten.
     """
     width = lanes(source)
     if across == 1:
@@ -79,7 +79,7 @@ def pack(
                 corner, to = at(source, j * across + i), at(target, i * pitch + j)
                 for t in range(width):
                     prefetch(corner, (t + lead) * across, zeros(source, 1))
-                if i + width <= rows and j + width <= columns:  # constants fold the masks away
+                if i + width <= rows and j + width <= columns:  # constants need no masks
                     transpose_square(corner, across, width, width, to, pitch)
                 else:
                     transpose_square(corner, across, columns - j, rows - i, to, pitch)
@@ -90,7 +90,7 @@ def pack(
 
 
 def strips(rows: NDArray[Any], height: int, dtype: DTypeLike, padding: float = 0.0) -> NDArray[Any]:
-    """Strips x columns x height: so many rows at a time, transposed, for a kernel to stream."""
+    """Strips x columns x height: `height` rows at a time, transposed, for a kernel to stream."""
     (whole, rest), p = divmod(len(rows), height), rows.shape[1]
     packed = aligned_zeros((whole + bool(rest), p, height), dtype)
     packed[:whole] = rows[: whole * height].reshape(whole, height, p).mT

@@ -1,7 +1,7 @@
 """Class means and centred rows on a GPU; cuBLAS then forms the cross-products.
 
-Each block adds up a slab of rows in shared memory, one thread to a column, and the slabs' sums
-are added afterwards. There are no atomic additions, so the bits repeat from run to run.
+Each block adds up a range of rows (a slab) in shared memory, with one thread for each column. The
+slabs' sums are added afterwards. There are no atomic additions, so every run gives the same bits.
 """
 
 import functools

@@ -16,7 +16,7 @@ def launch(kernel: Any, blocks: int, threads: int, *arguments: Any) -> None:
 
     with arguments[0].device, cuda.gpus[arguments[0].device.id]:
         stream = cuda.external_stream(cupy.cuda.get_current_stream().ptr)
-        # Left to itself, numba would wait for each array's stream.
+        # By default, numba would wait for each array's stream.
         views = [
             cuda.as_cuda_array(x, sync=False) if hasattr(x, "__cuda_array_interface__") else x
             for x in arguments

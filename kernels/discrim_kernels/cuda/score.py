@@ -1,9 +1,9 @@
 """Rows to scores, posteriors or labels on a GPU, in one read of X.
 
-A block of threads copies as many rows into shared memory, centred, with neighbouring threads
-reading neighbouring addresses. Each thread then scores its own row, eight columns of the product
-at a time in registers, and the results leave through shared memory in the same way. The sizes
-are compile-time constants, so the loops unroll and the divisions fold.
+A block copies one centred row for each of its threads into shared memory. Neighbouring threads
+read neighbouring addresses. Each thread then scores its own row, eight columns of the product at
+a time in registers, and the results are written through shared memory in the same way. The sizes
+are compile-time constants, so the compiler unrolls the loops and simplifies the divisions.
 """
 
 import functools
@@ -70,13 +70,13 @@ def build(
     def choose(scores: Any, costs: Any) -> int:
         best, choice = real(-math.inf), 0
         for c in range(k):
-            merit = scores[c]
+            value = scores[c]
             if by_cost:
-                merit = real(0)
+                value = real(0)
                 for true in range(k):
-                    merit -= scores[true] * costs[true, c]
-            if merit > best:
-                best, choice = merit, c
+                    value -= scores[true] * costs[true, c]
+            if value > best:
+                best, choice = value, c
         return choice
 
     add_scores, normalize, choose = map(cuda.jit(device=True), (add_scores, normalize, choose))
@@ -97,18 +97,18 @@ def build(
         cuda.syncthreads()
 
         if me < count:
-            scores, poison = results[me], real(0)  # the poison stays 0 while scores are finite
+            scores, check = results[me], real(0)  # `check` stays 0 while scores are finite
             for c in range(k):
                 scores[c] = 0
             add_scores(tile[me], matrices, points, scores)
             for c in range(k):
-                poison += scores[c] * real(0)
+                check += scores[c] * real(0)
             for c in range(k):
-                scores[c] = scores[c] * real(scale) + bias[c] + poison
+                scores[c] = scores[c] * real(scale) + bias[c] + check
             if normalized:
                 normalize(scores)
             if labels:
-                scores[0] = choose(scores, costs) if poison == real(0) else -1
+                scores[0] = choose(scores, costs) if check == real(0) else -1
             elif log_odds:
                 scores[0] = scores[1] - scores[0]
         cuda.syncthreads()
