@@ -1,4 +1,4 @@
-"""Principal axes whose derivative stays finite when roots tie or vanish."""
+"""Principal axes whose derivative stays finite when eigenvalues are equal or zero."""
 
 from ..runtime.arrays import Array, differentiated_by, factorized, namespace, numerical
 
@@ -15,7 +15,7 @@ def _decompose(matrix: Array) -> tuple[Array, Array]:
 
 @numerical
 def _perturb(M: Array, axes: tuple[Array, Array], dM: Array) -> tuple[Array, Array]:
-    """First-order perturbation of M'M. Tied axes can turn freely, so we hold them still."""
+    """First-order perturbation of M'M. Axes with equal eigenvalues are kept fixed."""
     xp, (squares, V) = namespace(M), axes
     limits = xp.finfo(M.dtype)
 

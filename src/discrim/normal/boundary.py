@@ -7,7 +7,7 @@ from ..rows.table import as_table
 from ..runtime.arrays import Array, identity, is_traced, namespace, numerical, record, to_device
 from ..runtime.errors import DiscrimError
 from .covariance import Covariance, LowRankCovariance
-from .decision import PriorsAndCosts, log_priors
+from .decision import DecisionRule, log_priors
 from .model import NormalModel
 
 
@@ -17,8 +17,8 @@ class Boundary:
 
     U is the logarithm of the likelihood ratio. With d = x - `centre`, the midpoint of the two
     means, U = d' `quadratic` d + d' `coefficients` + `constant`. For a linear rule only the
-    coefficients, S⁻¹(m_1 - m_2), are not zero. The cut-off is ln(π_2 C_21 / (π_1 C_12)), each cost
-    being counted from that of the right answer.
+    coefficients, S⁻¹(m_1 - m_2), are not zero. The cut-off is ln(π_2 C_21 / (π_1 C_12)), where each
+    cost is measured from the cost of the correct class.
     """
 
     centre: Array
@@ -49,9 +49,9 @@ class Boundary:
 
 
 def boundary(
-    model: NormalModel, axes: Array, decision: PriorsAndCosts, first: int, second: int
+    model: NormalModel, axes: Array, rule: DecisionRule, first: int, second: int
 ) -> Boundary:
-    xp, k = namespace(axes), decision.priors.shape[0]
+    xp, k = namespace(axes), rule.priors.shape[0]
     if first == second or not (0 <= first < k and 0 <= second < k):
         raise DiscrimError(f"A boundary needs two different classes from 0 to {k - 1}.")
     i, j = (0, 0) if model.pooling is None else (first, second)
@@ -62,7 +62,7 @@ def boundary(
         model.origin + (model.centres[second, :] + half_gap),
         axes[i, ...] @ along_1 + axes[j, ...] @ along_2,
         (xp.sum(along_2**2) - xp.sum(along_1**2) + log_ratio) / 2,
-        _cutoff(*decision, first, second),
+        _cutoff(rule.priors, rule.costs, first, second),
         *_quadratic_term(model.covariance, i, j),
     )
 
@@ -90,5 +90,5 @@ def _cutoff(priors: Array, costs: Array | None, first: int, second: int) -> Arra
     missing_first = costs[first, second] - costs[first, first]
     missing_second = costs[second, first] - costs[second, second]
     if not is_traced(costs) and (missing_first < 0 or missing_second < 0):
-        raise DiscrimError("There is no cut-off when an error costs less than the right answer.")
+        raise DiscrimError("There is no cut-off when an error costs less than the correct class.")
     return logs[second] - logs[first] + namespace(costs).log(missing_second / missing_first)

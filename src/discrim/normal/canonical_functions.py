@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..rows.class_means import ClassMeans, divide
+from ..rows.rounding import epsilon_of
 from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
-from ..runtime.arrays import Array, detach, is_traced, namespace, numerical, record
+from ..runtime.arrays import Array, detach, is_traced, namespace, numerical, record, total
 from ..runtime.errors import warn
 from .axes import principal_axes
 from .estimates import sample_size
@@ -17,7 +18,7 @@ from .rank import coarse_rounding, rounding_variance
 
 @record
 class Canonical:
-    """The min(columns, classes - 1) canonical functions, in falling order of eigenvalue.
+    """The min(columns, classes - 1) canonical functions, in decreasing order of eigenvalue.
 
     Scores have grand mean 0 and pooled variance 1. Each function's standardized coefficients sum
     to a positive number. If the class means span fewer dimensions, the last functions are zero.
@@ -55,8 +56,7 @@ class Canonical:
     @property
     def shares(self) -> Array:
         """Each function's part of the between-class variance."""
-        total = namespace(self.eigenvalues).sum(self.eigenvalues, axis=-1, keepdims=True)
-        return divide(self.eigenvalues, total)
+        return divide(self.eigenvalues, total(self.eigenvalues))
 
     @property
     def correlations(self) -> Array:
@@ -73,9 +73,8 @@ class Canonical:
     def transform(self, X: Any, n_components: int | None = None) -> Array:
         """The rows' scores on the first `n_components` functions, or on all."""
         axes = self.coefficients[:, :n_components]
-        function = ScoreFunction(
-            self.origin, self.float32_resolves, axes[None, ...], -(self.centre @ axes)
-        )
+        constants = -(self.centre @ axes)
+        function = ScoreFunction(self.origin, self.float32_resolves, axes[None, ...], constants)
         return score_rows(function, X, Output.SCORES)
 
 
@@ -118,14 +117,13 @@ def functions_with(
 
 
 def is_clearly_of_full_rank(s: ClassMeans, model: NormalModel) -> bool:
-    """Whether a NumPy model's functions are all far from zero, and so give nothing to warn of."""
+    """Whether a NumPy model's functions are all far from zero, so that no warning is needed."""
     if namespace(s.weights) is not np:
         return False
     shares, whitener = s.shares, model.whiteners[0]
     points = _contrasts((model.centres - shares @ model.centres) @ whitener, np.sqrt(shares))
-    squares = np.linalg.eigvalsh(
-        points @ points.T if len(points) <= points.shape[1] else points.T @ points
-    )
+    gram = points @ points.T if len(points) <= points.shape[1] else points.T @ points
+    squares = np.linalg.eigvalsh(gram)
     noise = coarse_rounding(s, whitener, np.sqrt(model.covariance.variances[0]))
     return bool(squares[0] > noise + 1e-10 * squares[-1])
 
@@ -168,15 +166,15 @@ def _rounding_of_means(s: ClassMeans, whitener: Array, sds: Array, deviations: A
 
 
 def _signs(standardized: Array) -> Array:
-    """±1 to make each column's sum positive; if that vanishes, its first sizeable entry."""
+    """±1 to make each column's sum positive; or its first large entry, if the sum is about 0."""
     xp = namespace(standardized)
     standardized = detach(standardized)
-    total, sizes = xp.sum(standardized, axis=0), xp.abs(standardized)
+    sums, sizes = xp.sum(standardized, axis=0), xp.abs(standardized)
     largest = xp.max(sizes, axis=0)
     place = xp.argmax(xp.astype(sizes > largest / 2, xp.int8), axis=0, keepdims=True)
     leading = xp.take_along_axis(standardized, place, axis=0)[0, :]
-    clear = xp.abs(total) > largest * float(xp.finfo(total.dtype).eps) ** 0.5
-    return xp.sign(xp.where(clear, total, leading))
+    clear = xp.abs(sums) > largest * epsilon_of(sums) ** 0.5
+    return xp.sign(xp.where(clear, sums, leading))
 
 
 def _warn_about_rank(rank: int, possible: int) -> None:

@@ -1,7 +1,7 @@
 """Leave-one-out for the plain linear and quadratic rules, from the full-sample distances.
 
 Taking weight f of row x out of class c, with u = x - m_c and r = n_c / (n_c - f), moves the
-residual to r u and takes f r u u' from the cross-products. Sherman and Morrison do the rest.
+residual to r u and takes f r u u' from the cross-products. Sherman-Morrison gives the inverse.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, indices, namespace, numerical, to_device
+from ..runtime.arrays import Array, identity, indices, namespace, numerical, to_device
 from ..runtime.kernels import cpu_kernel
 from .estimates import per_cross_product
 from .rule_spec import Divisor
@@ -42,12 +42,12 @@ class Removal(NamedTuple):
 def removal(
     s: Scatter, codes: Array, weights: Array | None, one_copy: bool, divisor: Divisor
 ) -> Removal:
-    """Each row goes whole, or with `one_copy` only one unit of its weight does."""
+    """Remove all of each row's weight, or with `one_copy` only one unit of it."""
     xp = namespace(s.weights)
     if weights is None:  # rows of one class are alike
         each = removal(s, indices(s.n_classes, s.weights), xp.ones_like(s.weights), False, divisor)
-        table = xp.take(xp.stack(each), codes, axis=1)
-        return Removal(*(table[i, :] for i in range(len(each))))
+        by_row = xp.take(xp.stack(each), codes, axis=1)
+        return Removal(*(by_row[i, :] for i in range(len(each))))
     f = xp.where(weights > 1, 1.0, weights) if one_copy else weights
     gone = xp.astype((f == weights) & (f > 0), f.dtype)
     own, own_rows = xp.take(s.weights, codes), xp.take(s.rows, codes)
@@ -119,12 +119,12 @@ class ClosedForm:
         return distances if self.pooled else distances + self.rule.model.log_determinants
 
     def _apart(self, codes: Array) -> tuple[Array, Array]:
-        """D² from some means to all of them, and where each row's own mean is among the former."""
+        """D² from some means to all of them, and the index of each row's own mean in the first."""
         if self._all_apart is not None:
             return self._all_apart, codes
         centroids, xp = self.rule.centroids, namespace(codes)
-        origin, axes = xp.zeros_like(centroids[0, :]), indices(centroids.shape[1], codes)
-        identity = xp.astype(axes[:, None] == axes, centroids.dtype)[None, ...]
-        function = ScoreFunction(origin, True, identity, xp.zeros_like(centroids[:, 0]), centroids)
+        origin, unit = xp.zeros_like(centroids[0, :]), identity(centroids.shape[1], centroids)
+        bias = xp.zeros_like(centroids[:, 0])
+        function = ScoreFunction(origin, True, unit[None, ...], bias, centroids)
         own_means = xp.take(centroids, codes, axis=0)
         return score_rows(function, own_means, Output.SCORES), indices(codes.shape[0], codes)

@@ -79,8 +79,8 @@ class RowSpan:
 class LowRankCovariance:
     """Diagonal plus low rank: the shrunk covariance of a table with far more columns than rows.
 
-    `whiteners` (g, columns, rank) reach only the span of the rows. The span reveals the rows, so a
-    model that was saved without them has none, and its `whiteners` reach only the class means.
+    `whiteners` (g, columns, rank) cover only the span of the rows. The span reveals the rows, so a
+    model that was saved without them has none, and its `whiteners` cover only the class means.
     """
 
     is_dense: ClassVar[bool] = False

@@ -18,7 +18,7 @@ _PRIOR_SUM_TOLERANCE = 1e-5
 
 class PriorsAndCosts(NamedTuple):
     priors: Array
-    costs: Array | None
+    costs: Array | None  # as costs[true][assigned], or None if every error costs the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +47,8 @@ def priors_and_costs(
 ) -> PriorsAndCosts:
     """The user's settings as arrays, by class code."""
     checks = checks or Checks.starting_on(s.weights)
-    return PriorsAndCosts(
-        _class_priors(priors, s, names, checks), _cost_matrix(costs, s, names, checks)
-    )
+    priors = _class_priors(priors, s, names, checks)
+    return PriorsAndCosts(priors, None if costs is None else _cost_matrix(costs, s, names, checks))
 
 
 def _class_priors(priors: Any, s: ClassSizes, names: Names, checks: Checks) -> Array:
@@ -80,10 +79,7 @@ def log_priors(priors: Array) -> Array:
     return xp.where(priors > 0, xp.log(xp.where(priors > 0, priors, 1.0)), -xp.inf)
 
 
-def _cost_matrix(costs: Any, s: ClassSizes, names: Names, checks: Checks) -> Array | None:
-    """`costs[true][assigned]`, or None if every error costs the same."""
-    if costs is None:
-        return None
+def _cost_matrix(costs: Any, s: ClassSizes, names: Names, checks: Checks) -> Array:
     xp, k = namespace(s.weights), s.n_classes
     if hasattr(costs, "iterrows"):  # a frame's own items are its columns
         costs = dict(costs.iterrows())
@@ -105,7 +101,7 @@ def _numbers(name: str, values: Any, shape: tuple[int, ...], like: Array) -> Arr
     except (TypeError, ValueError) as error:
         raise DiscrimError(f"{name} must be numbers; got {values!r}.") from error
     if array.shape != shape:
-        # More entries than classes may only mean that some classes are still to come.
+        # More entries than classes may only mean that some classes have not been seen yet.
         early = array.ndim == len(shape) and min(array.shape) > shape[0]
         raise DiscrimError(
             f"For {shape[0]} classes, {name} must have shape {shape}, not {tuple(array.shape)}.",
@@ -119,7 +115,7 @@ def code_of(label: Any, labels: Sequence[Any], source: str) -> int:
         return labels.index(label)
     except ValueError:
         if isinstance(label, str) and label in (texts := list(map(str, labels))):
-            return texts.index(label)  # as on a command line, where all is text
+            return texts.index(label)  # as on a command line, where everything is text
         raise DiscrimError(
             f"{source} names {label!r}, which is not a class: {listing(map(repr, labels))}.",
             Status.TOO_FEW_CLASSES,

@@ -1,10 +1,11 @@
-"""The rank policy applied to a scatter, with a message for each way of having no answer."""
+"""The rank policy applied to a scatter, with a message for each cause of failure."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from ..rows.class_means import ClassMeans, ClassSizes
+from ..rows.rounding import epsilon_of
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, namespace, numerical, to_host
 from ..runtime.errors import REMEDY, Checks, Names, Status, counted, first, warn
@@ -19,7 +20,7 @@ _FLOAT32_HINT = " It may also be too nearly collinear for float32: turn on 64-bi
 def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: int) -> None:
     """Refuse a table of far more columns than rows from its first columns, without O(p³) work.
 
-    The rank policy takes the columns in order, so what it finds in the first ones stands.
+    The rank policy takes the columns in order, so later columns cannot change what it finds.
     """
     for doublings in range(4):  # the first columns may be constant or redundant
         width = (2 * n + FIRST_COLUMNS) << doublings
@@ -63,7 +64,7 @@ def require_classes(s: ClassSizes, names: Names, checks: Checks) -> None:
 
 
 def require_range(s: ClassMeans, variances: Array, names: Names, checks: Checks) -> None:
-    """Squares that underflow would pass for a constant column; those that overflow, for NaN."""
+    """Squares that underflow would look like a constant column, and overflow would give NaN."""
     xp, limits = namespace(variances), namespace(variances).finfo(variances.dtype)
     size = xp.maximum(xp.max(xp.abs(s.means), axis=0), xp.sqrt(variances))
     smallest, largest = float(limits.smallest_normal / limits.eps) ** 0.5, float(limits.max) ** 0.5
@@ -146,7 +147,7 @@ def warn_about_columns(
             if xp.any(dropped):
                 warn(f"Dropped {names.columns_where(dropped)}: {reason}.")
     factors = to_host(xp.max(inflation(covariances, whiteners), axis=0))
-    if (inflated := factors > float(xp.finfo(covariances.dtype).eps) ** -0.5).any():
+    if (inflated := factors > epsilon_of(covariances) ** -0.5).any():
         warn(
             f"The covariance is poorly conditioned: {names.columns_where(inflated)} are nearly "
             f"collinear (variance inflation up to {factors.max():.0e}). "

@@ -71,9 +71,8 @@ def per_cross_product(weights: Array, rows: Array, means: Array, divisor: str) -
 def pooled_divisor(s: ClassSizes, divisor: Divisor) -> tuple[Array, Array]:
     """The factor that turns W into the pooled covariance, and the degrees of freedom."""
     check_choice("divisor", divisor, ("df", "n"))
-    weight, rows, classes = (
-        total(x) for x in (s.weights, s.rows, namespace(s.rows).sign(s.weights))
-    )
+    weight, rows = total(s.weights), total(s.rows)
+    classes = total(namespace(s.rows).sign(s.weights))
     return per_cross_product(weight, rows, classes, divisor), sample_size(weight, rows) - classes
 
 
@@ -93,7 +92,7 @@ def class_covariances(s: Scatter, divisor: Divisor = "df") -> Estimate:
 
 
 def pool(s: Scatter, pooled: Estimate, divisor: Divisor, pooling: Array) -> Estimate:
-    """(1 - pooling) S_g + pooling S, and S for an empty class. The df mix in the same way."""
+    """(1 - pooling) S_g + pooling S, and S for an empty class. The df are mixed likewise."""
     own = class_covariances(s, divisor)
     mixed = (1 - pooling) * own.matrices + pooling * pooled.matrices
     matrices = namespace(mixed).where(s.present[:, None, None], mixed, pooled.matrices)
@@ -106,9 +105,8 @@ def fraction(name: str, value: Any, like: Array, checks: Checks) -> Array:
     if isinstance(value, str | list | tuple | dict | None) or getattr(value, "shape", ()) != ():
         raise DiscrimError(message.format(value))
     number = to_device(value, like)
-    checks.require(
-        (number >= 0) & (number <= 1), Status.BAD_PARAMETER, lambda: message.format(value)
-    )
+    in_range = (number >= 0) & (number <= 1)
+    checks.require(in_range, Status.BAD_PARAMETER, lambda: message.format(value))
     return number
 
 
@@ -126,7 +124,7 @@ def target_variances(s: ClassMeans, within: Array, df: Array) -> Array:
 def shrink(
     estimate: Estimate, variances: Array, spec: RuleSpec, checks: Checks, outside: int = 0
 ) -> Shrunk:
-    """Shrink toward the `variances`, or with the "identity" target toward each matrix's mean one.
+    """Shrink toward the `variances`; for the "identity" target, toward each matrix's mean variance.
 
     In `outside` further dimensions, the matrices are 0 and the variances are 1.
     """

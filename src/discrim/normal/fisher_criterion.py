@@ -16,7 +16,7 @@ def fisher_criterion(
     """tr(W⁻¹B), the sum of the canonical eigenvalues: how well the columns separate the classes.
 
     Its negative is a loss for learning features. It needs no eigenvectors, so its gradient is
-    finite with dead features, tied eigenvalues and empty classes. Where a batch may have too few
+    finite with constant features, tied eigenvalues and empty classes. If a batch may have too few
     rows for its columns, or separate perfectly, give a `shrinkage`.
     """
     s = traced_if_needed(s, shrinkage)

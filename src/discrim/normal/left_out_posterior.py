@@ -24,17 +24,16 @@ def left_out_posterior(
 ) -> Array:
     """The posteriors of the scatter's own rows, each from the rule fitted without it.
 
-    This is the closed form alone, for any array library and under `jit`. Each row goes with all of
-    its weight, priors are held, and a row whose fold is singular, or nearly, gets NaN.
+    This is the closed form alone, for any array library and under `jit`. All of a row's weight is
+    removed, the priors stay fixed, and a row whose fold is singular, or nearly, gets NaN.
     `leave_one_out` refits those, and also takes shrinkage.
     """
     table = as_table(X)
     s = s.to_device(table.like)
-    rule = fit_rule(s, RuleSpec(not quadratic, priors))
+    rule = fit_rule(s, RuleSpec(pooled=not quadratic, priors=priors))
     codes = to_device(codes, s.weights, dtype_for(s.weights, "signed integer"))
-    removed = removal(
-        s, codes, None if weights is None else to_device(weights, s.weights), False, "df"
-    )
+    weights = None if weights is None else to_device(weights, s.weights)
+    removed = removal(s, codes, weights, one_copy=False, divisor="df")
     least = least_share(max(table.resolution()))
     deviances = ClosedForm(s, rule, least)(table, codes + 0, removed)  # a copy is contiguous
     posterior = from_scores(log_priors(rule.priors) - deviances / 2, Output.POSTERIOR)

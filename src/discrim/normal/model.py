@@ -16,16 +16,8 @@ from ..runtime.arrays import (
     to_device,
 )
 from ..runtime.errors import NO_NAMES, Checks, Names, check_choice
+from . import diagnosis
 from .covariance import Covariance, DenseCovariance
-from .diagnosis import (
-    FIRST_COLUMNS,
-    refuse_too_few_rows,
-    require_classes,
-    require_range,
-    require_regular_classes,
-    usable_columns,
-    warn_about_columns,
-)
 from .estimates import Estimate, fraction, pool, pooled_covariance, shrink, target_variances
 from .rank import factors_if_regular, rounding_variance, whiten
 from .rule_spec import PLAIN_LDA, RuleSpec
@@ -50,7 +42,7 @@ class NormalModel:
     float32_resolves
         False if the origin is so large that float32 rows could not show the spread around it.
     centres : (classes, columns)
-        The class means less the origin.
+        The class means minus the origin.
     shares, present : (classes,)
         Each class's part of the rows, and whether it had any.
     kept : (columns,)
@@ -102,7 +94,7 @@ class NormalModel:
         return self.covariance.log_determinants
 
     def about_the_centre(self) -> tuple[Array, Array]:
-        """The grand mean less the origin, and the class means less the grand mean."""
+        """The grand mean minus the origin, and the class means minus the grand mean."""
         centre = self.shares @ self.centres
         return centre, namespace(centre).where(self.present[:, None], self.centres - centre, 0.0)
 
@@ -119,8 +111,9 @@ def normal_model(
     """Estimate and factor the covariances, under the rank policy."""
     xp, checks = namespace(s.weights), checks or Checks(s.status)
     check_choice("shrinkage_target", spec.shrinkage_target, ("diagonal", "identity"))
-    if xp is np and s.n_columns > FIRST_COLUMNS and spec.is_unshrunk:
-        refuse_too_few_rows(lambda m: s.with_columns(range(m)), int(s.rows.sum()), s.n_columns)
+    if xp is np and s.n_columns > diagnosis.FIRST_COLUMNS and spec.is_unshrunk:
+        n = int(s.rows.sum())
+        diagnosis.refuse_too_few_rows(lambda m: s.with_columns(range(m)), n, s.n_columns)
     pooled = pooled_covariance(s, spec.divisor)
     target = None if spec.shrinkage is None else target_variances(s, pooled.variances, pooled.df)
 
@@ -133,7 +126,7 @@ def normal_model(
     common, common_intensity = regularize(pooled)
     pooling = None if spec.pooled else fraction("pooling", spec.pooling, common, checks)
     if not one_class_is_enough:
-        require_classes(s, names, checks)
+        diagnosis.require_classes(s, names, checks)
     matrices, intensity = common, common_intensity
     if pooling is not None:
         own, intensity = regularize(pool(s, pooled, spec.divisor, pooling))
@@ -142,15 +135,15 @@ def normal_model(
     if xp is np and (factors := factors_if_regular(s, matrices)):
         kept, (whiteners, log_determinants) = np.ones(len(sds), bool), factors
     else:
-        require_range(s, pooled.variances[0, :], names, checks)
+        diagnosis.require_range(s, pooled.variances[0, :], names, checks)
         noise = _noise(s, common, common_intensity)[0, :]
-        kept = usable_columns(s, common[0, ...], noise, names, checks)
+        kept = diagnosis.usable_columns(s, common[0, ...], noise, names, checks)
         if pooling is not None:
             noise = _noise(s, matrices, intensity)
-            require_regular_classes(s, matrices, noise, kept, names, checks)
+            diagnosis.require_regular_classes(s, matrices, noise, kept, names, checks)
         whiteners, log_determinants = whiten(matrices, kept)
         if not is_traced(whiteners):
-            warn_about_columns(s, matrices, whiteners, kept, names)
+            diagnosis.warn_about_columns(s, matrices, whiteners, kept, names)
         whiteners = checks.nan_if_failed(whiteners)
     covariance = DenseCovariance(whiteners, log_determinants, matrices, s)
     return NormalModel.of(s, spec, centring(s, sds, kept), kept, covariance, intensity, pooling)

@@ -15,8 +15,8 @@ T = TypeVar("T")
 def move(fitted: T, like: Array) -> T:
     """A `Scatter`, a rule or canonical functions, in the library and on the device of `like`.
 
-    Scoring does this by itself on every call; moving once saves those copies. It also readies for
-    `jit` an object that was made, or unpickled, before JAX was imported.
+    Scoring does this by itself on every call; moving once saves those copies. It also prepares an
+    object for `jit` if the object was made, or unpickled, before JAX was imported.
     """
     return cast(T, _move_field(fitted, like))
 

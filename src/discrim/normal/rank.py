@@ -1,7 +1,7 @@
 """The one rank policy: which columns add anything to those before them.
 
 Regress each column on the earlier ones. If what remains is mostly what rounding alone would
-leave, the column is dependent. Rounding is judged column by column, from the input's precision
+leave, the column is dependent. Rounding is estimated column by column, from the input's precision
 and magnitude, so neither units nor origin matter. A dependent column is redundant if the class
 means obey the same relation. If they do not, it separates the classes perfectly.
 """
@@ -42,7 +42,7 @@ def screen_columns(s: Scatter, covariance: Array, noise: Array) -> tuple[Array, 
     """Masks of the columns to keep, and of the others along which the class means differ.
 
     Means are known far more finely than small variances. So where float32 arithmetic loses a
-    direction that tells the classes apart, it shows here, and is never dropped as redundant.
+    direction that separates the classes, it shows here, and is never dropped as redundant.
     """
     xp = namespace(covariance)
     residuals, floor = regress_in_order(covariance, noise)
@@ -84,7 +84,7 @@ def _factors(covariances: Array, scale: Array) -> tuple[Array, Array]:
 
 
 def coarse_rounding(s: ClassMeans, whiteners: Array, sds: Array) -> float:
-    """A bound, far above the truth, on the whitened variance that rounding could account for."""
+    """A very loose upper bound on the whitened variance that rounding could account for."""
     errors = 2.0**-12 * sds + 64 * s.resolution * (np.abs(s.means).max(axis=0) + sds)
     reach = (whiteners * errors[..., None]).ravel()
     return float(reach @ reach)
@@ -93,7 +93,7 @@ def coarse_rounding(s: ClassMeans, whiteners: Array, sds: Array) -> float:
 def factors_if_regular(s: Scatter, covariances: Array) -> tuple[Array, Array] | None:
     """What `whiten` gives for NumPy matrices that the policy would pass with a wide margin.
 
-    Most tables are such, and this spares them the screening's own factorization.
+    This is true of most tables, and saves the factorization that screening would need.
     """
     sds = np.sqrt(covariances.diagonal(0, 1, 2))
     if not 1e-100 < sds.min() <= sds.max() < 1e100:

@@ -9,7 +9,7 @@ Target = Literal["diagonal", "identity"]
 
 
 class RuleSpec(NamedTuple):
-    """The parameters of `linear_rule` if `pooled`, and else those of `quadratic_rule`."""
+    """The parameters of `linear_rule` if `pooled`, and otherwise those of `quadratic_rule`."""
 
     pooled: bool = True
     priors: Any = None

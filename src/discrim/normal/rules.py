@@ -15,7 +15,7 @@ from ..runtime.errors import check_choice
 from ..runtime.kernels import is_small
 from .boundary import Boundary, boundary
 from .covariance import LowRankCovariance
-from .decision import DecisionRule, PriorsAndCosts, log_priors
+from .decision import DecisionRule, log_priors
 from .model import NormalModel
 from .rank import whiten
 from .tails import chi2_tail
@@ -27,7 +27,7 @@ class Rule(DecisionRule):
     """What linear and quadratic rules share.
 
     Results come in the library, on the device and in the precision of X. With NumPy, a row that is
-    not finite raises. Elsewhere scoring never waits to look: such a row gets NaN, or class -1.
+    not finite raises. Other libraries do not wait to check: the row gets NaN, or class -1.
 
     Attributes
     ----------
@@ -36,7 +36,7 @@ class Rule(DecisionRule):
     axes : (1 or classes, columns, width)
         Distances are Euclidean in `x @ axes`.
     centroids : (classes, width)
-        The class means, less the model's origin, in that space.
+        The class means, minus the model's origin, in that space.
     priors : (classes,)
     costs : (classes, classes) or None
     status
@@ -58,7 +58,7 @@ class Rule(DecisionRule):
         return self.apply(X, Output.POSTERIOR) if few is None else few
 
     def log_posterior(self, X: Any) -> Array:
-        """The logarithms of the posteriors, right even where those underflow."""
+        """The logarithms of the posteriors, accurate even where the posteriors underflow."""
         few = self._score_few(X, Output.LOG_POSTERIOR)
         return self.apply(X, Output.LOG_POSTERIOR) if few is None else few
 
@@ -73,13 +73,9 @@ class Rule(DecisionRule):
         if type(X) is not np.ndarray or not is_small(X.size):
             return None
         function = self._functions_for_few.get(X.dtype)
-        if (
-            function is None
-            or X.shape[1:] != function.origin.shape
-            or not is_small(len(X) * function.width // 8)
-        ):
+        if function is None or X.shape[1:] != function.origin.shape:
             return None
-        return score_few(function, X, output)
+        return score_few(function, X, output) if is_small(len(X) * function.width // 8) else None
 
     @cached_property
     def _functions_for_few(self) -> dict[Any, ScoreFunction]:
@@ -101,15 +97,13 @@ class Rule(DecisionRule):
 
         With a covariance for each class this is not the Bayes rule: it leaves out ln|S_k|.
         """
-        return self._score(
-            self.distance_function(-1.0), X, Output.LABEL, postprocess, self._needs_residual
-        )
+        return self._score(self.distance_function(-1.0), X, Output.LABEL, postprocess)
 
     def typicality(self, X: Any, distribution: str = "F") -> Array:
         """The chance that a new member of each class lies farther from its mean than the row does.
 
-        "F" allows for the error in the estimates, and goes by all the columns in use. "chi2" takes
-        the estimates as true, as SPSS does, and goes by the distances of `mahalanobis`.
+        "F" allows for the error in the estimates, and uses all the kept columns. "chi2" takes
+        the estimates as true, as SPSS does, and uses the distances of `mahalanobis`.
         """
         check_choice("distribution", distribution, ("F", "chi2"))
         if distribution == "chi2":
@@ -124,8 +118,7 @@ class Rule(DecisionRule):
         return distance_distribution(self.model)
 
     def _of_distances(self, X: Any, postprocess: Postprocess) -> Array:
-        function = self.distance_function(1.0)
-        return self._score(function, X, Output.SCORES, postprocess, self.has_residual)
+        return self._score(self.distance_function(1.0), X, Output.SCORES, postprocess)
 
     @numerical
     def _on_all_columns(self) -> "Rule":
@@ -133,12 +126,9 @@ class Rule(DecisionRule):
         if self.axes.shape == self.model.whiteners.shape:
             return self
         axes = self.model.whiteners
-        return replace(
-            self,
-            axes=axes,
-            centroids=self.model.centres @ axes[0, ...],
-            has_residual=not self.model.covariance.is_dense,
-        )
+        low_rank = not self.model.covariance.is_dense
+        centroids = self.model.centres @ axes[0, ...]
+        return replace(self, axes=axes, centroids=centroids, has_residual=low_rank)
 
     @property
     def dimensions(self) -> Array:
@@ -150,14 +140,10 @@ class Rule(DecisionRule):
     @numerical
     def boundary(self, first: int = 0, second: int = 1) -> Boundary:
         """Where the rule is undecided between two classes, and the cut-off that it uses."""
-        return boundary(
-            self.model, self.axes, PriorsAndCosts(self.priors, self.costs), first, second
-        )
+        return boundary(self.model, self.axes, self, first, second)
 
     def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
-        return self._score(
-            self.score_function(single=False), X, output, postprocess, self.has_residual
-        )
+        return self._score(self.score_function(single=False), X, output, postprocess)
 
     def decision_function(self, X: Any) -> Array:
         """The discriminant scores; for two classes, the log odds of the second."""
@@ -169,7 +155,7 @@ class Rule(DecisionRule):
 
     @property
     def _needs_residual(self) -> bool:
-        """Whether decisions need it. With one covariance matrix it is the same for every class."""
+        """Whether decisions need the residual. With one covariance, it is equal for every class."""
         return self.has_residual and self.model.pooling is not None
 
     @numerical
@@ -182,14 +168,9 @@ class Rule(DecisionRule):
         return replace(self, axes=axes, centroids=centroids, triangular=True, has_residual=False)
 
     def _score(
-        self,
-        function: ScoreFunction,
-        X: Any,
-        output: Output,
-        postprocess: Postprocess,
-        residual: bool,
+        self, function: ScoreFunction, X: Any, output: Output, postprocess: Postprocess
     ) -> Array:
-        if not residual:
+        if not self.has_residual or (output is Output.LABEL and not self._needs_residual):
             return score_rows(function, X, output, postprocess)
         table, span = as_table(X), cast(LowRankCovariance, self.model.covariance).span
         scores = score_rows(function, table, Output.SCORES)
@@ -206,10 +187,10 @@ class Rule(DecisionRule):
     def distance_function(self, scale: float) -> ScoreFunction:
         """The squared distances along the axes, times `scale`."""
         xp = namespace(self.priors)
-        nowhere = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
-        start = self.model.origin, self.model.float32_resolves
+        bias = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
+        origin, resolves = self.model.origin, self.model.float32_resolves
         return ScoreFunction(
-            *start, self.axes, nowhere, self.centroids, None, scale, self.triangular
+            origin, resolves, self.axes, bias, self.centroids, None, scale, self.triangular
         )
 
 
@@ -223,7 +204,7 @@ class LinearRule(Rule):
     """The Bayes rule for normal classes that share a covariance matrix.
 
     Class k scores `(x - origin) @ slopes[:, k] + intercepts[k]`. Those terms grow with the square
-    of the distance between classes, and if one class lies very far off their rounding hides the
+    of the distance between classes, and if one class lies very far away their rounding hides the
     difference between two near ones. The rule then scores by distances; `far_in_float32` and
     `far_in_float64` say when.
     """
@@ -270,17 +251,17 @@ class LinearRule(Rule):
         return self._by_distance() if far else self._linear()
 
     def _linear(self) -> ScoreFunction:
-        start = self.model.origin, self.model.float32_resolves
-        return ScoreFunction(*start, self.slopes[None, ...], self.intercepts, costs=self.costs)
+        origin, resolves = self.model.origin, self.model.float32_resolves
+        slopes = self.slopes[None, ...]
+        return ScoreFunction(origin, resolves, slopes, self.intercepts, costs=self.costs)
 
     @numerical
     def _by_distance(self) -> ScoreFunction:
-        """The same scores as distances, within the few directions that tell classes apart."""
-        function = replace(
-            self.distance_function(-0.5), bias=log_priors(self.priors), costs=self.costs
-        )
+        """The same scores as distances, within the few directions that separate the classes."""
+        bias = log_priors(self.priors)
+        function = replace(self.distance_function(-0.5), bias=bias, costs=self.costs)
         k, width = self.centroids.shape
-        if k >= width or is_foreign(self.axes):  # there, QR could wait or have no derivative
+        if k >= width or is_foreign(self.axes):  # a device's QR could wait, or lack a derivative
             return function
         basis = namespace(self.axes).linalg.qr(self.centroids.mT).Q
         points = self.centroids @ basis
@@ -290,6 +271,5 @@ class LinearRule(Rule):
 def distances_apart(centroids: Array) -> Array:
     """D² between every two class means."""
     xp = namespace(centroids)
-    return xp.stack(
-        [xp.sum((centroids - centroids[c, :]) ** 2, axis=1) for c in range(centroids.shape[0])]
-    )
+    squares = ((centroids - centroids[c, :]) ** 2 for c in range(centroids.shape[0]))
+    return xp.stack([xp.sum(x, axis=1) for x in squares])

@@ -7,7 +7,7 @@ import numpy as np
 from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device, to_host
 from ..runtime.special_functions import lower_beta, upper_gamma
 
-_SHORT_SERIES = 120  # degrees of freedom up to which the series beats the general function
+_SHORT_SERIES = 120  # degrees of freedom up to which the series is the faster method
 
 
 @numerical

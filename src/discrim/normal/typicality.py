@@ -37,7 +37,7 @@ class ScaledF(NamedTuple):
 
 @numerical
 def distance_distribution(model: NormalModel) -> ScaledF:
-    """Exact for an unshrunk covariance, and else right in its mean and variance."""
+    """Exact for an unshrunk covariance, and otherwise correct in its mean and variance."""
     xp, s = namespace(model.shrinkage), model.covariance.dense_part.scatter
     tested = effective_scatter(s)
     estimate = pooled_covariance if model.pooling is None else class_covariances
@@ -55,8 +55,7 @@ def distance_distribution(model: NormalModel) -> ScaledF:
 
 
 def _trace(estimate: Estimate) -> Array:
-    xp = namespace(estimate.df)
-    return xp.sum(xp.linalg.diagonal(estimate.matrices), axis=-1)
+    return namespace(estimate.df).sum(estimate.variances, axis=-1)
 
 
 def _regularized(
@@ -76,7 +75,7 @@ def _regularized(
         share = xp.where(enough, share * mixed, (1 - gamma) * model.pooling)
         matrices = xp.where(enough[:, None, None], own.matrices, pooled.matrices)
         own = Estimate(matrices, xp.where(enough, own.df, pooled.df))
-    # Unequal weights lower the effective size, but the rank still goes by the rows.
+    # Unequal weights lower the effective size, but the rank still depends on the number of rows.
     dense = model.covariance.dense_part
     s = dense.scatter
     rows, sizes = (xp.where(s.fractional > 0, x, s.weights) for x in (s.rows, s.effective_rows))

@@ -17,18 +17,9 @@ from ..rows.sums import Scatter, Sums
 from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, numerical
 from ..runtime.errors import Checks, Names, check_choice, warn
+from . import estimates
 from .covariance import DenseCovariance, LowRankCovariance, RowSpan
 from .diagnosis import require_classes, require_range
-from .estimates import (
-    Intensities,
-    fraction,
-    per_cross_product,
-    pool,
-    pooled_covariance,
-    pooled_divisor,
-    shrink,
-    target_variances,
-)
 from .model import NormalModel, centring
 from .rank import whiten
 from .rule_spec import RuleSpec
@@ -39,7 +30,7 @@ def is_wide(table: Table, k: int, shrinkage: Any) -> bool:
         return False
     if isinstance(shrinkage, Real):
         return 1e-6 <= float(shrinkage) <= 1  # with less, the rank policy must decide
-    return isinstance(shrinkage, Intensities | str)
+    return isinstance(shrinkage, estimates.Intensities | str)
 
 
 @numerical
@@ -58,12 +49,12 @@ def wide_model(
     sizes = totals, counts, *summarize_weights(codes, weights, totals)
     checks, resolution = Checks.starting_on(X), np.array(table.resolution())
     s = ClassMeans(*sizes, anchors, offsets, resolution, np.float64(FLOAT64_EPS), checks.status)
-    factor, df = pooled_divisor(s, spec.divisor)
+    factor, df = estimates.pooled_divisor(s, spec.divisor)
     within = np.einsum("ij,ij->j", centred, centred) * factor
     require_classes(s, names, checks)
     require_range(s, within, names, checks)
     if target is None:
-        target = target_variances(s, within[None], df)[0]
+        target = estimates.target_variances(s, within[None], df)[0]
     if (kept := target > 0).sum() <= len(X) + k:
         return None
     if not kept.all():
@@ -71,15 +62,16 @@ def wide_model(
     if spec.shrinkage_target == "identity":
         target = kept * target[kept].mean()
     placed = centring(s, np.sqrt(np.maximum(within, target)), kept)
-    pooling = None if spec.pooled else fraction("pooling", spec.pooling, within, checks)
+    pooling = None if spec.pooled else estimates.fraction("pooling", spec.pooling, within, checks)
     scales = np.where(kept, target**-0.5, 0.0)
     basis, inside = _on_span_of_rows(s, centred, codes, scales, spec.pooled)
-    estimate, m, p = pooled_covariance(inside, spec.divisor), basis.shape[1], kept.sum()
+    m, p = basis.shape[1], kept.sum()
+    estimate = estimates.pooled_covariance(inside, spec.divisor)
     if pooling is not None:
-        estimate = pool(inside, estimate, spec.divisor, pooling)
+        estimate = estimates.pool(inside, estimate, spec.divisor, pooling)
         own = _class_variances(s, centred, codes, spec.divisor)
         within = np.where(s.present[:, None], (1 - pooling) * own + pooling * within, within)
-    shrunk = shrink(estimate, np.ones((1, m)), spec, checks, outside=int(p - m))
+    shrunk = estimates.shrink(estimate, np.ones((1, m)), spec, checks, outside=int(p - m))
     dense = DenseCovariance(*whiten(shrunk.matrices, np.ones(m, bool)), shrunk.matrices, inside)
     outside = shrunk.intensity * shrunk.target[:, 0]
     covariance = LowRankCovariance(
@@ -109,4 +101,4 @@ def _on_span_of_rows(
 
 def _class_variances(s: ClassMeans, centred: Floats, codes: NDArray[Any], divisor: str) -> Floats:
     squares = np.array([(centred[codes == c] ** 2).sum(axis=0) for c in range(s.n_classes)])
-    return np.asarray(squares * per_cross_product(s.weights, s.rows, 1, divisor)[:, None])
+    return np.asarray(squares * estimates.per_cross_product(s.weights, s.rows, 1, divisor)[:, None])

@@ -82,7 +82,7 @@ class ClassMeans(ClassSizes):
         return xp.where(highest < 0, highest, xp.where(lowest > 0, lowest, 0.0))
 
     def deviations(self) -> Array:
-        """m_k - m, the class means less the grand mean; 0 for an empty class."""
+        """m_k - m, the class means minus the grand mean; 0 for an empty class."""
         gaps = self.means_from(self.origin())
         return namespace(gaps).where(self.present[:, None], gaps - self.shares @ gaps, 0.0)
 
@@ -104,7 +104,7 @@ class ClassMeans(ClassSizes):
 
 
 def divide(top: Array, bottom: Array) -> Array:
-    """top / bottom, for a top that vanishes when the bottom does. The gradient stays finite."""
+    """top / bottom, where top is 0 whenever bottom is 0. The gradient stays finite."""
     return top / namespace(bottom).where(bottom > 0, bottom, 1.0)
 
 

@@ -1,4 +1,4 @@
-"""Scores for too few NumPy rows to load a kernel for. Their cost is mostly the number of calls."""
+"""Scores for a few NumPy rows, where the time depends mostly on the number of calls."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ def score_few(function: ScoreFunction, X: NDArray[Any], output: Output) -> NDArr
     scores += function.bias[:, None]
     if output is Output.LABEL and function.costs is None:
         return np.asarray(scores.argmax(axis=0))
-    one = len(X) == 1 and len(flat) < 32  # Python reduces a short list sooner than NumPy
+    one = len(X) == 1 and len(flat) < 32  # Python reduces a short list faster than NumPy
     scores -= max(flat.tolist()) if one else _greatest(scores)
     odds = np.exp(scores)
     if output is Output.LABEL:

@@ -6,8 +6,6 @@ from ..runtime.arrays import Array, detach, identity, inverse_cholesky, namespac
 from .sums import Scatter
 
 FLOAT64_EPS = 2.0**-52
-
-
 _FLOAT32_EPS = 2.0**-23
 
 
@@ -16,7 +14,7 @@ def epsilon_of(like: Array) -> float:
 
 
 def arithmetic_floor(like: Array) -> float:
-    """The smallest eigenvalue of a correlation matrix that our own arithmetic can tell from 0."""
+    """The smallest eigenvalue of a correlation matrix that we can distinguish from 0."""
     p = like.shape[-1]
     return float(max(10 * p * FLOAT64_EPS, 16 * p**0.5 * epsilon_of(like)))
 

@@ -1,4 +1,4 @@
-"""Rows to a `Scatter`, by the fastest method for where they are stored."""
+"""Reduce rows to a `Scatter`, by the fastest method for where they are stored."""
 
 import functools
 import operator
@@ -36,19 +36,14 @@ from .table import Table, as_table
 
 LARGEST_SCATTER_BYTES = 2**32
 
-_RANGE_WORK = 6e7  # multiply-adds, or their like, that make a range worth a thread's while
-_CACHED_CELLS = 2**18  # of the matrices that one pass can add to in turn
+_RANGE_WORK = 6e7  # multiply-adds, or equivalent work, that justify a thread for a range
+_CACHED_CELLS = 2**18  # the total size of the matrices that one pass can keep in cache
 _MERGED_MEAN_CELLS = 2**19  # the ranges' means are held together until they merge
 
 
 @numerical
 def scatter(
-    X: Any,
-    codes: Any,
-    n_classes: int | None = None,
-    weights: Any = None,
-    *,
-    pooled: bool = False,
+    X: Any, codes: Any, n_classes: int | None = None, weights: Any = None, *, pooled: bool = False
 ) -> Scatter:
     """Reduce rows to the weight, mean and centred cross-products of each class.
 
@@ -61,7 +56,7 @@ def scatter(
     n_classes
         By default one more than the largest code. It must be given under `jit`.
     weights : (rows,)
-        Frequencies, 0 or more. A row of weight 0 is not looked at.
+        Frequencies, 0 or more. A row of weight 0 is ignored.
     pooled
         Keep one matrix of cross-products, not one for each class. A linear rule needs no more.
     """
@@ -78,15 +73,14 @@ def scatter(
 @functools.singledispatch
 def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     """The first operation on rows. Another kind of table can register its own version."""
-    checks, gpu = Checks.starting_on(table.like), streaming_gpu() if table.xp is np else None
-    if gpu is None and (kernel := cpu_kernel("reduce", table.n, max(table.p, k), like=table.like)):
-        (result,) = _reduce_with_kernel(kernel, table, codes, weights, k, pooled, checks)
-        return _checked(result, table, weights, checks)
-    _check_codes_and_weights(codes, weights, k, checks)
-    if gpu is None:
-        result = _reduce_portably(table, codes, weights, k, pooled)
+    checks = Checks.starting_on(table.like)
+    streams = table.xp is np and streaming_gpu() is not None
+    if not streams and (kernel := cpu_kernel("reduce", table.n, max(table.p, k), like=table.like)):
+        (result,) = _reduce_with_kernel(kernel, table, codes, weights, k, pooled, parts=1)
     else:
-        result = _reduce_through_gpu(table, codes, weights, k, pooled, gpu)
+        _check_codes_and_weights(codes, weights, k, checks)
+        reduce = _reduce_through_gpu if streams else _reduce_portably
+        result = reduce(table, codes, weights, k, pooled)
     return _checked(result, table, weights, checks)
 
 
@@ -96,7 +90,7 @@ def scatters_by_part(
 ) -> list[Scatter] | None:
     """The scatter of each part of the rows, from one pass in order. The parts must not overlap.
 
-    None where gathering each part's rows is the better way.
+    The result is None if it is faster to gather the rows of each part.
     """
     matrices = len(parts) * (1 if pooled else k)
     kernel = cpu_kernel("reduce", table.n, table.p, like=table.like)
@@ -112,9 +106,8 @@ def scatters_by_part(
     if cells.max() == len(parts) * k:
         return None
     cells += codes.astype(cells.dtype, copy=False)
-    checks = Checks.starting_on(table.like)
-    each = _reduce_with_kernel(kernel, table, cells, weights, k, pooled, checks, len(parts))
-    return [_checked(s, table, weights, checks) for s in each]
+    each = _reduce_with_kernel(kernel, table, cells, weights, k, pooled, len(parts))
+    return [_checked(s, table, weights, Checks(s.status)) for s in each]
 
 
 def _checked(result: Scatter, table: Table, weights: Array | None, checks: Checks) -> Scatter:
@@ -174,30 +167,24 @@ def refuse_oversize(matrices: int, p: int, error: type[DiscrimError] = DiscrimEr
 
 
 def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks: Checks) -> None:
-    xp = namespace(codes)
-    codes = xp.astype(codes, dtype_for(codes, "signed integer"), copy=False)
+    def explain() -> str:
+        row = first(~known)
+        return f"Row {row} has class code {int(codes[row])}, outside 0 to {k - 1}."
+
+    codes = namespace(codes).astype(codes, dtype_for(codes, "signed integer"), copy=False)
     known = (codes >= 0) & (codes < k)
-    checks.require(
-        xp.all(known),
-        Status.BAD_CODE,
-        lambda: (
-            f"Row {first(~known)} has class code {int(codes[first(~known)])}, outside 0 to {k - 1}."
-        ),
-    )
+    checks.require(namespace(codes).all(known), Status.BAD_CODE, explain)
     if weights is not None:
         check_weights(weights, checks)
 
 
 def check_weights(weights: Array, checks: Checks) -> None:
+    def explain() -> str:
+        row = first(~valid)
+        return f"Weights must be finite and not negative, but row {row} has {float(weights[row])}."
+
     valid = (weights >= 0) & namespace(weights).isfinite(weights)
-    checks.require(
-        namespace(weights).all(valid),
-        Status.BAD_WEIGHT,
-        lambda: (
-            f"Weights must be finite and not negative, but row {first(~valid)} has "
-            f"{float(weights[first(~valid)])}."
-        ),
-    )
+    checks.require(namespace(weights).all(valid), Status.BAD_WEIGHT, explain)
 
 
 def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:
@@ -207,15 +194,14 @@ def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bo
     weights = None if weights is None else xp.astype(weights, wide, copy=False)
     kernel = cuda_kernel("centre", X)
     found = kernel and kernel.centre_by_class(X, codes, weights, k, xp)
-    *sums, centred = found or centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
-    totals, rows, anchors, offsets = sums
+    found = found or centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
+    totals, rows, anchors, offsets, centred = found
     if pooled:
         products = pooled_products(centred, weights)
     else:
         products = class_products(centred, codes, weights, k)
-    return Sums(
-        totals, rows, anchors, offsets, products, *summarize_weights(codes, weights, totals)
-    )
+    effective_rows, fractional = summarize_weights(codes, weights, totals)
+    return Sums(totals, rows, anchors, offsets, products, effective_rows, fractional)
 
 
 def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
@@ -249,27 +235,18 @@ def _reduce_compiled(
 
 
 def _reduce_through_gpu(
-    table: Table, codes: Array, weights: Array | None, k: int, pooled: bool, gpu: int
+    table: Table, codes: Array, weights: Array, k: int, pooled: bool
 ) -> Scatter:
     resolution = table.resolution()
-    with using_gpu(gpu):
-        work = functools.partial(_sum_block, k=k, pooled=pooled)
-        parts = (sums for _, sums in stream(table, [codes, weights], 4 * k, work))
-        copies = (
-            Sums(*(field.copy() for field in sums)).scatter(resolution, pooled) for sums in parts
-        )
-        return functools.reduce(operator.add, copies)
+    work = functools.partial(_sum_block, k=k, pooled=pooled)
+    with using_gpu():
+        chunks = stream(table, [codes, weights], 4 * k, work)
+        parts = (Sums._make(x.copy() for x in sums) for _, sums in chunks)
+        return functools.reduce(operator.add, (sums.scatter(resolution, pooled) for sums in parts))
 
 
 def _reduce_with_kernel(
-    kernel: Any,
-    table: Table,
-    codes: Array,
-    weights: Array | None,
-    classes: int,
-    pooled: bool,
-    checks: Checks,
-    parts: int = 1,
+    kernel: Any, table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
 ) -> list[Scatter]:
     """A scatter for each part. A row of class c in part i has the code i * classes + c."""
     n, p, k = table.n, table.p, parts * classes
@@ -285,7 +262,7 @@ def _reduce_with_kernel(
                 None if weights is None else np.require(weights[piece], np.float64, ["C", "A"]),
                 last=piece is pieces[-1],
             ):
-                _check_codes_and_weights(codes, weights, k, checks)
+                _check_codes_and_weights(codes, weights, k, Checks.starting_on(table.like))
         totals, counts, anchors, offsets, products = (np.asarray(x, float) for x in sums.result())
         squared_shares, fractional = sums.of_weights()
         effective = totals if weights is None else effective_size(squared_shares)
@@ -295,7 +272,7 @@ def _reduce_with_kernel(
     # The ranges depend on the shape alone, so the bits do not depend on the threads.
     most = min(
         n * (p * p / 2 + 30 * p + 200) / _RANGE_WORK,
-        n / (4096 * matrices),  # rows must outweigh setting up and merging matrices
+        n / (4096 * matrices),  # the rows must cost more than making and merging the matrices
         max(_MERGED_MEAN_CELLS / (k * p), 2),
         256,
     )

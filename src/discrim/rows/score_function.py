@@ -29,7 +29,7 @@ class ScoreFunction:
     matrices: Array  # (1 or classes, columns, width)
     bias: Array  # (classes,)
     points: Array | None = None  # (classes, width)
-    costs: Array | None = None  # labels minimize expected cost, not maximize the score
+    costs: Array | None = None  # if given, a label is the class of least expected cost
     scale: float = 1.0
     triangular: bool = False  # whether the matrices are zero below the diagonal
 
@@ -65,9 +65,8 @@ class ScoreFunction:
 def score_block(function: ScoreFunction, X: Array, output: Output) -> Array:
     """The definition of every output. A row whose scores are not finite gets NaN, or label -1."""
     scores = _scores(function, X)
-    scores = (
-        scores + function.bias + (scores - scores)
-    )  # infinity becomes NaN, in a way XLA can fuse
+    # Adding scores - scores turns infinity into NaN, in a way that XLA can fuse.
+    scores = scores + function.bias + (scores - scores)
     return from_scores(scores, output, function.costs)
 
 
@@ -77,12 +76,12 @@ def from_scores(scores: Array, output: Output, costs: Array | None = None) -> Ar
         return scores
     if output is Output.LOG_ODDS:
         return scores[:, 1] - scores[:, 0]
-    shifted = _less_the_best(scores)
+    shifted = _minus_row_maximum(scores)
     if output is Output.LABEL and costs is None:
         return _first_zero(shifted)
     odds = xp.exp(shifted)
     if output is Output.LABEL:
-        return _first_zero(_less_the_best(-(odds @ costs)))
+        return _first_zero(_minus_row_maximum(-(odds @ costs)))
     total = xp.sum(odds, axis=1, keepdims=True)
     return odds / total if output is Output.POSTERIOR else shifted - xp.log(total)
 
@@ -97,13 +96,13 @@ def _scores(function: ScoreFunction, X: Array) -> Array:
     return function.scale * xp.sum(gaps * gaps, axis=2)
 
 
-def _less_the_best(scores: Array) -> Array:
+def _minus_row_maximum(scores: Array) -> Array:
     """One NaN spreads to its whole row."""
     return scores - detach(namespace(scores).max(scores, axis=1, keepdims=True))
 
 
 def _first_zero(shifted: Array) -> Array:
-    """The argmax, or -1 for a row of NaN. XLA fuses this with the product; it does not argmax."""
+    """The argmax, or -1 for a row of NaN. XLA can fuse this with the product, unlike argmax."""
     xp, k = namespace(shifted), shifted.shape[1]
     first = xp.min(xp.where(shifted == 0, indices(k, shifted), k), axis=1)
     return xp.where(first < k, first, -1)

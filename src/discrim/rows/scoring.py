@@ -1,4 +1,4 @@
-"""Rows through a `ScoreFunction`, by the fastest method for where they are stored."""
+"""Apply a `ScoreFunction` to rows, by the fastest method for where they are stored."""
 
 import functools
 from collections.abc import Callable
@@ -25,8 +25,7 @@ from ..runtime.parallel import blocks, even_ranges, in_order
 from .score_function import Output, ScoreFunction, score_block
 from .table import Table, as_table
 
-_RANGE_WORK = 2e7  # multiply-adds, or their like, that make a range worth a thread's while
-
+_RANGE_WORK = 2e7  # multiply-adds, or equivalent work, that justify a thread for a range
 
 Postprocess = Callable[[Array], Array] | None
 
@@ -50,12 +49,15 @@ def score_table(
 ) -> Array:
     """The second operation on rows. Another kind of table can register its own version."""
     if table.xp is not np:
-        result, failed = _on_device(table, function, output, postprocess)
-    elif (gpu := streaming_gpu()) is not None:
-        result, failed = _through_gpu(table, function, output, postprocess, gpu)
-    else:
-        result, failed = _on_host(table, function, output, postprocess)
-    if failed:
+        result = _score_on_device(table, function, output)
+        if table.missing == "raise" and not is_traced(result) and _any_unscored(result, output):
+            _refuse(table, function)
+        return postprocess(result) if postprocess else result
+    empty = _blank(0, function, output, function.bias)
+    dtype = (postprocess(empty) if postprocess else empty).dtype
+    result = np.empty((table.n, *empty.shape[1:]), dtype)
+    score_into = _score_on_host if streaming_gpu() is None else _score_through_gpu
+    if score_into(result, table, function, output, postprocess):
         _refuse(table, function)
     return result
 
@@ -74,19 +76,17 @@ def _blank(n: int, function: ScoreFunction, output: Output, like: Array) -> Arra
 def score_with_cuda_kernel(
     kernel: Any, function: ScoreFunction, X: Array, output: Output
 ) -> Array | None:
-    """None if the rule is too wide for the kernel; cuBLAS serves those."""
+    """None if the rule is too wide for the kernel. The portable code then uses cuBLAS."""
     out = _blank(X.shape[0], function, output, X)
-    done = kernel.score(X, out, *function.for_kernel(output))
-    return out if done else None
+    return out if kernel.score(X, out, *function.for_kernel(output)) else None
 
 
 def _score_compiled(function: ScoreFunction, X: Array, output: Output) -> Array:
     """XLA fuses linear scores whole. Distances would hold rows x classes x columns at once."""
     if function.points is None:
         return score_block(function, X, output)
-    return map_over_blocks(
-        functools.partial(score_block, output=output), function, X, function.width
-    )
+    score = functools.partial(score_block, output=output)
+    return map_over_blocks(score, function, X, function.width)
 
 
 def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> Array:
@@ -103,29 +103,12 @@ def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> A
     return results[0] if len(results) == 1 else table.xp.concat(results)
 
 
-def _on_device(
-    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
-) -> tuple[Array, bool]:
-    result = _score_on_device(table, function, output)
-    waits = table.missing == "raise" and not is_traced(result)
-    failed = waits and bool(_any_unscored(result, output))
-    return postprocess(result) if postprocess and not failed else result, failed
-
-
-def _host_result(
-    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
-) -> Array:
-    empty = _blank(0, function, output, function.bias)
-    return np.empty(
-        (table.n, *empty.shape[1:]), (postprocess(empty) if postprocess else empty).dtype
-    )
-
-
-def _through_gpu(
-    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess, gpu: int
-) -> tuple[Array, bool]:
-    result, failed = _host_result(table, function, output, postprocess), False
-    with using_gpu(gpu) as like:
+def _score_through_gpu(
+    result: Array, table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+) -> bool:
+    """As `_score_on_host`, with the work done on the GPU that `options` names."""
+    failed = False
+    with using_gpu() as like:
         resident = function.to_device(like, table.dtype)
 
         def work(X: Array) -> tuple[Array, Array]:
@@ -135,27 +118,22 @@ def _through_gpu(
         for rows, (scored, unscored) in stream(table, [], function.width, work):
             result[rows] = postprocess(scored) if postprocess else scored
             failed |= bool(unscored[0])
-    return result, failed
+    return failed
 
 
-def _on_host(
-    table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
-) -> tuple[Array, bool]:
-    if table.n and (kernel := cpu_kernel("score", table.n, max(table.p, function.bias.shape[0]))):
-        return _with_kernel(kernel, table, function, output, postprocess)
-    result, failed = _host_result(table, function, output, postprocess), False
-    for rows in table.blocks(width=function.width):
-        scored = score_block(function, table.read(rows, table.dtype), output)
-        result[rows] = postprocess(scored) if postprocess else scored
-        failed |= bool(_any_unscored(scored, output))
-    return result, failed
-
-
-def _with_kernel(
-    kernel: Any, table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
-) -> tuple[Array, bool]:
+def _score_on_host(
+    result: Array, table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
+) -> bool:
+    """Fill `result`, and return whether any row has no score."""
+    k = function.bias.shape[0]
+    if not table.n or not (kernel := cpu_kernel("score", table.n, max(table.p, k))):
+        failed = False
+        for rows in table.blocks(width=function.width):
+            scored = score_block(function, table.read(rows, table.dtype), output)
+            result[rows] = postprocess(scored) if postprocess else scored
+            failed |= bool(_any_unscored(scored, output))
+        return failed
     scorer = kernel.Scorer(*function.for_kernel(output))
-    result, k = _host_result(table, function, output, postprocess), function.bias.shape[0]
     direct = not postprocess and table.reads_in_place(table.dtype)
 
     def score(rows: slice) -> int:
@@ -170,7 +148,12 @@ def _with_kernel(
 
     work = table.n * (function.matrices.size / (1 + function.triangular) + 30 * (table.p + k))
     ranges = even_ranges(table.n, min(work / _RANGE_WORK, 4 * thread_count()))
-    return result, sum(in_order(score, ranges)) > 0
+    return sum(in_order(score, ranges)) > 0
+
+
+def overflow_error(table: Table, row: int) -> DiscrimError:
+    message = f"The scores overflow: {table.row_name(row)} is out of range."
+    return DiscrimError(message, Status.OUT_OF_RANGE)
 
 
 def _refuse(table: Table, function: ScoreFunction) -> None:
@@ -187,9 +170,6 @@ def _refuse(table: Table, function: ScoreFunction) -> None:
     for rows in table.blocks(width=function.width):
         lost = score_block(function, table.read(rows, table.dtype), Output.LABEL) < 0
         if xp.any(lost := lost if among is None else lost & among[rows]):
-            message = (
-                f"The scores overflow: {table.row_name(rows.start + first(lost))} is out of range."
-            )
-            raise DiscrimError(message, Status.OUT_OF_RANGE)
+            raise overflow_error(table, rows.start + first(lost))
     if among is None:  # only the kernel's order of summation overflowed
         raise DiscrimError("X is out of range: some scores overflow.", Status.OUT_OF_RANGE)

@@ -12,7 +12,7 @@ _TILE_ROWS = 512
 def centre_by_class(
     X: Array, codes: Array, weights: Array | None, k: int
 ) -> tuple[Array, Array, Array, Array, Array]:
-    """The classes' weights, row counts, anchors and offsets, and each row less its class's mean.
+    """The classes' weights, row counts, anchors and offsets, and each row minus its class mean.
 
     This is the corrected two-pass formula: rough means, then the mean of what is left.
     """

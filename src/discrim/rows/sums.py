@@ -9,8 +9,8 @@ import numpy as np
 from ..runtime.arrays import (
     Array,
     detach,
+    dtype_for,
     factorized,
-    indices,
     is_foreign,
     is_traced,
     namespace,
@@ -39,7 +39,7 @@ class Scatter(ClassMeans):
     rows : (classes,)
         How many rows have a positive weight.
     anchors, offsets : (classes, columns)
-        Their sum is the mean. Held apart, they keep the digits that a large origin rounds away.
+        Their sum is the mean. Two parts keep the digits that one large number would round away.
     products : (classes, columns, columns), or (1, columns, columns) when pooled
         Σ w (x - mean)(x - mean)'.
     is_pooled
@@ -51,7 +51,7 @@ class Scatter(ClassMeans):
     effective_rows : (classes,)
         Kish's effective sample size, (Σ w)² / Σ w².
     fractional : ()
-        1 if any weight is not whole, and else 0. Tests then take the weights as sampling weights.
+        1 if any weight is not whole, otherwise 0. With 1, tests treat them as sampling weights.
     precision : ()
         The machine epsilon of the arithmetic that made the sums, wherever they are moved later.
     """
@@ -81,15 +81,12 @@ class Scatter(ClassMeans):
         """The same among `n_classes` classes, with class i at `places[i]` and the others empty."""
         sources = np.full(n_classes, self.n_classes)
         sources[list(places)] = np.arange(self.n_classes)
-        return self._with_class_rows(sources)
+        return self.only_classes(sources.tolist())
 
     def only_classes(self, codes: Iterable[int]) -> "Scatter":
-        return self._with_class_rows(list(codes))
-
-    def _with_class_rows(self, sources: Any) -> "Scatter":
-        """Class i takes the sums of class `sources[i]`. One past the last stands for no rows."""
+        """Class i takes the sums of class `codes[i]`. The code `n_classes` gives an empty class."""
         xp = namespace(self.weights)
-        order = to_device(sources, self.weights, indices(0, self.weights).dtype)
+        order = to_device(list(codes), self.weights, dtype_for(self.weights, "signed integer"))
 
         def taken(field: Array) -> Array:
             return xp.take(xp.concat([field, xp.zeros_like(field[:1, ...])]), order, axis=0)
@@ -102,7 +99,7 @@ class Scatter(ClassMeans):
     def with_columns(self, columns: Iterable[int]) -> "Scatter":
         """The scatter of some of the columns, in the order given."""
         xp = namespace(self.weights)
-        chosen = to_device(list(columns), self.weights, indices(0, self.weights).dtype)
+        chosen = to_device(list(columns), self.weights, dtype_for(self.weights, "signed integer"))
         return replace(
             self,
             anchors=xp.take(self.anchors, chosen, axis=1),
@@ -155,9 +152,8 @@ class Scatter(ClassMeans):
         products = checks.nan_if_failed(covariance * df[:, None, None])
         anchors = xp.zeros_like(means) + means  # a copy: the caller may change theirs
         sums = Sums(sizes, sizes, anchors, means * 0, products, sizes, to_device(0, means))
-        return replace(
-            sums.scatter([rounding(like)] * p, covariance.ndim == 2), status=checks.status
-        )
+        result = sums.scatter([rounding(like)] * p, pooled=covariance.ndim == 2)
+        return replace(result, status=checks.status)
 
 
 class Sums(NamedTuple):
@@ -257,9 +253,7 @@ def _aligned(a: Scatter, b: Scatter) -> tuple[Scatter, Scatter]:
 
 
 def traced_if_needed(s: Scatter, *parameters: Any) -> Scatter:
-    """A host scatter joins a traced parameter, as when `vmap` runs over shrinkages."""
-    values = (
-        x for each in parameters for x in (each if isinstance(each, list | tuple) else [each])
-    )
+    """Move a host scatter to the device if a parameter is traced, as a shrinkage is in `vmap`."""
+    values = (x for p in parameters for x in (p if isinstance(p, list | tuple) else [p]))
     traced = next(filter(is_traced, values), None)
     return s if traced is None or is_foreign(s.weights) else s.to_device(traced)

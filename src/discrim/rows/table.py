@@ -1,4 +1,4 @@
-"""Rows of numbers, read a block at a time so that no layout or dtype costs a copy of the whole."""
+"""Rows of numbers, read a block at a time so that no layout or dtype needs a full copy."""
 
 import itertools
 import sys
@@ -22,7 +22,7 @@ from ..runtime.errors import DiscrimError, Names, Status
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
 
 Missing = Literal["raise", "drop"]
-Ranges = Mapping[int, Sequence[tuple[float, float]]]  # closed, for some columns by number
+Ranges = Mapping[int, Sequence[tuple[float, float]]]  # closed intervals, by column number
 
 _HOST_BLOCK_CELLS = 2**18  # stays in cache between conversion and use
 
@@ -37,10 +37,7 @@ class Table:
     first_row, place = 0, ""  # where a chunk lies, for messages
 
     def __init__(
-        self,
-        data: Any,
-        names: Sequence[Any] | None = None,
-        missing: Missing | None = None,
+        self, data: Any, names: Sequence[Any] | None = None, missing: Missing | None = None
     ) -> None:
         self.data, self.names = data, names
         self.xp = namespace(data)
@@ -111,9 +108,10 @@ class Table:
         return Table(xp.asarray(rows), self.names)
 
     def reads_in_place(self, dtype: Any) -> bool:
+        """Whether `read` copies nothing. A subclass keeps its rows elsewhere, so it copies."""
         data = self.data
         plain = isinstance(data, np.ndarray) and not isinstance(data, np.ma.MaskedArray)
-        return plain and data.dtype == dtype and data.flags.aligned
+        return type(self) is Table and plain and data.dtype == dtype and data.flags.aligned
 
     def blocks(self, rows: slice | None = None, width: int = 0) -> list[slice]:
         """Pieces of `rows` small enough to copy, at `width` working cells a row or more."""
@@ -122,13 +120,12 @@ class Table:
 
     def complete_rows(self) -> Array:
         """Which rows hold no NaN."""
-        xp = self.xp
 
         def gaps(rows: slice) -> Array:
-            return xp.any(xp.isnan(self.read(rows, self.dtype)), axis=1)
+            return self.xp.any(self.xp.isnan(self.read(rows, self.dtype)), axis=1)
 
-        each = in_order(gaps, self.blocks()) if xp is np else map(gaps, self.blocks())
-        return ~xp.concat(list(each))
+        each = in_order(gaps, self.blocks()) if self.xp is np else map(gaps, self.blocks())
+        return ~self.xp.concat(list(each))
 
     def row_name(self, row: int) -> str:
         return f"row {self.first_row + row}{self.place}"
@@ -156,9 +153,6 @@ class _Span(Table):
     def resolution(self) -> list[float]:
         return self._whole.resolution()
 
-    def reads_in_place(self, dtype: Any) -> bool:
-        return False
-
     def read(self, rows: slice, dtype: Any) -> Array:
         return self._whole.read(slice(self._start + rows.start, self._start + rows.stop), dtype)
 
@@ -183,9 +177,6 @@ class _Subset(Table):
     def resolution(self) -> list[float]:
         return list(np.array(self._whole.resolution())[self._columns])
 
-    def reads_in_place(self, dtype: Any) -> bool:
-        return False
-
     def read(self, rows: slice, dtype: Any) -> Array:
         if self._rows is None:
             return self._whole.read(rows, dtype)[:, self._columns]
@@ -202,15 +193,10 @@ class _Subset(Table):
 class _Changed(Table):
     """A host table whose blocks are changed as they are read."""
 
-    def __init__(
-        self, whole: Table, names: Any, width: int, change: Callable[[Array], Array]
-    ) -> None:
-        super().__init__(placeholder((whole.n, width), whole.dtype), names, whole.missing)
+    def __init__(self, whole: Table, names: Any, p: int, change: Callable[[Array], Array]) -> None:
+        super().__init__(placeholder((whole.n, p), whole.dtype), names, whole.missing)
         self._whole, self._change = whole, change
         self.first_row, self.place = whole.first_row, whole.place
-
-    def reads_in_place(self, dtype: Any) -> bool:
-        return False
 
     def read(self, rows: slice, dtype: Any) -> Array:
         return self._change(self._whole.read(rows, dtype))
@@ -220,7 +206,7 @@ class _Changed(Table):
 
 
 def gap_bounds(ranges: Ranges, p: int) -> list[Array]:
-    """The first range of each column, then the second and so on, each as lows above highs."""
+    """The first range of each column, then the second and so on. Each is [lows, highs]."""
     by_column = (ranges.get(j, ()) for j in range(p))
     return [np.array(x).T for x in itertools.zip_longest(*by_column, fillvalue=(np.inf, -np.inf))]
 
@@ -265,7 +251,9 @@ def as_table(X: Any) -> Table:
 def as_matrix(X: Any) -> Array:
     """X as a real two-dimensional array, without a copy if it is one."""
     if hasattr(X, "toarray"):
-        raise TypeError("Sparse input is not supported, as centring fills it in: use X.toarray().")
+        raise TypeError(
+            "Sparse input is not supported, as centring makes it dense: use X.toarray()."
+        )
     if not is_foreign(X):
         X = np.asanyarray(X)
         if X.dtype.kind in "OUS":
@@ -310,7 +298,7 @@ def _is_float(x: Array) -> bool:
 
 
 def working_dtype(x: Array) -> Any:
-    """float32 for floats that narrow or narrower, else the widest float that there is."""
+    """float32 for floats of 32 bits or fewer, and otherwise the widest float on the device."""
     xp = namespace(x)
     return xp.float32 if _is_float(x) and xp.finfo(x.dtype).bits <= 32 else widest_float(x)
 

@@ -1,6 +1,6 @@
-"""Where array libraries are known by name, so that the mathematics never asks where it runs.
+"""What the Array API lacks, so that the mathematics need not know which library it runs on.
 
-It fills the gaps in the Array API, and never imports a library that the caller has not.
+This module never imports a library that the caller has not imported.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import operator
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast, dataclass_transform
+from typing import Any, TypeVar, cast, dataclass_transform
 
 import array_api_compat as compat
 import numpy as np
@@ -20,12 +20,12 @@ Array = Any  # the Array API has no static type that its libraries share
 Namespace = Any
 Floats = NDArray[np.float64]
 T = TypeVar("T")
-P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _unregistered: list[type] = []
 _registering = threading.Lock()
 _NUMPY = np.ndarray, np.generic
-_AS_IT_IS = contextlib.nullcontext()
+_NO_CHANGE = contextlib.nullcontext()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -38,7 +38,7 @@ def record(cls: type[T]) -> type[T]:
 
 
 def register_pytrees() -> None:
-    """Tell JAX of our records, once JAX is loaded."""
+    """Register our records with JAX, once JAX is loaded."""
     if _unregistered and "jax" in sys.modules:
         from jax.tree_util import register_dataclass
 
@@ -51,25 +51,24 @@ def register_pytrees() -> None:
                 _unregistered.pop()
 
 
-def numerical(function: Callable[P, T]) -> Callable[P, T]:
+def numerical(function: F) -> F:
     """Run with full-precision products, and without NumPy's warnings: we check for NaN ourselves.
 
     JAX on recent GPUs, and torch under autocast, would otherwise round operands to 10 bits or 7.
     """
-
     silent = np.errstate(all="ignore")(function)
 
     @functools.wraps(function)
-    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+    def run(*args: Any, **kwargs: Any) -> Any:
         jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
         if not (jax or torch):
             return silent(*args, **kwargs)
         register_pytrees()
-        precise = jax.default_matmul_precision("highest") if jax else _AS_IT_IS
-        with precise, _without_autocast(torch) if torch else _AS_IT_IS:
+        precise = jax.default_matmul_precision("highest") if jax else _NO_CHANGE
+        with precise, _without_autocast(torch) if torch else _NO_CHANGE:
             return silent(*args, **kwargs)
 
-    return run
+    return cast(F, run)
 
 
 def _without_autocast(torch: Any) -> Any:
@@ -102,7 +101,7 @@ def is_on_another_gpu(x: Array) -> bool:
 
 
 def is_traced(x: object) -> bool:
-    """Whether `x` stands for a value that is not known yet, as under `jit`."""
+    """Whether the value of `x` is not known yet, as under `jit`."""
     if isinstance(x, _NUMPY):
         return False
     jax = sys.modules.get("jax")
@@ -110,7 +109,7 @@ def is_traced(x: object) -> bool:
 
 
 def device(x: Array) -> Any:
-    """Where to make small arrays that will meet `x`. JAX places those by itself."""
+    """Where to make small arrays that will be combined with `x`. JAX places those by itself."""
     return compat.device(x) if is_foreign(x) and not is_jax(x) else None
 
 
@@ -154,7 +153,7 @@ def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
     if namespace(values) is not xp:
         return to_device(to_host(values), like, dtype)
     if device(values) != device(like):
-        if dtype_for(values, "real floating") != dtype_for(like, "real floating"):
+        if widest_float(values) != widest_float(like):
             return to_device(to_host(values), like, dtype)
         values = compat.to_device(values, device(like))
     return xp.astype(values, dtype, copy=False)
@@ -207,43 +206,29 @@ def branch(flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> 
 
 def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
     """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX."""
-    if not is_jax(matrices):
-        return factor(matrices)
-    return cast(T, _jax_support().matrix_by_matrix(factor)(matrices))
+    return (_jax_support().matrix_by_matrix(factor) if is_jax(matrices) else factor)(matrices)
 
 
 def inverse_cholesky(matrices: Array) -> Array:
     """L⁻¹ for each L L' in a stack of positive definite matrices."""
     if is_jax(matrices):
-        return differentiated_by(_inverse_factor_in_jax, _change_of_inverse_factor, matrices)[0]
+        factor = _jax_support().matrix_by_matrix(_jax_support().inverse_cholesky)
+        return _jax_support().with_derivative(factor, _change_of_inverse_factor)(matrices)
     xp = namespace(matrices)
     lower = xp.linalg.cholesky(matrices)
     return _invert_lower(lower) if xp is np else xp.tril(xp.linalg.inv(lower))
 
 
-def _solve_for_inverse(matrices: Array) -> Array:
-    from jax.scipy.linalg import solve_triangular
-
-    xp = namespace(matrices)
-    unit = xp.broadcast_to(identity(matrices.shape[-1], matrices), matrices.shape)
-    return solve_triangular(xp.linalg.cholesky(matrices), unit, lower=True)
-
-
-def _inverse_factor_in_jax(matrices: Array) -> tuple[Array]:
-    return (factorized(_solve_for_inverse, matrices),)
-
-
 @numerical
-def _change_of_inverse_factor(_: Array, results: tuple[Array], change: Array) -> tuple[Array]:
+def _change_of_inverse_factor(_: Array, inverse: Array, change: Array) -> Array:
     """With M = L⁻¹, dM = -Φ(M dA M') M, where Φ keeps the lower triangle and half the diagonal."""
-    (inverse,) = results
     inner = inverse @ ((change + change.mT) / 2) @ inverse.mT
     halved = inner * (1 - identity(inner.shape[-1], inner) / 2)
-    return (-namespace(inner).tril(halved) @ inverse,)
+    return -namespace(inner).tril(halved) @ inverse
 
 
 def _invert_lower(lower: NDArray[Any]) -> NDArray[Any]:
-    """By halves. NumPy has no triangular inverse, and SciPy's wakes a second pool of threads."""
+    """Invert by halves. NumPy has no triangular inverse, and SciPy's uses a second thread pool."""
     half = lower.shape[-1] // 2
     if half <= 16:
         return np.linalg.inv(lower.mT).mT  # an upper triangle needs no pivots, so zeros stay exact
@@ -272,15 +257,9 @@ def compiles(x: Array) -> bool:
     return is_jax(x)
 
 
-def compiled_whole(
-    function: Callable[..., T], like: Array, static: tuple[int, ...]
-) -> Callable[..., T]:
-    """`function`, compiled if the library of `like` does so. `static` arguments are no arrays."""
-    return (
-        cast(Callable[..., T], _jax_support().compiled(function, static))
-        if is_jax(like)
-        else function
-    )
+def compiled_whole(function: F, like: Array, static: tuple[int, ...]) -> F:
+    """`function`, compiled if the library of `like` does so. `static` arguments are not arrays."""
+    return cast(F, _jax_support().compiled(function, static)) if is_jax(like) else function
 
 
 def sum_over_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
@@ -300,7 +279,7 @@ def _jax_support() -> Any:
 
 
 def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
-    """The m least values of each row, in rising order, and their places."""
+    """The m smallest values of each row, in increasing order, and their indices."""
     if is_jax(x):
         values, places = sys.modules["jax"].lax.top_k(-x, m)
         return -values, places

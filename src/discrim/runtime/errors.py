@@ -39,7 +39,7 @@ TOO_LITTLE_DATA = frozenset(status for status in Status if status >= Status.TOO_
 
 
 class DiscrimError(ValueError):
-    """The data or the parameters admit no answer. `status` gives the cause as a code."""
+    """There is no answer for these data or parameters. `status` gives the cause as a code."""
 
     def __init__(self, message: str, status: Status = Status.BAD_PARAMETER) -> None:
         super().__init__(message)
@@ -51,12 +51,12 @@ class DiscrimError(ValueError):
 
 
 class DiscrimWarning(UserWarning):
-    """The answer is right, but the data deserve a look."""
+    """The answer is correct, but the data should be checked."""
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hold back our warnings in this thread: a fold would only repeat those of the whole sample."""
+    """Suppress our warnings in this thread: a fold would only repeat those of the whole sample."""
     token = _quiet.set(True)
     try:
         yield
@@ -102,7 +102,7 @@ class Checks:
 
 
 class Names(NamedTuple):
-    """What to call columns and classes in messages. Without names they go by number."""
+    """What to call columns and classes in messages. Without names, their numbers are used."""
 
     columns: Sequence[Any] | None = None
     classes: Sequence[Any] | None = None
@@ -112,9 +112,7 @@ class Names(NamedTuple):
 
     def of_columns(self, chosen: Iterable[int]) -> "Names":
         """For a table of just these columns, which keep their old names or numbers."""
-        return self._replace(
-            columns=[j if self.columns is None else self.columns[j] for j in chosen]
-        )
+        return Names([j if self.columns is None else self.columns[j] for j in chosen], self.classes)
 
     def of_class(self, code: int) -> str:
         return f"class {_name(self.classes, code)}"

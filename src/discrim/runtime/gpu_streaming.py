@@ -1,19 +1,19 @@
-"""Host tables through a GPU, a chunk at a time, with the copies overlapping the work."""
+"""Send a host table through a GPU in chunks, copying some chunks while others are computed."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .arrays import Array
+from .extras import optional
+from .options import streaming_gpu
 from .parallel import blocks, in_order
 
 _CHUNK_CELLS = 2**22  # milliseconds on the bus, yet little pinned memory
 _STREAMS = 3  # one each to copy in, to compute and to copy out
-
-DeviceWork = Callable[..., Sequence[Array]]
 
 
 class HostRows(Protocol):
@@ -25,30 +25,34 @@ class HostRows(Protocol):
     def blocks(self, rows: slice) -> list[slice]: ...
 
 
+class _Chunk(NamedTuple):
+    queue: Any
+    rows: slice
+    results: list[Array]
+    inputs: list[Array]  # kept until the copy is done, or their memory would be reused
+
+
 @contextmanager
-def using_gpu(number: int) -> Iterator[Array]:
-    """Make a device current, and give an array on it."""
-    try:
-        import cupy
-    except ImportError as error:
-        raise ImportError('This needs CuPy: install the "cuda" extra.') from error
-    with cupy.cuda.Device(number):
+def using_gpu() -> Iterator[Array]:
+    """Make the device that `options` names current, and yield an array on it."""
+    cupy = optional("cupy", "cuda")
+    with cupy.cuda.Device(streaming_gpu()):
         yield cupy.empty(0)
 
 
 def stream(
-    table: HostRows, per_row: Sequence[Array | None], width: int, work: DeviceWork
+    table: HostRows, per_row: Sequence[Array], width: int, work: Callable[..., Sequence[Array]]
 ) -> Iterator[tuple[slice, list[Array]]]:
     """For each chunk in order, its rows and `work(X, *per_row)` as host arrays.
 
-    `work` gets device arrays and must not wait for the device. It needs `width` cells a row.
+    `work` gets device arrays, or None, and must not synchronize. It needs `width` cells a row.
     """
     import cupy
     import cupyx
 
-    cupy.cuda.get_current_stream().synchronize()  # whatever `work` closes over has arrived
+    cupy.cuda.get_current_stream().synchronize()  # the arrays that `work` uses have arrived
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
-    running: deque[tuple[Any, slice, list[Array], Any]] = deque()
+    running: deque[_Chunk] = deque()
 
     def pinned(values: Array) -> Array:
         buffer = cupyx.empty_pinned(values.shape, values.dtype.newbyteorder("="))
@@ -67,9 +71,9 @@ def stream(
         return buffer.reshape(result.shape)
 
     def finish() -> tuple[slice, list[Array]]:
-        queue, rows, results, _ = running.popleft()
-        queue.synchronize()
-        return rows, results
+        chunk = running.popleft()
+        chunk.queue.synchronize()
+        return chunk.rows, chunk.results
 
     try:
         chunks = blocks(slice(0, table.n), _CHUNK_CELLS // max(table.p, width // 16))
@@ -81,8 +85,7 @@ def stream(
                 yield finish()
             with (queue := streams[index % _STREAMS]):
                 results = work(*(None if buffer is None else upload(buffer) for buffer in inputs))
-                # The inputs are held until the copy is done, or their memory would be reused.
-                running.append((queue, rows, [download(result) for result in results], inputs))
+                running.append(_Chunk(queue, rows, list(map(download, results)), inputs))
         while running:
             yield finish()
     finally:
@@ -91,7 +94,7 @@ def stream(
 
 
 def _fill(buffer: Array, table: HostRows, rows: slice) -> None:
-    """One thread copies more slowly than the bus does."""
+    """Copy on several threads, because one thread is slower than the bus."""
 
     def copy(piece: slice) -> None:
         target = buffer[piece.start - rows.start : piece.stop - rows.start]

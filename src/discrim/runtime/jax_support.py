@@ -31,16 +31,14 @@ def _block_rows(width: int) -> int:
 def _in_runs(arrays: T) -> T:
     """Rows split into as many runs as there are devices, along a new first axis.
 
-    The runs then advance side by side, so if the rows are sharded each device reads its own.
+    The runs are processed in parallel, so if the rows are sharded each device reads its own.
     """
     n = jax.tree.leaves(arrays)[0].shape[0]
     runs = math.gcd(n, jax.device_count()) if n else 1
     return cast(T, jax.tree.map(lambda x: x.reshape(runs, n // runs, *x.shape[1:]), arrays))
 
 
-def _with_automatic_sharding(
-    function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool
-) -> T:
+def _auto_sharded(function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool) -> T:
     """With explicit mesh axes JAX would ask how to shard each step. Let it choose instead."""
     sharding = jax.typeof(arrays[0]).sharding
     if not sharding.mesh.explicit_axes:
@@ -57,7 +55,7 @@ def map_blocks(function: Callable[[Any, Array], Array], model: Any, X: Array, wi
 
     def along(model: Any, run: Array) -> Array:
         def step(out: Array, start: Array) -> tuple[Array, None]:
-            # A block that would overrun is moved back, in both calls alike.
+            # Both calls move a block back if it would pass the last row.
             result = function(model, lax.dynamic_slice_in_dim(run, start, block))
             return lax.dynamic_update_slice_in_dim(out, result, start, 0), None
 
@@ -73,7 +71,7 @@ def map_blocks(function: Callable[[Any, Array], Array], model: Any, X: Array, wi
 
     if len(X) <= 2 * block:
         return function(model, X)
-    return _with_automatic_sharding(whole, (X, model), by_rows=True)
+    return _auto_sharded(whole, (X, model), by_rows=True)
 
 
 def _each_run(function: Callable[..., T], *runs: Array) -> T:
@@ -94,7 +92,7 @@ def sum_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: in
             return cast(T, first)
         return cast(T, lax.scan(lambda total, part: (total + part, None), first, rest)[0])
 
-    return _with_automatic_sharding(fold, arrays, by_rows=False)
+    return _auto_sharded(fold, arrays, by_rows=False)
 
 
 def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:
@@ -105,12 +103,16 @@ def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:
     def part(start: Array, size: int) -> Any:
         return summarize(*jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size), arrays))
 
-    @jax.checkpoint  # type: ignore[untyped-decorator]
     def step(total: Any, start: Array) -> tuple[Any, None]:
         return total + part(start, block), None
 
     head = n % block or block
-    return cast(T, lax.scan(step, part(0, head), jnp.arange(head, n, block))[0])
+    return cast(T, lax.scan(jax.checkpoint(step), part(0, head), jnp.arange(head, n, block))[0])
+
+
+def inverse_cholesky(matrices: Array) -> Array:
+    unit = jnp.broadcast_to(jnp.eye(matrices.shape[-1], dtype=matrices.dtype), matrices.shape)
+    return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrices), unit, lower=True)
 
 
 @functools.cache
@@ -131,7 +133,7 @@ def matrix_by_matrix(factor: Callable[[Array], T]) -> Callable[[Array], T]:
     """`factor` for a matrix or a stack; on the CPU as a loop, also under the caller's `vmap`.
 
     jaxlib hands a stack to its thread pool and makes one of the pool's own threads wait for it.
-    With as many factorizations under way as there are cores, all wait for ever. The loop has no
+    With as many factorizations running as there are cores, they deadlock. The loop has no
     derivative, so the caller must supply one or detach the matrices.
     """
 

@@ -11,7 +11,7 @@ from .options import chosen_engine, options, streaming_gpu
 # Below this many cells the portable code takes about a millisecond, less than loading numba.
 _CELLS = 2**15
 
-# Each CPU kernel, and the least size of a job for it. The comments say what the size counts.
+# Each CPU kernel, and the smallest job that uses it. The comments say what the size counts.
 _LEAST_SIZE = {
     "reduce": _CELLS,  # rows x the larger of columns and classes
     "score": _CELLS,  # the same
@@ -27,7 +27,7 @@ _LEAST_SIZE = {
 
 
 def uses_cpu_kernel(name: str, *shape: int, like: Array = None) -> bool:
-    """Whether a job of this shape takes the kernel. `like` is an array of the job's library."""
+    """Whether a job of this shape uses the kernel. `like` is an array of the job's library."""
     if like is not None and is_foreign(like):
         return False
     engine = chosen_engine()
@@ -35,7 +35,7 @@ def uses_cpu_kernel(name: str, *shape: int, like: Array = None) -> bool:
 
 
 def cpu_kernel(name: str, *shape: int, like: Array = None) -> Any:
-    """The kernel's module, or None if the job should take the portable code."""
+    """The kernel's module, or None if the job should use the portable code."""
     if not uses_cpu_kernel(name, *shape, like=like):
         return None
     return importlib.import_module(f"discrim_kernels.cpu.{name}")
@@ -51,7 +51,7 @@ def cuda_kernel(name: str, like: Array) -> Any:
 
 
 def engine_of_whole_table(rows: int, columns: int, like: Array) -> AbstractContextManager[None]:
-    """Let every part of a large table take the kernels, however small the part is."""
+    """Let every part of a large table use the kernels, however small the part is."""
     large = uses_cpu_kernel("reduce", rows, columns, like=like)
     return options(engine="kernels" if large else None)
 

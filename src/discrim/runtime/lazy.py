@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class once(Generic[T]):
-    """A cached property that remembers a failure too, which would else be met for each table."""
+    """A cached property that also caches a `DiscrimError`, so that failed work is not repeated."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self.compute, self.key = compute, f"_{compute.__name__}"

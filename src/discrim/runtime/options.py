@@ -27,12 +27,12 @@ def options(
     Parameters
     ----------
     threads
-        The most threads that one call may use. The default is `DISCRIM_NUM_THREADS`, else
-        `OMP_NUM_THREADS` (which joblib sets for its workers), else the CPUs open to the process.
+        The most threads that one call may use. The default is `DISCRIM_NUM_THREADS`, then
+        `OMP_NUM_THREADS` (which joblib sets for its workers), then the CPUs the process may use.
         Results do not depend on it, to the last bit.
     engine
         "kernels" or "portable" forces that path at any size; "auto" chooses by size for NumPy
-        arrays, and takes the portable path on a GPU.
+        arrays, and uses the portable path on a GPU.
     gpu
         The number of a CUDA device. Tables on the host then stream through it, in chunks, and
         results come back to the host. This needs CuPy.
@@ -45,14 +45,9 @@ def options(
         raise ValueError(f"engine must be one of {get_args(Engine)}; got {engine!r}.")
     if gpu is not None and (isinstance(gpu, bool) or not isinstance(gpu, int) or gpu < 0):
         raise ValueError(f"gpu must be the number of a device, such as 0; got {gpu!r}.")
-    given: dict[ContextVar[Any], Any] = {
-        _threads: threads,
-        _engine: engine,
-        _gpu: gpu,
-        _refit: refit,
-    }
+    variables: list[ContextVar[Any]] = [_threads, _engine, _gpu, _refit]
     with ExitStack() as restore:
-        for variable, value in given.items():
+        for variable, value in zip(variables, (threads, engine, gpu, refit), strict=True):
             if value is not None:
                 restore.callback(variable.reset, variable.set(value))
         yield

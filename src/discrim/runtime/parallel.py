@@ -41,7 +41,7 @@ def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
         return
 
     def alone(item: Item) -> T:
-        with options(threads=1):  # the threads are all taken
+        with options(threads=1):  # all the threads are in use already
             return work(item)
 
     pool = ThreadPoolExecutor(threads, "discrim")
@@ -59,17 +59,17 @@ def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
 
 @contextmanager
 def in_turn(work: Callable[[Item], Any]) -> Iterator[Callable[[Item], None]]:
-    """A function that hands items to `work` on one other thread, which is at most a few behind."""
+    """Yield a function that queues items for `work` on one other thread. Only a few can wait."""
     pending: deque[Future[Any]] = deque()
 
-    def hand_over(item: Item) -> None:
+    def submit(item: Item) -> None:
         pending.append(pool.submit(copy_context().run, work, item))
         if len(pending) > 4:
             pending.popleft().result()
 
     pool = ThreadPoolExecutor(1, "discrim")
     try:
-        yield hand_over
+        yield submit
         for future in pending:
             future.result()
     finally:

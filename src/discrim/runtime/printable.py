@@ -1,9 +1,9 @@
-"""Text that a terminal shows, and does not act on."""
+"""Text that is safe to print: a terminal shows it, and finds no commands in it."""
 
 import re
 
-# Control characters but for tab and line feed; those that separate lines or change the direction
-# of text; and the stand-ins for a file name's bytes that are not UTF-8.
+# Control characters except tab and line feed; those that separate lines or change the direction
+# of text; and the surrogates that replace bytes of a file name that are not UTF-8.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

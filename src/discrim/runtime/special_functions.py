@@ -1,6 +1,7 @@
 """The incomplete gamma and beta functions, which the Array API lacks."""
 
 import sys
+from importlib import import_module
 
 import array_api_compat as compat
 
@@ -9,32 +10,25 @@ from .arrays import Array, is_cupy, is_jax, to_device, to_host
 
 def upper_gamma(shape: Array, x: Array) -> Array:
     """The regularized upper incomplete gamma function."""
-    if is_jax(x):
-        from jax.scipy.special import gammaincc
-    elif compat.is_torch_array(x):
-        from torch.special import gammaincc
-    elif is_cupy(x):
-        from cupyx.scipy.special import gammaincc
-    else:
-        from scipy.special import gammaincc
-
-        return to_device(gammaincc(to_host(shape), to_host(x)), x)
-    return gammaincc(shape, x)
+    if compat.is_torch_array(x):
+        return sys.modules["torch"].special.gammaincc(shape, x)
+    return _as_in_scipy("gammaincc", shape, x=x)
 
 
 def lower_beta(a: Array, b: Array, x: Array) -> Array:
     """The regularized incomplete beta function."""
-    if is_jax(x):
-        from jax.scipy.special import betainc
-    elif compat.is_torch_array(x):
+    if compat.is_torch_array(x):
         return _lower_beta_in_torch(a, b, x)
-    elif is_cupy(x):
-        from cupyx.scipy.special import betainc
-    else:
-        from scipy.special import betainc
+    return _as_in_scipy("betainc", a, b, x=x)
 
-        return to_device(betainc(to_host(a), to_host(b), to_host(x)), x)
-    return betainc(a, b, x)
+
+def _as_in_scipy(name: str, *parameters: Array, x: Array) -> Array:
+    """JAX and CuPy have their own `scipy.special`. Other libraries use SciPy's, on the host."""
+    if is_jax(x) or is_cupy(x):
+        special = import_module("jax.scipy.special" if is_jax(x) else "cupyx.scipy.special")
+        return getattr(special, name)(*parameters, x)
+    function = getattr(import_module("scipy.special"), name)
+    return to_device(function(*map(to_host, parameters), to_host(x)), x)
 
 
 def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
@@ -45,9 +39,8 @@ def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
     fraction = torch.ones_like(x)
     for m in range(64, -1, -1):
         fraction = 1 - (a + m) * (a + b + m) / ((a + 2 * m) * (a + 2 * m + 1)) * x / fraction
-        fraction = (
-            1 + m * (b - m) / ((a + 2 * m - 1) * (a + 2 * m)) * x / fraction if m else fraction
-        )
+        if m:
+            fraction = 1 + m * (b - m) / ((a + 2 * m - 1) * (a + 2 * m)) * x / fraction
     logs = a * x.log() + b * (-x).log1p() + (a + b).lgamma() - (a + 1).lgamma() - b.lgamma()
     result = logs.exp() / fraction
     return torch.where(swap, 1 - result, result)
