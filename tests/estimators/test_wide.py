@@ -88,3 +88,11 @@ def test_bad_cells_are_named():
         LDA(shrinkage="auto").fit(np.where(np.arange(260) == 7, np.nan, X), Y)
     with pytest.raises(DiscrimError, match="row 0, column 7"):
         QDA(shrinkage="auto").fit(X, Y).predict(np.where(np.arange(260) == 7, np.nan, X))
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(1.2e18, np.float32), (1e153, np.float64)])
+def test_overflow_outside_the_span_of_the_rows_is_named(size, dtype):
+    rows = (np.random.default_rng(0).normal(size=(2, 260)) * [[1], [size]]).astype(dtype)
+    for use in QDA(shrinkage=0.5).fit(X, Y).predict, LDA(shrinkage=0.5).fit(X, Y).mahalanobis:
+        with pytest.raises(DiscrimError, match="overflow: row 1"):
+            use(rows)

@@ -261,3 +261,16 @@ def test_few_rows_score_as_many_do(Model, dtype, settings):
         assert (model.predict(rows[some]) == labels[some]).all()
     with pytest.raises(discrim.DiscrimError, match="row 0, column 0"):
         model.predict_proba(rows[:1] * np.inf)
+
+
+def test_a_boundary_refuses_rows_of_another_width():
+    rows, codes = random_table(0, 30, 3)
+    boundary = discrim.linear_rule(discrim.scatter(rows, codes)).boundary()
+    with pytest.raises(DiscrimError, match="1 columns, but the rule has 3"):
+        boundary.statistic(rows[:, :1])
+
+
+@pytest.mark.parametrize("pooled", [1, np.True_])
+def test_a_moved_scatter_keeps_its_static_flag(pooled):
+    s = discrim.scatter(*random_table(0, 30, 3), pooled=pooled)
+    assert discrim.move(s, np.empty(0)).is_pooled is True

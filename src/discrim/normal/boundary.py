@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..rows.scatter import refuse_oversize
-from ..rows.table import as_table
+from ..rows.scoring import table_of_width
 from ..runtime.arrays import Array, identity, is_traced, namespace, numerical, record, to_device
 from ..runtime.errors import DiscrimError
 from .covariance import Covariance, LowRankCovariance
@@ -40,7 +40,7 @@ class Boundary:
     @numerical
     def statistic(self, X: Any) -> Array:
         """U for each row."""
-        table = as_table(X)
+        table = table_of_width(X, self.centre.shape[-1])
         rows = table.read(slice(0, table.n), table.dtype)
         at = Boundary(**{name: to_device(x, rows) for name, x in vars(self).items()})
         d = rows - at.centre

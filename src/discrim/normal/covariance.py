@@ -8,10 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from ..rows.scatter import refuse_oversize
+from ..rows.score_function import Output, ScoreFunction
+from ..rows.scoring import overflow_error, score_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, namespace, numerical, record, to_device, to_host
-from ..runtime.errors import DiscrimError
+from ..runtime.errors import DiscrimError, first
 
 
 class Unavailable(DiscrimError, AttributeError):
@@ -63,16 +65,19 @@ class RowSpan:
     outside_variances: Array
 
     @numerical
-    def residual_distances(self, table: Table, origin: Array) -> Array:
-        """Rows x g: the part of the squared distances to the means that lies outside the span."""
-        xp, like, parts = table.xp, table.read(slice(0, 0), table.dtype), []
-        arrays = origin, self.centre, self.scales, self.basis, self.outside_variances
-        origin, centre, scales, basis, variances = (to_device(x, like) for x in arrays)
+    def scores(self, function: ScoreFunction, table: Table) -> Array:
+        """The scores of a distance `function`, with the part that lies outside the span added."""
+        xp, inside, parts = table.xp, score_rows(function, table, Output.SCORES), []
+        arrays = function.origin, self.centre, self.scales, self.basis, self.outside_variances
+        origin, centre, scales, basis, variances = (to_device(x, inside) for x in arrays)
         for rows in table.blocks(width=table.p // 16):
             Z = ((table.read(rows, table.dtype) - origin) - centre) * scales
             Z = Z - (Z @ basis) @ basis.mT
             parts.append(xp.sum(Z * Z, axis=1, keepdims=True) / variances)
-        return xp.concat(parts)
+        scores = inside + function.scale * xp.concat(parts)
+        if xp is np and (overflowed := np.isfinite(inside) & ~np.isfinite(scores)).any():
+            raise overflow_error(table, first(overflowed.any(axis=1)))
+        return scores
 
 
 @record

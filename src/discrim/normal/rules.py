@@ -172,9 +172,7 @@ class Rule(DecisionRule):
     ) -> Array:
         if not self.has_residual or (output is Output.LABEL and not self._needs_residual):
             return score_rows(function, X, output, postprocess)
-        table, span = as_table(X), cast(LowRankCovariance, self.model.covariance).span
-        scores = score_rows(function, table, Output.SCORES)
-        scores = scores + function.scale * span.residual_distances(table, function.origin)
+        scores = cast(LowRankCovariance, self.model.covariance).span.scores(function, as_table(X))
         costs = None if function.costs is None else to_device(function.costs, scores)
         result = numerical(from_scores)(scores, output, costs)
         return postprocess(result) if postprocess else result

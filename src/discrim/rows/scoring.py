@@ -30,14 +30,18 @@ _RANGE_WORK = 2e7  # multiply-adds, or equivalent work, that justify a thread fo
 Postprocess = Callable[[Array], Array] | None
 
 
+def table_of_width(X: Any, p: int) -> Table:
+    if (table := as_table(X)).p != p:
+        raise DiscrimError(f"X has {table.p} columns, but the rule has {p}.")
+    return table
+
+
 @numerical
 def score_rows(
     function: ScoreFunction, X: Any, output: Output, postprocess: Postprocess = None
 ) -> Array:
     """Score every row of X. `postprocess` gets each block of results while it is in cache."""
-    table = as_table(X)
-    if table.p != function.origin.shape[0]:
-        raise DiscrimError(f"X has {table.p} columns, but the rule has {function.origin.shape[0]}.")
+    table = table_of_width(X, function.origin.shape[0])
     if table.xp is np and is_traced(function.matrices):
         table = table.to_traced(function.matrices)
     return score_table(table, function.to_device(table.like, table.dtype), output, postprocess)

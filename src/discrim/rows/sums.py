@@ -174,7 +174,7 @@ class Sums(NamedTuple):
             resolution=to_device(np.array(resolution), like),
             precision=to_device(np.array(float(xp.finfo(like.dtype).eps)), like),
             status=to_device(np.array(Status.OK), like, xp.int32),
-            is_pooled=pooled,
+            is_pooled=bool(pooled),
         )
 
 
