@@ -46,9 +46,12 @@ def wide_model(
     X, k = table.read(slice(0, table.n), np.float64), len(names.classes or ())
     totals, counts, anchors, offsets, centred = centre_by_class(X, codes, weights, k)
     centred *= np.sqrt(weights)[:, None]
-    sizes = totals, counts, *summarize_weights(codes, weights, totals)
-    checks, resolution = Checks.starting_on(X), np.array(table.resolution())
-    s = ClassMeans(*sizes, anchors, offsets, resolution, np.float64(FLOAT64_EPS), checks.status)
+    effective, fractional = summarize_weights(codes, weights, totals)
+    checks = Checks.starting_on(X)
+    resolution, eps = np.array(table.resolution()), np.float64(FLOAT64_EPS)
+    s = ClassMeans(
+        totals, counts, effective, fractional, anchors, offsets, resolution, eps, checks.status
+    )
     factor, df = estimates.pooled_divisor(s, spec.divisor)
     within = np.einsum("ij,ij->j", centred, centred) * factor
     require_classes(s, names, checks)

@@ -153,7 +153,8 @@ def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
     if namespace(values) is not xp:
         return to_device(to_host(values), like, dtype)
     if device(values) != device(like):
-        if widest_float(values) != widest_float(like):
+        dtypes = functools.partial(xp.__array_namespace_info__().dtypes, kind="real floating")
+        if dtypes(device=device(values)).keys() != dtypes(device=device(like)).keys():
             return to_device(to_host(values), like, dtype)
         values = compat.to_device(values, device(like))
     return xp.astype(values, dtype, copy=False)
