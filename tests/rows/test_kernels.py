@@ -193,12 +193,12 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_working_memory(engine, function):
+def test_working_memory(engine, form):
     rng = np.random.default_rng(0)
     y = rng.integers(20, size=1_000_000)
-    X = FORMS[function](rng.random((1_000_000, 20), np.float32))  # X, and rows x classes, are 80 MB
+    X = FORMS[form](rng.random((1_000_000, 20), np.float32))  # X, and rows x classes, are 80 MB
     with discrim.options(threads=2):
-        model = LDA(missing="drop" if function == "nulls" else "raise")
+        model = LDA(missing="drop" if form == "nulls" else "raise")
         model.fit(X[:9999], y[:9999]).predict(X[:9999])
         tracemalloc.start()
         try:
