@@ -250,7 +250,7 @@ def test_one_estimate_is_the_headline(n):
 def test_summary_follows_the_figures():
     words = " ".join(study_of("bordeaux").summary)
     assert "The groups differ (Wilks' lambda 0.205" in words
-    assert "Toward “good” it goes with higher “temperature”" in words
+    assert "Scores toward “good” are associated with higher “temperature”" in words
     assert "about 74% of new cases" in words
     noise = np.random.default_rng(1).normal(size=150)
     words = " ".join(analyze({"x": noise, "g": Y}, "g").summary)

@@ -6,7 +6,6 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
 from . import console
 from .arguments import parse
@@ -14,10 +13,11 @@ from .signals import INTERRUPTED, interruptible
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit code is 1 if the input admits no result, 2 for a wrong command, 130 if stopped."""
+    """The exit code is 1 if the input gives no result, 2 for wrong usage, 130 if interrupted."""
     console.fill_closed_descriptors()
     options = parse(arguments)
-    console.replace_closed_output(needed=not _saves_its_result(options))
+    saves_result = options.command == "analyze" and (options.html or options.json)
+    console.replace_closed_output(needed=not (saves_result or options.command == "fit"))
     gc.set_threshold(50_000)  # imports make many objects, and no garbage
     with interruptible() as signalled:
         try:
@@ -28,32 +28,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _saves_its_result(options: Namespace) -> bool:
-    """Whether the command prints only an account of the files that it writes."""
-    if options.command == "analyze":
-        return bool(options.html or options.json)
-    return bool(options.command == "fit")
-
-
 def _run(options: Namespace) -> None:
-    from . import commands  # not before, so that --help answers at once
+    from ..runtime.errors import DiscrimWarning  # not before, so that --help needs no NumPy
+    from . import commands
 
     said = set()
 
-    def say(message: Any, *_: Any, **__: Any) -> None:
+    def say(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in said:
             said.add(str(message))
             console.tell(f"discrim: note: {message}")
 
     with warnings.catch_warnings():
-        warnings.simplefilter("always", commands.DiscrimWarning)
+        warnings.simplefilter("always", DiscrimWarning)
         warnings.showwarning = say
         getattr(commands, options.command)(options)
     sys.stdout.flush()
 
 
 def _report(error: BaseException) -> int:
-    """Say what went wrong, and give the exit code."""
+    """Say what went wrong, and return the exit code."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -65,16 +59,16 @@ def _report(error: BaseException) -> int:
 
 
 def _explanation(error: BaseException) -> str:
-    """Any error that is not the user's to fix is raised again."""
+    """An error that the user cannot fix is raised again."""
     if isinstance(error, KeyboardInterrupt):
         return "interrupted"
     if isinstance(error, MemoryError):
         return "there is not enough memory"
     if isinstance(error, OSError) and error.errno == errno.EBADF:
         return f"{error.filename or 'standard output'} is not open for writing"
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    if isinstance(error, ImportError):
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError | ImportError):
         return str(error)
     from ..runtime.errors import DiscrimError
 

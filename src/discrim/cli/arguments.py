@@ -2,34 +2,38 @@
 
 import argparse
 import csv
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NoReturn
 
 from .. import __version__
 from ..registry import rules
 from ..runtime.printable import printable
 
 _FILE = "CSV, TSV, Parquet (or a folder of it), Excel, SPSS, SAS or Stata"
+_CRITERIA = "wilks", "unexplained", "mahalanobis", "smallest_f", "rao", "loo_error"
+_LINKAGES = "single", "complete", "average", "centroid", "ward", "divisive"
+
+AddOption = Callable[..., object]  # the `add_argument` of a parser or of a group
 
 
 def names(text: str) -> list[str]:
-    """Separated by commas. Quote one that holds a comma, as in CSV."""
-    return [
-        name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name.strip()
-    ]
+    """Names separated by commas. A name that has a comma is quoted, as in CSV."""
+    cells = next(csv.reader([text], skipinitialspace=True))
+    return [name.strip() for name in cells if name.strip()]
 
 
 def _pairs(text: str) -> dict[str, float]:
     return {key.strip(): float(x) for key, _, x in (item.rpartition("=") for item in names(text))}
 
 
-def priors(text: str) -> Any:
+def priors(text: str) -> str | dict[str, float] | list[float] | None:
     if text in ("equal", "proportional"):
         return "equal" if text == "equal" else None
     return _pairs(text) if "=" in text else [float(x) for x in names(text)]
 
 
-def costs(text: str) -> Any:
+def costs(text: str) -> list[list[float]] | dict[tuple[str, str], float]:
     if "=" not in text:
         return [[float(x) for x in names(row)] for row in text.split(";")]
     pairs = ((key.split(":"), cost) for key, cost in _pairs(text).items())
@@ -46,7 +50,7 @@ def order(text: str) -> tuple[str, list[str]]:
 
 
 def renames(text: str) -> list[tuple[str, str]]:
-    """OLD=NEW pairs. An old name may hold "=", as that of a result for the class "<=50K" does."""
+    """OLD=NEW pairs. An old name may contain "=", as in the result "p_<=50K"."""
     pairs = (item.rsplit("=", 1) for item in names(text))
     return [(old.strip(), new.strip()) for old, new in pairs]
 
@@ -56,16 +60,16 @@ def delimiter(text: str) -> str:
 
 
 def _reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading FILE, where the defaults do not").add_argument
+    add = parser.add_argument_group("reading FILE, if the defaults do not work").add_argument
     add("--encoding", help="of text that is not UTF-8: cp1252, cp1251, gb18030, utf-16, ...")
     add("--delimiter", type=delimiter, metavar="CHAR", help='such as ";" or tab')
     add("--decimal", choices=".,", metavar="MARK", help='"." or ","')
-    add("--skip", type=int, metavar="ROWS", help="how many rows stand above the header")
+    add("--skip", type=int, metavar="ROWS", help="how many rows are above the header")
     add("--sheet", metavar="NAME", help="of a workbook (default: the first with a table)")
     add("--na", type=names, metavar="A,B", help='cells that mean "missing", such as "?,-99"')
 
 
-def _columns(parser: argparse.ArgumentParser) -> Any:
+def _columns(parser: argparse.ArgumentParser) -> AddOption:
     parser.add_argument("file", metavar="FILE", help=_FILE)
     add = parser.add_argument_group("columns").add_argument
     add("--variables", type=names, metavar="A,B", help="default: all the other numeric columns")
@@ -76,7 +80,7 @@ def _columns(parser: argparse.ArgumentParser) -> Any:
 def _method(parser: argparse.ArgumentParser) -> None:
     add = _columns(parser)
     add("--group", required=True, metavar="COLUMN", help="rows without one are not fitted")
-    add("--weights", metavar="COLUMN", help="frequencies if whole, and else sampling weights")
+    add("--weights", metavar="COLUMN", help="frequencies if whole, otherwise sampling weights")
     add("--categorical", type=names, default=(), metavar="A,B", help="to code as categories")
     add("--ordered", type=order, action="append", default=[], metavar="COLUMN=LOW,HIGH",
         help="a column's categories in order; may be repeated")  # fmt: skip
@@ -87,48 +91,36 @@ def _method(parser: argparse.ArgumentParser) -> None:
     add("--rule", choices=[*rules(), "auto"], default="linear",
         help="auto is quadratic if Box's M rejects (default: linear)")  # fmt: skip
     add("--priors", type=priors, help="equal, or A=0.3,B=0.7 (default: the groups' shares)")
-    add(
-        "--costs", type=costs, help='TRUE:ASSIGNED=COST,... where other errors cost 1; or "0,1;5,0"'
-    )
-    add("--shrinkage", type=shrinkage, help="0 to 1, or auto, with which any table fits")
+    add("--costs", type=costs, help='TRUE:ASSIGNED=COST,... (other errors cost 1), or "0,1;5,0"')
+    add("--shrinkage", type=shrinkage, help="0 to 1, or auto, which can fit any data")
     add("--robust", action="store_true", help="resist outliers (linear and quadratic rules)")
     add("--neighbors", type=int, metavar="K", help="for --rule neighbors (default: 5)")
     add("--kernel", choices=["normal", "uniform", "epanechnikov", "biweight", "triweight"])
     add("--radius", type=float, help="for --rule kernel (default: the best for normal groups)")
-    add(
-        "--metric",
-        choices=["mahalanobis", "diagonal", "euclidean"],
-        help="for neighbours or kernels",
-    )
+    metrics = "mahalanobis", "diagonal", "euclidean"
+    add("--metric", choices=metrics, help="for neighbours or kernels")
     add("--transform", choices=["box_cox", "ranks"], help="applied to every numeric variable")
     add("--shift", type=float, help="added before Box-Cox, to make the values positive")
     add("--power-by", choices=["likelihood", "spread"], help="for Box-Cox (default: likelihood)")
 
     add = parser.add_argument_group("selection of variables").add_argument
     add("--stepwise", nargs="?", const="both", choices=["both", "forward", "backward"])
-    add(
-        "--criterion",
-        choices=["wilks", "unexplained", "mahalanobis", "smallest_f", "rao", "loo_error"],
-    )
+    add("--criterion", choices=_CRITERIA)
     add("--p-enter", type=float, metavar="P", help="default: 0.05")
     add("--p-remove", type=float, metavar="P", help="default: 0.10")
     add("--max-features", type=int, metavar="N", help="the most variables to select")
     _reading(parser)
 
 
-def _output(add: Any, what: str) -> None:
-    add(
-        "--output",
-        metavar="OUT",
-        help=f"{what}: .csv, .tsv, .parquet or .xlsx (default: print CSV)",
-    )
+def _output(add: AddOption, what: str) -> None:
+    formats = ".csv, .tsv, .parquet or .xlsx"
+    add("--output", metavar="OUT", help=f"{what}: {formats} (default: print CSV)")
     add("--verbatim", action="store_true",
         help="in CSV, do not put an apostrophe before text that looks like a formula")  # fmt: skip
 
 
-def _carried(add: Any) -> None:
-    purpose = "columns to carry through"
-    add("--id", type=names, action="extend", default=[], metavar="A,B", help=purpose)
+def _ids(add: AddOption) -> None:
+    add("--id", type=names, action="extend", default=[], metavar="A,B", help="columns to keep")
 
 
 def _analyze(parser: argparse.ArgumentParser) -> None:
@@ -147,7 +139,7 @@ def _score(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a file that fit wrote")
     add("file", metavar="FILE", help=_FILE)
     _output(add, "the labels and posteriors")
-    _carried(add)
+    _ids(add)
     add("--scores", action="store_true", help="add the canonical scores")
     add("--typicality", action="store_true", help="add each group's typicality")
     _reading(parser)
@@ -160,10 +152,10 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=["sql", "onnx"], help="default: by the output's extension")
     add("--table", default="customers", help="that the query reads (default: customers)")
     add("--schema", help="of that table")
-    _carried(add)
-    renaming: Any = {"type": renames, "action": "extend", "default": [], "metavar": "OLD=NEW"}
-    add("--columns", help="the table's names for columns that the model calls OLD", **renaming)
-    add("--results", help="other names for results, such as predicted=segment", **renaming)
+    _ids(add)
+    add_renames = partial(add, type=renames, action="extend", default=[], metavar="OLD=NEW")
+    add_renames("--columns", help="the table's names for columns that the model calls OLD")
+    add_renames("--results", help="other names for results, such as predicted=segment")
     add("--dtype", choices=["float32", "float64"], help="of the ONNX graph (default: as fitted)")
 
 
@@ -176,8 +168,7 @@ def _cluster(parser: argparse.ArgumentParser) -> None:
     add("--shrinkage", type=shrinkage, help="for that rule: 0 to 1, or auto")
     add = parser.add_argument_group("the tree").add_argument
     add("--of", choices=["cases", "variables"], default="cases", help="default: cases")
-    add("--linkage", default="average", help="default: average",
-        choices=["single", "complete", "average", "centroid", "ward", "divisive"])  # fmt: skip
+    add("--linkage", choices=_LINKAGES, default="average", help="default: average")
     metrics = "euclidean", "cityblock", "hamming", "mahalanobis", "correlation", "abs_correlation"
     add("--metric", choices=metrics, default="euclidean", help="default: euclidean")
     add("--standardize", action="store_true", help="give each variable mean 0 and variance 1")
@@ -208,7 +199,7 @@ _COMMANDS = {
     "demo": (_demo, "fit the Bordeaux vintages, then score many customers", "--rows 1000000"),
 }  # fmt: skip
 
-# Options that mean something only beside another.
+# Options that need another option to have a certain value. "" means any value.
 _NEEDS = {
     "neighbors": ("rule", "neighbors"),
     "kernel": ("rule", "kernel"),
@@ -231,19 +222,18 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"discrim {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (define, purpose, example) in _COMMANDS.items():
-        about = {
-            "description": f"{purpose.capitalize()}.",
-            "epilog": f"Example: discrim {name} {example}",
-        }
-        define(commands.add_parser(name, help=purpose, allow_abbrev=False, **about))  # type: ignore[arg-type]
+        command = commands.add_parser(name, help=purpose, allow_abbrev=False)
+        command.description = f"{purpose.capitalize()}."
+        command.epilog = f"Example: discrim {name} {example}"
+        define(command)
     options = parser.parse_args(arguments)
-    if not 1000 <= getattr(options, "rows", 1000) <= 100_000_000:
+    if options.command == "demo" and not 1000 <= options.rows <= 100_000_000:
         parser.error("--rows must be from 1,000 to 100,000,000")
     for name, (other, value) in _NEEDS.items():
         if getattr(options, name, None) is not None:
             given = getattr(options, other)
             if not given or value not in ("", given):
                 parser.error(f"--{name.replace('_', '-')} needs --{other} {value}".rstrip())
-    if getattr(options, "rule", "kernel") not in ("neighbors", "kernel") and options.metric:
+    if "rule" in options and options.metric and options.rule not in ("neighbors", "kernel"):
         parser.error("--metric needs --rule neighbors or --rule kernel")
     return options

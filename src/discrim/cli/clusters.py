@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
+
+import discrim
 
 from ..clustering.cluster import MOST_ROWS_READ, cluster
 from ..clustering.tree import Tree
@@ -18,14 +21,14 @@ from ..data.streams import open_file
 from ..data.unused import mention_unused
 from ..rows.table import Table
 from ..runtime.errors import DiscrimError, listing
+from .console import tell
 
 
-def find_clusters(file: File, options: Namespace) -> str:
-    """Gives what to tell the user."""
+def find_clusters(file: File, options: Namespace) -> None:
     of_cases = options.of == "cases"
     if options.model and not of_cases:
         raise DiscrimError("--model needs clusters of cases.")
-    format_of(options.output or "")
+    format_of(options.output or "")  # raises for an unknown format, before any work is done
     loaded = load_columns(file, ids=options.id, most_rows=MOST_ROWS_READ if of_cases else None)
     mention_unused(loaded.passed_over)
     table = loaded.columns.table(loaded.variables)
@@ -35,55 +38,48 @@ def find_clusters(file: File, options: Namespace) -> str:
     settings = {name: getattr(options, name) for name in ("linkage", "metric", "of", "standardize")}
     tree = cluster(rows, **settings)
     labels = tree.cut(options.clusters, height=options.height)
-    output = options.output or sys.stdout.buffer
+    count = int(labels.max()) + 1
     if of_cases:
-        _label_cases(file, loaded, complete, labels, output, options)
-        _study_cases(loaded, tree, int(labels.max()) + 1, options)
+        every = np.zeros(table.n, np.int64)
+        every[complete] = labels
+        _label_cases(file, loaded, pa.array(every, mask=~complete), options)
+        if options.html or options.model:
+            _study_cases(loaded, tree, count, options)
     else:
-        _label_variables(tree, labels, output, options)
+        _label_variables(tree, labels, count, options)
     sizes = listing((f"{size:,}" for size in np.bincount(labels)), 20)
-    return (
-        f"Found {labels.max() + 1:,} clusters of {options.of}, of sizes {sizes}, from "
+    tell(
+        f"Found {count:,} clusters of {options.of}, of sizes {sizes}, from "
         f"{listing(map(repr, loaded.variables), 50)}. Incomplete rows: {(~complete).sum():,}."
     )
 
 
-def _label_cases(
-    file: File, loaded: Loaded, complete: Any, labels: Any, output: Any, options: Namespace
-) -> None:
-    every = np.zeros(len(complete), np.int64)
-    every[complete] = labels
-    column = pa.array(every, mask=~complete)
+def _label_cases(file: File, loaded: Loaded, column: pa.Array, options: Namespace) -> None:
     ids = [options.id] if options.id else []
 
-    def results(batch: Any) -> list[tuple[str, Any]]:
-        # Without ids a row number stands first, as an empty label alone would be a blank line.
+    def results(batch: Any) -> list[tuple[str, pa.Array]]:
+        # Without ids a row number comes first, since an empty label alone would be a blank line.
         rows = [] if ids else [("row", pa.array(np.arange(batch.n) + batch.start + 1))]
         return [*rows, ("cluster", column.slice(batch.start, batch.n))]
 
+    output = options.output or sys.stdout.buffer
     annotate(open_file(file), loaded.variables, ids, results, output, options.verbatim)
 
 
 def _study_cases(loaded: Loaded, tree: Tree, count: int, options: Namespace) -> None:
-    if not (options.html or options.model):
-        return
-    from ..export.save import save
-    from ..study.analyze import analyze
-
-    study = analyze(
+    study = discrim.analyze(
         loaded.columns, tree, n_clusters=count, ids=options.id, shrinkage=options.shrinkage
     )
     if options.html:
         study.to_html(options.html)
     if options.model:
-        save(study.model, options.model)
+        discrim.save(study.model, options.model)
 
 
-def _label_variables(tree: Tree, labels: Any, output: Any, options: Namespace) -> None:
-    count = int(labels.max()) + 1
+def _label_variables(tree: Tree, labels: NDArray[np.intp], count: int, options: Namespace) -> None:
     chosen = np.isin(np.arange(len(tree)), tree.representatives(count))
     batch = pa.record_batch({"variable": tree.columns, "cluster": labels, "representative": chosen})
-    with writing(output, batch.schema, options.verbatim) as writer:
+    with writing(options.output or sys.stdout.buffer, batch.schema, options.verbatim) as writer:
         writer.write(writer.prepare(batch))
     if options.html:
         from ..study.render.report import variables_report

@@ -1,7 +1,9 @@
-"""What each command does with its options."""
+"""What each command does. A slow import waits for the command that needs it."""
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +11,38 @@ import discrim
 
 from ..data.atomic import refuse_overwriting, replacing, write_text
 from ..data.file import File
-from ..runtime.errors import DiscrimError as DiscrimError
-from ..runtime.errors import DiscrimWarning as DiscrimWarning
+from ..data.inputs import source_of
+from ..data.labels import as_list
+from ..data.sources import Source
+from ..data.streams import open_file
+from ..data.unused import mention_unused
+from ..export.model_file import read_model, write_model
+from ..fitted.base import Fitted
+from ..fitted.coder import CoderFit
+from ..fitted.pipeline import NarrowedModel
+from ..fitted.selection import SelectionFit
+from ..rows.class_means import ClassSizes
+from ..runtime.errors import DiscrimError, listing
 from ..study.settings import StudySettings
 from .console import show, show_code, tell
 
 
-def _file(options: Namespace) -> File:
-    settings = "encoding", "delimiter", "decimal", "skip", "sheet", "na"
-    given = {name: getattr(options, name) for name in settings}
-    return File(options.file, getattr(options, "variables", None), **given)
-
-
 def _given(options: Namespace, *names: str, **renamed: str) -> dict[str, Any]:
+    """The options that the user gave. `renamed` is parameter="option"."""
     pairs = {name: name for name in names} | renamed
-    return {key: x for key, name in pairs.items() if (x := getattr(options, name)) is not None}
+    return {key: x for key, name in pairs.items() if (x := vars(options).get(name)) is not None}
+
+
+def _file(options: Namespace) -> File:
+    names = "variables", "encoding", "delimiter", "decimal", "skip", "sheet", "na"
+    return File(options.file, **_given(options, *names))
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
     """The arguments of `analyze`."""
-    settings = _given(
-        options, "priors", "costs", "weights", "rule", "shrinkage", "robust", "transform", "nominal"
-    )
-    settings |= {
-        "ids": options.id,
-        "categorical": options.categorical,
-        "ordered": dict(options.ordered),
-    }
+    settings = _given(options, "group", "weights", "categorical", "nominal", "transform", ids="id")
+    settings |= _given(options, "rule", "priors", "costs", "shrinkage", "robust")
+    settings["ordered"] = dict(options.ordered)
     if options.rule == "neighbors":
         settings["rule"] = discrim.NeighborsDA(**_given(options, "metric", n_neighbors="neighbors"))
     if options.rule == "kernel":
@@ -50,7 +57,7 @@ def _settings(options: Namespace) -> dict[str, Any]:
 
 def analyze(options: Namespace) -> None:
     refuse_overwriting([options.file], [options.html, options.json])
-    study = discrim.analyze(_file(options), options.group, **_settings(options))
+    study = discrim.analyze(_file(options), **_settings(options))
     if options.html:
         study.to_html(options.html)
     if options.json:
@@ -59,23 +66,64 @@ def analyze(options: Namespace) -> None:
 
 
 def fit(options: Namespace) -> None:
-    from .fitting import fit_and_save
-
+    """Save the model that `analyze` would make, with no more of the study than it needs."""
     refuse_overwriting([options.file], [options.model])
-    settings = StudySettings(group=options.group, **_settings(options))
-    show(fit_and_save(_file(options), settings, options.model))
+    settings = StudySettings(**_settings(options))
+    file = _file(options)
+    if settings.shrinkage is not None and not settings.is_normal:
+        raise DiscrimError("--shrinkage applies to the linear and quadratic rules only.")
+    roles = [settings.group, settings.weights, settings.ids]
+    choice = open_file(replace(file, categorical=settings.coded)).choose(roles)
+    if choice.categorical or settings.transform is not None or settings.rule == "auto":
+        from ..study.analysis import Analysis  # these need all the rows in memory
+
+        analysis = Analysis(file, settings)
+        steps, source = analysis.steps, analysis.chosen
+    else:
+        mention_unused(choice.passed_over)
+        file = replace(file, variables=choice.variables)
+        steps, source = _fit(source_of(file, settings.group, settings.weights, "drop"), settings)
+    write_model(options.model, steps)
+    show("\n".join(_description(steps, source.class_sizes())))
+
+
+def _fit(source: Source, settings: StudySettings) -> tuple[list[Fitted], Source]:
+    """The steps, and the source that the last of them was fitted to."""
+    quadratic = settings.rule == "quadratic"
+    steps: list[Fitted] = []
+    if search := settings.search():
+        source.summary(pooled=not quadratic)  # one pass serves both the search and the rule
+        steps.append(selection := SelectionFit.fit(search, source))
+        source = selection.restrict(source)
+    record, parameters = settings.classifier(quadratic)
+    return [*steps, record.fit(parameters, source)], source
+
+
+def _description(steps: Sequence[Fitted], sizes: ClassSizes) -> Iterator[str]:
+    model = NarrowedModel.of(steps, used_only=True)
+    final, used = model.classifier, model.inputs.used_names or ()
+    incomplete = f"{final.n_incomplete:,} left out for a missing value or group"
+    yield f"{final.kind.name} fitted to {sizes.rows.sum():,.0f} rows; {incomplete}."
+    groups = zip(as_list(final.classes), sizes.rows, final.rule.priors, strict=True)
+    yield "Groups: " + listing((f"{g!r} ({n:,.0f} rows, prior {p:.3g})" for g, n, p in groups), 50)
+    yield "Variables used: " + listing(map(repr, used), 200)
+    if unused := sorted(set(model.inputs.columns.names or ()) - set(used)):
+        yield "Not selected, or redundant: " + listing(map(repr, unused), 200)
+    for step in model.transformers:
+        if isinstance(step, CoderFit):
+            yield from (f"Coded {name!r} as {coding}" for name, coding in step.codings.items())
+        else:
+            yield f"Transformed by {step.kind.name}"
 
 
 def score(options: Namespace) -> None:
     from ..export.batch_scoring import BatchScorer
-    from ..export.model_file import read_model
 
     output = None if options.output == "-" else options.output
     refuse_overwriting([options.file, options.model], [output])
     file, target = _file(options), output or sys.stdout.buffer
-    scorer = BatchScorer(
-        read_model(options.model)[0], file, options.id, options.scores, options.typicality
-    )
+    steps, _ = read_model(options.model)
+    scorer = BatchScorer(steps, file, options.id, options.scores, options.typicality)
     rows, incomplete = scorer.write(target, options.verbatim)
     tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
 
@@ -105,7 +153,7 @@ def cluster(options: Namespace) -> None:
     from .clusters import find_clusters
 
     refuse_overwriting([options.file], [options.output, options.html, options.model])
-    tell(find_clusters(_file(options), options))
+    find_clusters(_file(options), options)
 
 
 def demo(options: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Standard output and error, which may be closed, or a terminal that obeys control characters."""
+"""Standard output and error, which may be closed, or be a terminal that obeys control codes."""
 
 import os
 import sys
@@ -25,7 +25,7 @@ def _write(text: str) -> None:
 
 
 def tell(message: object) -> None:
-    """Print a message on standard error. If that cannot be written, the work goes on."""
+    """Print a message on standard error. If that fails, the command continues."""
     try:
         print(printable(message), file=sys.stderr, flush=True)
     except OSError:
@@ -33,13 +33,13 @@ def tell(message: object) -> None:
 
 
 def discard(stream: TextIO) -> None:
-    """Drop what the stream holds and will get, so that Python does not fail on it at exit."""
+    """Discard the stream's pending and later output, so that Python does not fail at exit."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def fill_closed_descriptors() -> None:
-    """Otherwise the next file opened gets the number of a closed stream, and its text too."""
+    """Otherwise the next file opened would get a closed stream's number and its output."""
     # Writing to standard output must still fail, or results would be lost with no error.
     for descriptor, mode in enumerate([os.O_RDONLY, os.O_RDONLY, os.O_WRONLY]):
         if not is_open(descriptor):
@@ -49,7 +49,7 @@ def fill_closed_descriptors() -> None:
 
 
 def replace_closed_output(needed: bool) -> None:
-    """Give Python a standard output, if it has none: one that fails if it is `needed`."""
+    """Give Python a standard output if it has none. If it is `needed`, writing to it fails."""
     if sys.stdout is None:
         sys.stdout = _text_stream(1 if needed else os.open(os.devnull, os.O_WRONLY))
 

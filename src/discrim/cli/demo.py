@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,10 @@ def bordeaux(report: str) -> None:
     print(f"Bordeaux vintages, {wines.ids[0]} to {wines.ids[-1]}: quality from the weather\n")
     print(f"{'':14}{'raw':>24}{'standardized':>24}")
     print(f"{'function':14}" + f"{1:12}{2:12}" * 2)
-    for name, raw, standardized in zip(
-        wines.columns, functions.coefficients, functions.standardized, strict=True
-    ):
-        print(_line(name, raw, 5) + _line("", standardized, 3).lstrip().rjust(24))
-    print(_line("constant", functions.constants, 5))
-    print(_line("eigenvalue", functions.eigenvalues, 5))
+    for j, name in enumerate(wines.columns):
+        print(f"{name:14}{_cells(functions.coefficients[j])}{_cells(functions.standardized[j], 3)}")
+    print(f"{'constant':14}{_cells(functions.constants)}")
+    print(f"{'eigenvalue':14}{_cells(functions.eigenvalues)}")
 
     first, second = model.transform(WEATHER_OF_1958)[0]
     chances = zip(model.classes_, model.predict_proba(WEATHER_OF_1958)[0], strict=True)
@@ -43,8 +41,8 @@ def bordeaux(report: str) -> None:
     print(f"\nThe whole study, with its plots, is in {report}")
 
 
-def _line(title: str, values: Iterable[float], digits: int) -> str:
-    return f"{title:14}" + "".join(f"{value:12.{digits}f}" for value in values)
+def _cells(values: Iterable[float], digits: int = 5) -> str:
+    return "".join(f"{value:12.{digits}f}" for value in values)
 
 
 def mail_order(rows: int) -> None:
@@ -67,7 +65,7 @@ def mail_order(rows: int) -> None:
     )
 
 
-def _customers(rows: int, seed: int) -> tuple[NDArray[Any], NDArray[np.bool]]:
+def _customers(rows: int, seed: int) -> tuple[NDArray[np.float32], NDArray[np.bool]]:
     rng = np.random.default_rng(seed)
     bought = rng.random(rows) < BUYERS
     X = rng.standard_normal((rows, 10), np.float32)

@@ -1,4 +1,4 @@
-"""Stopping soon after any signal that would end the process, with no draft left behind."""
+"""Stopping soon after any signal that would end the process, and leaving no unfinished file."""
 
 import os
 import signal
@@ -6,20 +6,19 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from ..data.drafts import remove_all_drafts
 
 INTERRUPTED = 130  # the exit code
-_PATIENCE_SECONDS = 0.7
+_GRACE_SECONDS = 0.7
 
-# A process cannot go on after a real SIGSEGV, SIGBUS, SIGFPE or SIGILL, so those are left alone.
+# A process cannot continue after a real SIGSEGV, SIGBUS, SIGFPE or SIGILL, so those are left alone.
 _NAMES = "INT TERM HUP QUIT BREAK ABRT ALRM VTALRM PROF USR1 USR2 XCPU POLL PWR STKFLT SYS TRAP"
 
 
 @contextmanager
 def interruptible() -> Iterator[threading.Event]:
-    """A context in which those signals raise KeyboardInterrupt, and set the event that it gives.
+    """A context in which those signals raise KeyboardInterrupt, and set the event that it yields.
 
     Compiled code and blocked threads do not see the exception. So if the context has not ended
     soon after a signal, another thread removes the drafts and ends the process.
@@ -29,8 +28,8 @@ def interruptible() -> Iterator[threading.Event]:
         yield signalled
         return
 
-    def interrupt(*_: Any) -> None:
-        if not signalled.is_set():  # a second signal must not stop the cleaning up
+    def interrupt(*_: object) -> None:
+        if not signalled.is_set():  # a second signal must not stop the cleanup
             signalled.set()
             raise KeyboardInterrupt
 
@@ -47,7 +46,7 @@ def interruptible() -> Iterator[threading.Event]:
 
 
 def _ending_signals() -> list[int]:
-    """Those that nobody has handled or ignored, as nohup ignores SIGHUP."""
+    """The signals that still have their default handler. For example, nohup ignores SIGHUP."""
     numbers = [getattr(signal, f"SIG{name}", None) for name in _NAMES.split()]
     if hasattr(signal, "SIGRTMIN"):
         numbers += range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
@@ -58,12 +57,13 @@ def _ending_signals() -> list[int]:
 @contextmanager
 def _watching_for(numbers: list[int]) -> Iterator[None]:
     """Python writes each signal's number to a socket at once, whatever the main thread is doing."""
-    (receiver, sender), finished = socket.socketpair(), threading.Event()
+    receiver, sender = socket.socketpair()
+    finished = threading.Event()
 
     def watch() -> None:
         with receiver:
             while received := receiver.recv(1):
-                if received[0] in numbers and not finished.wait(_PATIENCE_SECONDS):
+                if received[0] in numbers and not finished.wait(_GRACE_SECONDS):
                     try:
                         remove_all_drafts()
                     finally:

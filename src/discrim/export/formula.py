@@ -24,7 +24,7 @@ class Formula(NamedTuple):
     maybe_boolean: NDArray[np.bool]
 
     @classmethod
-    def of(cls, model: Any, dtype: Any = np.float64) -> "Formula":
+    def of(cls, model: Any, dtype: type | None = np.float64) -> "Formula":
         narrow = NarrowedModel.of(records_of(model), used_only=True)
         final, used = narrow.classifier, list(narrow.used)
         if narrow.transformers or (rule := final.exported(dtype)) is None:
@@ -32,10 +32,8 @@ class Formula(NamedTuple):
                 "Only LDA and QDA can be exported, alone or after Stepwise; this model has "
                 f"{[*narrow.transformers, final][0].kind.name}. Score with discrim itself."
             )
-        scores, nearness = (
-            _on_columns(rule.scores, used),
-            rule.nearness and _on_columns(rule.nearness, used),
-        )
+        scores = _on_columns(rule.scores, used)
+        nearness = rule.nearness and _on_columns(rule.nearness, used)
         labels, booleans = as_list(final.classes), rule.maybe_boolean[used]
         return cls(narrow.inputs, final.kind.name, labels, scores, nearness, booleans)
 

@@ -8,25 +8,21 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..runtime.arrays import Floats
 from .formula import Formula
 from .sql_text import identifier, number
 
-# Both are sizes of coefficient times cell. Sums of the squares of such terms stay within range.
+# Two limits on coefficient times cell. Sums of the squares of such terms stay within range.
 _LARGEST_TERM = 1e150
 NEGLIGIBLE = 1e-50
 _LARGEST_CELL = 1e300
 
 
-def largest_coefficients(formula: Formula) -> NDArray[np.float64]:
-    """For each column; 0 for one that the rule does not use."""
-    functions = [
-        function for function in (formula.scores, formula.nearness) if function is not None
-    ]
-    return np.asarray(
-        np.max([np.abs(function.matrices).max(axis=(0, 2)) for function in functions], axis=0)
-    )
+def largest_coefficients(formula: Formula) -> Floats:
+    """The size of each column's largest coefficient; 0 if the rule does not use the column."""
+    functions = filter(None, [formula.scores, formula.nearness])
+    return np.asarray(np.max([np.abs(f.matrices).max(axis=(0, 2)) for f in functions], axis=0))
 
 
 def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
@@ -40,7 +36,7 @@ def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
         limit, value = _LARGEST_CELL, "0e0"
         if coefficients[j]:
             limit = min(_LARGEST_TERM / len(names) / coefficients[j], limit)
-            value = _less_origin(x, formula.scores.origin[j], NEGLIGIBLE / coefficients[j])
+            value = _minus_origin(x, formula.scores.origin[j], NEGLIGIBLE / coefficients[j])
         # NaN is not below the limit: these databases put it above every number.
         bounded = f"ABS({x}) < 1e{math.floor(math.log10(limit))}"
         for gap in gaps.get(j, ()):
@@ -50,8 +46,8 @@ def centred(formula: Formula, names: Sequence[str]) -> dict[str, str]:
     return outputs
 
 
-def _less_origin(x: str, origin: float, least: float) -> str:
-    """The difference, or 0 if it is less than `least`."""
+def _minus_origin(x: str, origin: float, least: float) -> str:
+    """The difference, or 0 if its size is below `least`."""
     difference = f"{x} - {number(origin)}" if origin else x
     if np.spacing(abs(origin)) / 2 >= least:  # no other number lies so near to the origin
         return difference

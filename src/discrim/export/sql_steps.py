@@ -1,16 +1,16 @@
 """The arithmetic of a query, from the centred cells x0, x1, ... to the label and posteriors.
 
 A step maps aliases to expressions of the step before it. For class c, `s{c}` is its score, `e{c}`
-its odds against the likeliest class, and `m{c}` its merit where costs or distances decide.
+its odds against the likeliest class, and `m{c}` the value to maximize if costs or distances decide.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..rows.score_function import ScoreFunction
+from ..runtime.arrays import Floats
 from .formula import Formula
 from .sql_inputs import NEGLIGIBLE, largest_coefficients
 from .sql_text import joined, literal, number
@@ -29,25 +29,25 @@ class Calculation(NamedTuple):
 def calculation(formula: Formula) -> Calculation:
     least = largest_coefficients(formula) * NEGLIGIBLE
     scores = _scores(formula.scores, "s", least)
-    merits = {} if formula.nearness is None else _scores(formula.nearness, "m", least)
+    utilities = {} if formula.nearness is None else _scores(formula.nearness, "m", least)
     # A score need not use every column, but this sum is NULL if any cell is.
     complete = joined([f"x{j}" for j in range(len(least))])
-    steps = {"scores": scores | merits | {"complete": complete}}
-    steps |= _to_greatest("best", scores, [*scores, *merits], "complete")
+    steps = {"scores": scores | utilities | {"complete": complete}}
+    steps |= _to_greatest("best", scores, [*scores, *utilities], "complete")
     odds = {f"e{alias[1:]}": _odds(alias) for alias in scores}
-    if merits:
-        steps["odds"] = odds | _kept([*merits, "best"])
+    if utilities:
+        steps["odds"] = odds | _kept([*utilities, "best"])
     elif formula.scores.costs is not None:
         steps["odds"] = odds | _kept(["best"])
-        merits = _savings(formula.scores.costs, odds)
-        steps["merits"] = _kept([*odds, "best"]) | merits
+        utilities = _savings(formula.scores.costs, odds)
+        steps["merits"] = _kept([*odds, "best"]) | utilities
     else:
         steps["odds"] = odds | {"label": _label(formula, scores, "best")}
 
     label, total = "label", joined(list(odds))
-    if merits:
-        steps |= _to_greatest("top", merits, [*odds, *merits], "best")
-        label = _label(formula, merits, "top")
+    if utilities:
+        steps |= _to_greatest("top", utilities, [*odds, *utilities], "best")
+        label = _label(formula, utilities, "top")
     if len(odds) > _GROUP:  # otherwise each posterior would repeat a long sum
         steps["total"] = _kept(odds) | {"label": label, "total": total}
         label, total = "label", "total"
@@ -59,13 +59,13 @@ def _kept(aliases: Iterable[str]) -> Step:
     return {alias: alias for alias in aliases}
 
 
-def _scores(function: ScoreFunction, prefix: str, least: NDArray[np.float64]) -> Step:
+def _scores(function: ScoreFunction, prefix: str, least: Floats) -> Step:
     """One expression for each class whose score is not minus infinity.
 
     Coefficients up to `least` are left out: they change no result, and could underflow.
     """
 
-    def combination(coefficients: Any, constant: float) -> str:
+    def combination(coefficients: Floats, constant: float) -> str:
         used = np.flatnonzero(np.abs(coefficients) > least)
         terms = [f"{number(coefficients[j])} * x{j}" for j in used]
         return joined([*terms, number(constant if abs(constant) > NEGLIGIBLE else 0)])
@@ -85,7 +85,7 @@ def _odds(score: str) -> str:
     return f"CASE WHEN {score} - best < -7e2 THEN 0e0 ELSE EXP({score} - best) END"
 
 
-def _savings(costs: NDArray[np.float64], odds: Step) -> Step:
+def _savings(costs: Floats, odds: Step) -> Step:
     """Minus the expected cost of each decision, up to a factor."""
     sizes = np.abs(costs[costs != 0])
     # The least odds are 1e-304. Their products with these costs neither underflow nor overflow.
@@ -101,18 +101,19 @@ def _savings(costs: NDArray[np.float64], odds: Step) -> Step:
 def _to_greatest(
     result: str, values: Iterable[str], kept: list[str], needed: str
 ) -> dict[str, Step]:
-    """Steps that give the greatest value, or NULL where `needed` is.
+    """Steps that give the greatest value, or NULL if `needed` is NULL.
 
-    They find that of each group, then of each group of those. No function for it is common to
-    the databases: SQLite has MAX, and the others have GREATEST.
+    They find the maximum of each group of values, and repeat that on the maxima. The databases
+    share no function for it: SQLite has MAX, and the others have GREATEST.
     """
-    rivals, steps = list(values), dict[str, Step]()
-    while len(rivals) > _GROUP:
+    remaining, steps = list(values), dict[str, Step]()
+    while len(remaining) > _GROUP:
         level = f"{result}{len(steps) + 1}"
-        starts = range(0, len(rivals), _GROUP)
-        winners = {f"{level}_{i}": _greatest(rivals[i : i + _GROUP]) for i in starts}
-        steps[level], rivals = _kept([*kept, needed]) | winners, list(winners)
-    greatest = f"CASE WHEN {needed} IS NOT NULL THEN {_greatest(rivals)} END"
+        starts = range(0, len(remaining), _GROUP)
+        maxima = {f"{level}_{i}": _greatest(remaining[i : i + _GROUP]) for i in starts}
+        steps[level] = _kept([*kept, needed]) | maxima
+        remaining = list(maxima)
+    greatest = f"CASE WHEN {needed} IS NOT NULL THEN {_greatest(remaining)} END"
     return steps | {result: _kept(kept) | {result: greatest}}
 
 
@@ -124,7 +125,7 @@ def _greatest(values: list[str]) -> str:
     return f"CASE{cases} ELSE {values[-1]} END" if cases else values[0]
 
 
-def _label(formula: Formula, merits: Iterable[str], greatest: str) -> str:
-    """That of the first class with the greatest merit; NULL if that is."""
-    cases = (f"WHEN {alias} THEN {literal(formula.labels[int(alias[1:])])}" for alias in merits)
+def _label(formula: Formula, values: Iterable[str], greatest: str) -> str:
+    """The label of the first class whose value is `greatest`, or NULL if `greatest` is NULL."""
+    cases = (f"WHEN {alias} THEN {literal(formula.labels[int(alias[1:])])}" for alias in values)
     return f"CASE {greatest} {' '.join(cases)} END"

@@ -44,7 +44,7 @@ def select(outputs: dict[str, str], source: str) -> str:
 
 
 def confusable(names: Sequence[str], others: Iterable[str] = ()) -> str | None:
-    """A sentence on two names that a database takes for the same one, if there are such.
+    """A sentence on two names that a database treats as the same, or None if there are none.
 
     At least one of the two is among `names`.
     """
@@ -60,11 +60,11 @@ def confusable(names: Sequence[str], others: Iterable[str] = ()) -> str | None:
 
 
 def _comparisons(name: str) -> list[tuple[str, bytes]]:
-    """For each way to compare names: its description, and what it sees of this one."""
+    """For each way to compare names: its description, and the part of this name it compares."""
     whole = name.encode(errors="replace")
     cut = whole[:_NAME_BYTES].decode(errors="ignore").encode()  # it ends with a whole character
     return [
-        # Both fold the letters A to Z and no others, as `bytes.lower` does.
+        # Both ignore the case of A to Z only, as `bytes.lower` does.
         ("differ only in case, which DuckDB and SQLite ignore", whole.lower()),
         (f"agree in their first {_NAME_BYTES} bytes, and PostgreSQL ignores the rest", cut),
     ]

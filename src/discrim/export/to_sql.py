@@ -7,7 +7,7 @@ from ..data.loading import as_names
 from ..runtime.errors import DiscrimError, listing
 from .formula import Formula
 from .sql_inputs import centred
-from .sql_steps import Step, calculation
+from .sql_steps import calculation
 from .sql_text import confusable, identifier, select
 
 _WIDEST = 1600  # PostgreSQL's limit on the columns of a row; SQLite's is 2,000
@@ -35,8 +35,8 @@ def to_sql(
     """A SELECT that gives the `ids`, `predicted` and `p_<class>` for each row of a table.
 
     It runs in DuckDB, PostgreSQL and SQLite. A row gets NULL results if it has a NULL, a NaN, an
-    infinity or a value so large that a score could overflow. Names that a database would take for
-    the same one, such as `d` and `D`, are refused: rename them with `columns` and `results`.
+    infinity or a value so large that a score could overflow. Names that a database would treat as
+    the same, such as `d` and `D`, are refused: rename them with `columns` and `results`.
 
     Parameters
     ----------
@@ -44,7 +44,7 @@ def to_sql(
         Its name, or `(schema, name)`. All names are quoted, so in PostgreSQL their case matters.
     columns
         The table's names for the model's columns: all of them in order, or a mapping of those that
-        differ, such as `{"D": "D_1"}`. By default the model's own, or else x0, x1, ...
+        differ, such as `{"D": "D_1"}`. By default the model's own, otherwise x0, x1, ...
     results
         Other names for some results, such as `{"predicted": "segment", "p_A": "p_upper_a"}`.
     materialized
@@ -55,7 +55,9 @@ def to_sql(
     path = [table] if isinstance(table, str) else list(table)
     variables = _variables(formula, _table_names(formula, columns), ids)
     headings = _headings(formula, ids, results or {})
-    _refuse_too_many_terms(formula)
+    costs = formula.scores.costs
+    if max(formula.scores.matrices.size, 0 if costs is None else costs.size) > _MOST_TERMS:
+        raise _too_large()
 
     carried = [f"id{i}" for i in range(len(ids))]
     inputs = {alias: f"t.{identifier(name)}" for alias, name in zip(carried, ids, strict=True)}
@@ -67,9 +69,11 @@ def to_sql(
         raise _too_large()
 
     source = f"{'.'.join(map(identifier, path))} AS t"
-    if _length([*steps.values(), final]) > _LONG_QUERY:
+    if sum(len(x) for step in [*steps.values(), final] for x in step.values()) > _LONG_QUERY:
         source += _AGAINST_COMPILING
-    prefix, keyword = _step_prefix(path[-1]), "AS MATERIALIZED" if materialized else "AS"
+    # No step may have the name of the user's table, which it would hide.
+    prefix = "step_" if str(path[-1]).lower().startswith("discrim_") else "discrim_"
+    keyword = "AS MATERIALIZED" if materialized else "AS"
     clauses = []
     for name, step in steps.items():
         clauses.append(f"{prefix}{name} {keyword} (\n{select(step, source)}\n)")
@@ -77,7 +81,7 @@ def to_sql(
     return "WITH " + ",\n".join(clauses) + "\n" + select(final, source)
 
 
-def _table_names(formula: Formula, columns: Any) -> list[str]:
+def _table_names(formula: Formula, columns: Sequence[str] | Mapping[Any, str] | None) -> list[str]:
     """The table's name for each of the model's columns, selected or not."""
     width = formula.inputs.columns.width
     own = formula.inputs.columns.names or [f"x{j}" for j in range(width)]
@@ -89,7 +93,7 @@ def _table_names(formula: Formula, columns: Any) -> list[str]:
 
 
 def _variables(formula: Formula, names: list[str], ids: list[str]) -> list[str]:
-    """The names that the rule reads. A database must not take one for any other known column."""
+    """The names that the rule reads. A database must not confuse one with another known column."""
     variables = [names[j] for j in formula.inputs.used]
     read = [*variables, *(name for name in ids if name not in variables)]
     if clash := confusable(read, (name for name in names if name not in read)):
@@ -123,23 +127,8 @@ def _renamed(names: Sequence[Any], changes: Mapping[Any, str], parameter: str) -
     return [changes.get(name, name) for name in names]
 
 
-def _refuse_too_many_terms(formula: Formula) -> None:
-    costs = formula.scores.costs
-    if max(formula.scores.matrices.size, 0 if costs is None else costs.size) > _MOST_TERMS:
-        raise _too_large()
-
-
 def _too_large() -> DiscrimError:
     return DiscrimError(
         f"The query would be too large: the limits are {_WIDEST:,} columns at a step, and "
         f"{_MOST_TERMS:,} coefficients. Export to ONNX instead."
     )
-
-
-def _length(steps: list[Step]) -> int:
-    return sum(len(expression) for step in steps for expression in step.values())
-
-
-def _step_prefix(table: str) -> str:
-    """A start for the steps' names, so that none of them hides the user's table."""
-    return "step_" if str(table).lower().startswith("discrim_") else "discrim_"

@@ -1,10 +1,11 @@
-"""Python values as JSON, with arrays set aside. Only the types named here can come back."""
+"""Python values as JSON, with arrays stored separately. Only the types named here can come back."""
 
-import datetime
 import decimal
 import math
 import uuid
 from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,25 +13,22 @@ from numpy.typing import NDArray
 
 from ..runtime.arrays import is_foreign, to_host
 
-# Each tag's type, and how it is written and read. A subclass stands before its base.
+_MICROSECOND = timedelta(microseconds=1)
+# Each tag's type, and how it is written and read. A subclass comes before its base.
 _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "float": (float, repr, float),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
-    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
-    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
-    "timedelta": (
-        datetime.timedelta,
-        lambda span: span // datetime.timedelta(microseconds=1),
-        lambda count: datetime.timedelta(microseconds=count),
-    ),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "timedelta": (timedelta, lambda span: span // _MICROSECOND, lambda n: n * _MICROSECOND),
     "decimal": (decimal.Decimal, str, decimal.Decimal),
     "uuid": (uuid.UUID, str, uuid.UUID),
 }
 
 
 def encoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
-    """Plain JSON for a value. Its arrays are appended to `arrays`, and go by their numbers."""
+    """Plain JSON for a value. Its arrays are appended to `arrays`, and replaced by numbers."""
 
     def each(values: Any) -> list[Any]:
         return [encoded(item, arrays) for item in values]
@@ -39,9 +37,7 @@ def encoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
         value = to_host(value)
     if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
-    if type(value) in (type(None), bool, int, str) or (
-        type(value) is float and math.isfinite(value)
-    ):
+    if type(value) in (NoneType, bool, int, str) or (type(value) is float and math.isfinite(value)):
         return value
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind in "OT":
@@ -71,9 +67,7 @@ def decoded(value: Any, array: Callable[[int], NDArray[Any]]) -> Any:
         return array(content)[()]
     if tag in _SCALARS:
         return _SCALARS[tag][2](content)
-    makers: dict[str, Callable[[list[Any]], Any]] = {
-        "objects": lambda items: np.fromiter(items, object, len(items)),
-        "mapping": dict,
-        "tuple": tuple,
-    }
-    return makers[tag](decoded(list(content), array))
+    items = decoded(list(content), array)
+    if tag == "objects":
+        return np.fromiter(items, object, len(items))
+    return {"mapping": dict, "tuple": tuple}[tag](items)

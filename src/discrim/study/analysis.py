@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from ..clustering.tree import Tree
 from ..data.labels import by_code
 from ..data.sources import InMemory, Source
 from ..estimators.base import estimator_of
@@ -22,7 +21,6 @@ from ..fitted.selection import SelectionFit
 from ..inference.anova import Anova, anova
 from ..inference.box_m import BoxM, box_m
 from ..inference.describe import Description, describe
-from ..inference.dimension_tests import DimensionTests, dimension_tests
 from ..inference.normality import Mardia, Shape, mardia, shape
 from ..inference.structure import Structure, structure
 from ..normal.canonical_functions import Canonical, canonical_functions
@@ -43,27 +41,28 @@ from ..validation.ranking import Gains
 from ..validation.run import job_on_cases
 from ..validation.tally import cross_table
 from ..validation.validate import validate
-from .cases import Plotted, read_cases, sample_to_plot
+from .cases import Cases, Plotted
 from .casewise import Casewise, casewise
 from .settings import StudySettings
 
 HOLDOUT_SHARE = 0.35
-# Leave-one-out repeats a search, or a whole fit, for every row. Past these, ten folds replace it.
+# Leave-one-out repeats a search, or a whole fit, for every row. With more rows, use ten folds.
 MOST_SEARCHES, MOST_REFITS = 1000, 200
 MARDIA_ROWS = 1000
 
 
 class Analysis:
     def __init__(self, data: Any, settings: StudySettings) -> None:
-        """A wrong setting raises here. Only the data may leave a table undefined."""
-        self.cases, self.settings = read_cases(data, settings), settings
-        self.tree = settings.group if isinstance(settings.group, Tree) else None
+        """A wrong setting raises here, so a table can be undefined only because of the data."""
+        self.settings = settings
+        self.cases = cases = Cases(data, settings)
+        self.tree, self.prepared = cases.tree, cases.prepared
         self.group = settings.group if self.tree is None else "cluster"
+        self.groups = list(cases.names.classes or ())
+        self.variables = list(cases.names.columns or ())
         self.priors, self.costs = settings.decision().values()
-        # After a step of preparation, the columns are no longer those of the file.
-        conventions = None if self.cases.preparation else self.cases.conventions
-        self.source = InMemory(self.cases.fitted._replace(conventions=conventions))
-        priors_and_costs(self.priors, self.costs, self.everything, self.cases.names)
+        self.source = InMemory(cases.fitted._replace(conventions=cases.conventions))
+        priors_and_costs(self.priors, self.costs, self.everything, cases.names)
 
     @once
     def everything(self) -> Scatter:
@@ -80,7 +79,7 @@ class Analysis:
 
     @once
     def sizes(self) -> Floats:
-        """How many independent cases each group counts for."""
+        """Each group's effective sample size."""
         if self.copies is None:
             return np.asarray(self.everything.sizes)
         codes, k = self.cases.fitted.codes[self.copies.firsts], len(self.groups)
@@ -94,7 +93,7 @@ class Analysis:
 
     @once
     def plotted(self) -> Plotted:
-        return sample_to_plot(self.cases, self.settings.random_state)
+        return self.cases.sample_to_plot(self.settings.random_state)
 
     @once
     def description(self) -> Description:
@@ -110,12 +109,9 @@ class Analysis:
 
     @once
     def mardia(self) -> list[Mardia]:
-        """For each group. Its time grows with the square of the rows, hence the sample."""
-        fitted, rng, found = (
-            self.cases.fitted,
-            np.random.default_rng(self.settings.random_state),
-            [],
-        )
+        """One test for each group. Its time is quadratic in the rows, so it uses a sample."""
+        fitted, found = self.cases.fitted, []
+        rng = np.random.default_rng(self.settings.random_state)
         for rows in by_code(fitted.codes):
             if len(rows) > MARDIA_ROWS:
                 rows = np.sort(rng.choice(rows, MARDIA_ROWS, replace=False, shuffle=False))
@@ -134,6 +130,7 @@ class Analysis:
 
     @once
     def s(self) -> Scatter:
+        """The scatter of the selected variables."""
         return self.chosen.summary(pooled=False).scatter
 
     @once
@@ -146,14 +143,6 @@ class Analysis:
         return self.cases.names.of_columns(self.columns)
 
     @property
-    def groups(self) -> list[Any]:
-        return list(self.cases.names.classes or ())
-
-    @property
-    def variables(self) -> list[Any]:
-        return list(self.cases.names.columns or ())
-
-    @property
     def selected(self) -> list[Any]:
         return [self.variables[j] for j in self.columns]
 
@@ -163,14 +152,10 @@ class Analysis:
 
     @once
     def p_of_equal_covariances(self) -> float:
-        """As in the table of Box's M, unless there are copies."""
+        """The p of Box's M, with the copies of a row counted once."""
         if self.copies is None:
             return self.box.p_F
         return box_m(self.counting_copies_once(self.s), names=self.names).p_F
-
-    @once
-    def dimensions(self) -> DimensionTests:
-        return dimension_tests(self.s, names=self.names)
 
     @once
     def pooled(self) -> NormalModel:
@@ -178,7 +163,7 @@ class Analysis:
 
     @once
     def functions(self) -> Canonical:
-        """Those that are not zero."""
+        """The canonical functions whose eigenvalues are not zero."""
         found = canonical_functions(self.s, self.pooled, self.s.status)
         if not (rank := int(found.rank)):
             raise DiscrimError("The group means are equal, so there is no canonical function.")
@@ -191,7 +176,7 @@ class Analysis:
 
     @once
     def coefficients(self) -> Floats:
-        """Of the functions, on all the variables: 0 for those not selected."""
+        """The functions' coefficients on all the variables, with 0 for those not selected."""
         padded = np.zeros((self.cases.table.p, len(self.function_names)))
         padded[self.columns] = self.functions.coefficients
         return padded
@@ -208,20 +193,12 @@ class Analysis:
     def quadratic(self) -> bool:
         if self.settings.rule != "auto":
             return bool(self.settings.rule == "quadratic")
-        if any(x.is_sparse and not x.is_scored for x in self.cases.nominal.values()):
+        if any(x.is_sparse and not x.is_scored for x in self.prepared.nominal.values()):
             return False
         try:
             return self.p_of_equal_covariances < self.settings.alpha
         except DiscrimError:  # then there is no quadratic rule either
             return False
-
-    @property
-    def nonparametric(self) -> bool:
-        return not self.settings.is_normal
-
-    @property
-    def scored_by_groups(self) -> bool:
-        return any(nominal.is_scored for nominal in self.cases.nominal.values())
 
     @property
     def rule_name(self) -> str:
@@ -230,7 +207,7 @@ class Analysis:
 
     @once
     def normal_fit(self) -> NormalFit:
-        """The classifier; or beside one of another kind, the model that measures distances."""
+        """The linear or quadratic fit. It gives the distances, whichever rule classifies."""
         record, settings = self.settings.normal_rule(self.quadratic)
         return record.fit(settings, self.chosen)
 
@@ -241,8 +218,8 @@ class Analysis:
 
     @property
     def steps(self) -> list[Fitted]:
-        """The classifier, after the steps that lead to it from the variables as they came."""
-        preparation = [step.fitted_ for step in self.cases.preparation]
+        """The fitted coding, transformation and search, and then the classifier."""
+        preparation = [step.fitted_ for step in self.prepared.steps]
         return [*preparation, *filter(None, [self.search]), self.model]
 
     @property
@@ -271,24 +248,24 @@ class Analysis:
     def holdout(self) -> Assessment:
         return self._validate(HOLDOUT_SHARE, keep_rows=False)
 
-    @property
+    @once
     def by_folds(self) -> bool:
         """Whether ten folds replace leave-one-out."""
         n = self.cases.fitted.table.n if self.copies is None else len(self.copies.firsts)
-        searched = self.cases.search is not None
-        refitted = bool(self.cases.preparation) or (searched and self.nonparametric)
-        return (
-            self.settings.robust
-            or (searched and n > MOST_SEARCHES)
-            or (refitted and n > MOST_REFITS)
-        )
+        record, settings = self.settings.classifier(quadratic=False)
+        if self.cases.search is None:
+            has_shortcut = issubclass(record, NormalFit) or record.holds_estimates(settings)
+        else:
+            has_shortcut = self.settings.is_normal and n <= MOST_SEARCHES
+        refits = bool(self.prepared.steps) or not has_shortcut
+        return self.settings.robust or (refits and n > MOST_REFITS)
 
     @once
     def validation(self) -> Assessment:
         return self._validate(10 if self.by_folds else "loo", keep_rows=len(self.groups) == 2)
 
     def hit_rate(self, result: Assessment) -> float:
-        """Among new cases, whose groups have the priors' shares."""
+        """The hit rate among new cases, whose groups occur in the proportions of the priors."""
         return result.accuracy if self.priors is None else 1 - result.error_rate
 
     @property
@@ -303,7 +280,7 @@ class Analysis:
 
     @property
     def target(self) -> Any:
-        """Of two groups, the one to find: the rarer by the priors, or else in the sample."""
+        """Of two groups, the one to find: the rarer by the priors, and then in the sample."""
         first, second = zip(self.rule.priors, self.everything.weights, strict=True)
         return self.groups[int(second <= first)]
 
@@ -311,19 +288,19 @@ class Analysis:
     def gains(self) -> Gains:
         return self.validation.gains(self.target, np.arange(1, 101) / 100)
 
-    def _validate(self, cv: Any, keep_rows: bool) -> Assessment:
-        steps, X = [clone(step) for step in self.cases.preparation], copy.copy(self.cases.raw)
-        if isinstance(coder := next(iter(self.cases.preparation), None), Coder):
+    def _validate(self, cv: float | str, keep_rows: bool) -> Assessment:
+        steps = [clone(step) for step in self.prepared.steps]
+        if isinstance(coder := next(iter(self.prepared.steps), None), Coder):
             codings = coder.codings_  # with fixed levels, every training set has the same columns
             steps[0].levels = {name: codings[name].categories for name in coder.blocks_}
         if self.cases.search is not None:
             steps.append(Stepwise(**self.cases.search).set_params(priors=self.rule.priors))
+        X = copy.copy(self.prepared.raw)
         if steps and isinstance(X, Table):
-            X.names = None  # columns now go by number
+            X.names = None  # the settings of the steps give columns by number
         decision = {"priors": self.rule.priors, "costs": self.rule.costs}
         steps.append(clone(estimator_of(self.model)).set_params(**decision))
         pipeline = make_pipeline(*(step.set_params(missing="raise") for step in steps))
-        settings = ValidationSettings(
-            cv, random_state=self.settings.random_state, keep_rows=keep_rows
-        )
+        seed = self.settings.random_state
+        settings = ValidationSettings(cv, random_state=seed, keep_rows=keep_rows)
         return validate(job_on_cases([pipeline], X, self.cases.fitted, self.copies, settings))

@@ -54,15 +54,15 @@ def analyze(
         More columns to use and to code, as in `Coder`.
     nominal
         "indicators" or Lancaster-Fisher "scores", for three or more categories with no order. By
-        default they are indicators, unless the rule would have no fit on those.
+        default they are indicators, unless the rule could not be fitted to those.
     transform
         "box_cox" or "ranks" for every numeric variable; or your own `BoxCox` or `Ranks`.
         Validation learns the coding and the transformation again in every training set.
     priors, costs, shrinkage, robust
-        As in `LDA`. The tests are never shrunk, and `robust` changes the classification alone.
+        As in `LDA`. The tests are never shrunk, and `robust` changes only the classification.
     rule
         "linear", "quadratic", or "auto" for the quadratic rule if Box's M rejects at `alpha`;
-        "neighbors" or "kernel", or a `NeighborsDA` or `KernelDA` with your settings.
+        "neighbors" or "kernel"; or any classifier of discrim, with your settings.
     n_clusters
         Where to cut the tree. By default, at the largest jump.
     stepwise

@@ -7,115 +7,115 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..clustering.tree import Tree
-from ..data.conventions import Conventions
 from ..data.labelled import LabelledRows, RowLabels, classes_to_keep, usable_rows
 from ..data.labels import Encoded, as_list, categories_of, encode
-from ..data.loading import load_variables
+from ..data.loading import Loaded, load_variables
 from ..data.unused import mention_unused
-from ..estimators.base import Estimator
-from ..fitted.state import Settings
 from ..rows.scatter import check_weights
 from ..rows.table import Table
-from ..runtime.arrays import to_host
+from ..runtime.arrays import Floats, to_host
 from ..runtime.errors import Checks, DiscrimError, Names
-from .preparation import Nominal, Prepared, prepare, search_on_columns
+from .preparation import Prepared
 from .settings import StudySettings
 
 MOST_GROUPS = 500  # several tables are groups x groups
 _PLOTTED, _PLOTTED_OF_A_GROUP = 5000, 100
 
 
-class Cases(NamedTuple):
-    table: Table  # every row, on every column
-    codes: NDArray[Any]  # -1 for a row with no group
-    complete: NDArray[np.bool]
-    used: NDArray[np.bool]
-    ids: NDArray[Any]
-    weights: NDArray[np.float64] | None
-    fitted: LabelledRows  # the rows used
-    names: Names
-    passed_over: dict[Any, str]  # columns that are not variables, and why
-    categorical: list[Any]
-    preparation: list[Estimator]  # the fitted steps that made the table: a coder, a transformation
-    raw: Any  # the rows used, before those steps
-    uncoded: Table  # the same as numbers, with each category by its place
-    variables: list[Any]  # as they were named; a nominal one may have several columns
-    first_columns: list[int]  # for each variable
-    search: Settings | None  # those of a stepwise search, on the columns of the table
-    nominal: dict[Any, Nominal]
-    conventions: Conventions | None
+class Plotted(NamedTuple):
+    """The cases that plots show one by one."""
+
+    rows: NDArray[np.intp]
+    codes: NDArray[np.int32]
+    X: Floats
+    remark: str
 
 
-def read_cases(data: Any, settings: StudySettings) -> Cases:
-    group, variables, weights, ids = (
-        settings.group,
-        settings.variables,
-        settings.weights,
-        settings.ids,
-    )
-    if (tree := group if isinstance(group, Tree) else None) is not None:
-        group, variables = None, tree.columns if variables is None else variables
-    elif settings.n_clusters is not None:
-        raise DiscrimError("n_clusters needs a tree for the group.")
-    loaded = load_variables(data, variables, settings.coded, group, weights, ids)
-    columns, variables = loaded.columns, loaded.variables
-    categories = {name: categories_of(columns[name]) for name in loaded.categorical}
-    places = {name: np.where(x.codes < 0, np.nan, x.codes) for name, x in categories.items()}
-    table = columns.replacing(places).table(variables)
-    complete = table.complete_rows()
-    labels = (
-        encode(columns[group])
-        if tree is None
-        else _clusters(tree, settings.n_clusters, complete, table)
-    )
-    codes = to_host(labels.codes).astype(np.int32)
-    mention_unused(loaded.passed_over)
-    frequencies = None if weights is None else columns.numbers(weights)
-    used = usable_rows(complete, codes, frequencies)
-    n_incomplete = int(np.count_nonzero(~used))
-    if frequencies is not None:
-        check_weights(np.where(np.isnan(frequencies), 0, frequencies), Checks.starting_on(codes))
-        used &= frequencies > 0
-    present = np.bincount(codes[used], minlength=len(labels.classes)) > 0
-    if not 2 <= present.sum() <= MOST_GROUPS:
-        raise DiscrimError(
-            f"A study needs 2 to {MOST_GROUPS} groups, but "
-            f"{'the cut' if tree else f'column {group!r}'} has "
-            f"{present.sum():,} among the {used.sum():,} complete rows."
-        )
-    classes = labels.classes[classes_to_keep(labels.classes, present)]
-    if not present.all():  # the rows of the other groups are classified like those with no group
-        codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
-    uncoded = _used_rows(table, used)
-    prepared = Prepared(table, uncoded, [], {}, list(range(table.p)))
-    if categories or settings.transform is not None:
-        table.refuse_bad_cell(complete)
-        counts = used * (1.0 if frequencies is None else np.nan_to_num(frequencies))
-        prepared = prepare(table, categories, loaded, settings, codes, counts)
-        table, complete = prepared.table, prepared.table.complete_rows()
-    used_labels = RowLabels(codes, frequencies).take(used)
-    fitted = LabelledRows(_used_rows(table, used), classes, *used_labels, n_incomplete)
-    return Cases(
-        table=table,
-        codes=codes,
-        complete=complete,
-        used=used,
-        ids=np.arange(table.n) if ids is None else np.asarray(columns[ids]),
-        weights=frequencies,
-        fitted=fitted,
-        names=Names(list(table.names or ()), as_list(classes)),
-        passed_over=loaded.passed_over,
-        categorical=loaded.categorical,
-        preparation=prepared.steps,
-        raw=prepared.raw,
-        uncoded=uncoded,
-        variables=list(variables),
-        first_columns=prepared.first_columns,
-        search=(search := settings.search())
-        and search_on_columns(search, prepared, list(variables)),
-        nominal=prepared.nominal,
-        conventions=loaded.conventions,
-    )
+class Cases:
+    """`table`, `codes`, `ids`, `weights` and the masks cover every row of the data."""
+
+    def __init__(self, data: Any, settings: StudySettings) -> None:
+        group, variables, ids = settings.group, settings.variables, settings.ids
+        self.tree = group if isinstance(group, Tree) else None
+        if self.tree is not None:
+            group = None
+            variables = self.tree.columns if variables is None else variables
+        elif settings.n_clusters is not None:
+            raise DiscrimError("n_clusters needs a tree for the group.")
+        loaded = load_variables(data, variables, settings.coded, group, settings.weights, ids)
+        columns = loaded.columns
+        categories = {name: categories_of(columns[name]) for name in loaded.categorical}
+        numbers = {name: np.where(x.codes < 0, np.nan, x.codes) for name, x in categories.items()}
+        table = columns.replacing(numbers).table(loaded.variables)
+        self.complete = table.complete_rows()
+        if self.tree is None:
+            labels = encode(columns[group])
+        else:
+            labels = _clusters(self.tree, settings.n_clusters, self.complete, table)
+        self.codes = to_host(labels.codes).astype(np.int32)  # -1 for a row with no group
+        self.unused = loaded.passed_over  # columns that are not variables, and why
+        mention_unused(self.unused)
+        self.weights = None if settings.weights is None else columns.numbers(settings.weights)
+        self.used = usable_rows(self.complete, self.codes, self.weights)
+        n_incomplete = int(np.count_nonzero(~self.used))
+        if self.weights is not None:
+            known = np.where(np.isnan(self.weights), 0, self.weights)
+            check_weights(known, Checks.starting_on(self.codes))
+            self.used &= self.weights > 0
+        classes = self._drop_empty_groups(labels.classes, group)
+
+        self.uncoded = _used_rows(table, self.used)  # with each category as its number
+        self.prepared = Prepared(table, self.uncoded, list(loaded.variables))
+        if categories or settings.transform is not None:
+            self._prepare(categories, loaded, settings)
+        self.table = self.prepared.table
+        self.ungrouped = self.complete & (self.codes < 0)
+        used_labels = RowLabels(self.codes, self.weights).take(self.used)
+        rows = _used_rows(self.table, self.used)
+        self.fitted = LabelledRows(rows, classes, *used_labels, n_incomplete)
+        self.ids = np.arange(table.n) if ids is None else np.asarray(columns[ids])
+        self.names = Names(list(self.table.names or ()), as_list(classes))
+        self.categorical = loaded.categorical
+        # After a step of preparation, the columns are no longer those of the file.
+        self.conventions = None if self.prepared.steps else loaded.conventions
+        search = settings.search()
+        self.search = self.prepared.search_on_columns(search) if search else None
+
+    def _drop_empty_groups(self, classes: NDArray[Any], group: Any) -> NDArray[Any]:
+        """Return the groups that have rows to fit. The other rows become rows with no group."""
+        present = np.bincount(self.codes[self.used], minlength=len(classes)) > 0
+        if not 2 <= present.sum() <= MOST_GROUPS:
+            raise DiscrimError(
+                f"A study needs 2 to {MOST_GROUPS} groups, but "
+                f"{'the cut' if self.tree else f'column {group!r}'} has "
+                f"{present.sum():,} among the {self.used.sum():,} complete rows."
+            )
+        if not present.all():
+            self.codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[self.codes]
+        return np.asarray(classes[classes_to_keep(classes, present)])
+
+    def _prepare(
+        self, categories: dict[Any, Encoded], loaded: Loaded, settings: StudySettings
+    ) -> None:
+        self.prepared.table.refuse_bad_cell(self.complete)
+        y = np.maximum(self.codes, 0)
+        weights = self.used * (1.0 if self.weights is None else np.nan_to_num(self.weights))
+        if categories:
+            self.prepared.code(categories, loaded, settings, y, weights)
+        if settings.transform is not None:
+            self.prepared.transform(settings.transform, loaded, y, weights)
+        self.complete = self.prepared.table.complete_rows()
+
+    def sample_to_plot(self, seed: Any) -> Plotted:
+        """Every case, or about `_PLOTTED` of them at random, with enough of each small group."""
+        rows, remark = np.flatnonzero(self.used | self.ungrouped), ""
+        if (total := len(rows)) > _PLOTTED:
+            codes = self.codes[rows] + 1
+            sizes = np.maximum(np.bincount(codes), 1)
+            chances = np.maximum(_PLOTTED / total, _PLOTTED_OF_A_GROUP / sizes)
+            rows = rows[np.random.default_rng(seed).random(total) < chances[codes]]
+            remark = f" Drawn from a random sample of {len(rows):,} of the {total:,} cases."
+        return Plotted(rows, self.codes[rows], self.table.gather(rows, np.float64), remark)
 
 
 def _used_rows(table: Table, used: NDArray[np.bool]) -> Table:
@@ -135,25 +135,3 @@ def _clusters(tree: Tree, count: int | None, complete: NDArray[np.bool], table: 
     tree.require_same_order(table, rows)
     codes[rows] = tree.cut(count)
     return Encoded(np.arange(codes.max() + 1), codes)
-
-
-class Plotted(NamedTuple):
-    """The cases that plots show one by one."""
-
-    rows: NDArray[np.intp]
-    codes: NDArray[Any]
-    X: NDArray[np.float64]
-    remark: str
-
-
-def sample_to_plot(cases: Cases, seed: Any) -> Plotted:
-    """Every case, or about `_PLOTTED` of them at random, with enough of each small group."""
-    rows, remark = np.flatnonzero(cases.used | (cases.complete & (cases.codes < 0))), ""
-    if (total := len(rows)) > _PLOTTED:
-        codes = cases.codes[rows] + 1
-        chances = np.maximum(
-            _PLOTTED / total, _PLOTTED_OF_A_GROUP / np.maximum(np.bincount(codes), 1)
-        )
-        rows = rows[np.random.default_rng(seed).random(total) < chances[codes]]
-        remark = f" Drawn from a random sample of {len(rows):,} of the {total:,} cases."
-    return Plotted(rows, cases.codes[rows], cases.table.gather(rows, np.float64), remark)

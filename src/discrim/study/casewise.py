@@ -1,6 +1,6 @@
-"""What the rule says about each row, from one read of the table."""
+"""What the rule says about each row, from one pass over the data."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from ..normal.rules import Rule
 from ..normal.tails import chi2_tail
 from ..rows.score_function import Output
 from ..rows.table import Table
-from ..runtime.arrays import Floats, numerical
+from ..runtime.arrays import Array, Floats, numerical
 from ..runtime.errors import DiscrimError
 from ..runtime.kernels import engine_of_whole_table
 from ..runtime.parallel import in_order
@@ -37,9 +37,9 @@ class Casewise(NamedTuple):
 
 
 def casewise(
-    cases: Cases, columns: Any, rule: Rule, deciding: DecisionRule, functions: Canonical | None
+    cases: Cases, columns: Array, rule: Rule, deciding: DecisionRule, functions: Canonical | None
 ) -> Casewise:
-    """`deciding` is the rule that classifies, and `rule` the normal one that measures distances."""
+    """`deciding` classifies and `rule` gives the distances, on `columns`, or on all if None."""
     table, k, df = cases.table, len(rule.priors), rule.dimensions
     limit = chdtri(df, OUTLIER_LEVEL)
     counter = DecisionCounter.of([rule], with_loss=False, keep_rows=True)
@@ -52,18 +52,18 @@ def casewise(
         codes, complete, each = cases.codes[rows], cases.complete[rows], np.arange(X.n)
         distances = rule.mahalanobis(X)
         scores = np.zeros((X.n, 0)) if functions is None else functions.transform(X)
-        merits = deciding.apply(X, Output.SCORES)
+        logits = deciding.apply(X, Output.SCORES)
         if not complete.all():  # a row may lack only a variable that was not selected
-            distances[~complete] = scores[~complete] = merits[~complete] = np.nan
-        tally = counter(merits[:, None, :].copy(), np.zeros(X.n, np.intp), None)
+            distances[~complete] = scores[~complete] = logits[~complete] = np.nan
+        tally = counter(logits[:, None, :].copy(), np.zeros(X.n, np.intp), None)
         predicted, posterior = np.asarray(tally.labels), np.asarray(tally.posterior)
-        merits = np.maximum(merits, np.finfo(float).min)  # a class with no vote may still be second
-        merits[each, predicted] = -np.inf
+        logits = np.maximum(logits, np.finfo(float).min)  # a posterior of 0 may still be second
+        logits[each, predicted] = -np.inf
         gaps = scores - centroids.take(predicted, axis=0)
         to_centroid = np.einsum("ij,ij->i", gaps, gaps)
         return Casewise(
             predicted,
-            np.where(complete, merits.argmax(axis=1), -1),
+            np.where(complete, logits.argmax(axis=1), -1),
             posterior,
             distances,
             chi2_tail(distances[each, predicted], df),
@@ -73,7 +73,6 @@ def casewise(
             chi2_tail(to_centroid, scores.shape[1]),
         )
 
-    pieces = table.blocks(width=k if deciding is rule else 256)
     try:
         shapes = block(slice(0, 1))
         whole = Casewise(*(np.empty((table.n, *x.shape[1:]), x.dtype) for x in shapes))
@@ -83,7 +82,7 @@ def casewise(
                 target[rows] = values
 
         with engine_of_whole_table(table.n, table.p, table.like):
-            list(in_order(fill, pieces))
+            list(in_order(fill, table.blocks(width=k if deciding is rule else 256)))
     except DiscrimError:  # name the row by its number in the data
         table.refuse_bad_cell(cases.complete)
         raise

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from ..data.loading import as_names
 from ..fitted.classifier import FittedClassifier
 from ..fitted.normal import LinearFit, NormalFit, QuadraticFit
 from ..fitted.selection import SelectionFit
 from ..fitted.state import Settings
-from ..registry import Kind, kind_named, kind_of, rules
+from ..registry import kind_named, kind_of, rules
 from ..runtime.errors import DiscrimError, check_choice
 
 
@@ -40,7 +40,7 @@ class StudySettings:
             raise DiscrimError(f"alpha must lie between 0 and 1; got {self.alpha!r}.")
         if self.nominal is not None:
             check_choice("nominal", self.nominal, ("indicators", "scores"))
-        if not is_own(self.rule, FittedClassifier):
+        if not _is_own(self.rule, FittedClassifier):
             check_choice("rule", self.rule, (*rules(), "auto"))
         if self.robust and not self.is_normal:
             raise DiscrimError("robust applies to the linear and quadratic rules only.")
@@ -51,14 +51,13 @@ class StudySettings:
 
     @property
     def is_normal(self) -> bool:
+        """Whether the study's own linear or quadratic fit is also its classifier."""
         return self.rule in ("linear", "quadratic", "auto")
 
     def decision(self) -> dict[str, Any]:
-        """The study's priors and costs, or else those of the estimator that was given as `rule`."""
+        """The study's priors and costs, or by default those of the estimator given as `rule`."""
         given = {"priors": self.priors, "costs": self.costs}
-        return {
-            name: getattr(self.rule, name, None) if x is None else x for name, x in given.items()
-        }
+        return {key: getattr(self.rule, key, None) if x is None else x for key, x in given.items()}
 
     def normal_rule(self, quadratic: bool) -> tuple[type[NormalFit], Settings]:
         settings = {"shrinkage": self.shrinkage, "robust": self.robust, "missing": "drop"}
@@ -74,15 +73,15 @@ class StudySettings:
     def search(self) -> Settings | None:
         if not self.stepwise:
             return None
-        given = is_own(self.stepwise, SelectionFit)
+        given = _is_own(self.stepwise, SelectionFit)
         model = self.stepwise if given else kind_named("Stepwise").estimator_class()()
         return dict(model.get_params(deep=False), priors=self.decision()["priors"], missing="drop")
 
 
-def is_own(value: Any, record: type) -> bool:
+def _is_own(value: Any, record: type) -> bool:
     """Whether it is one of our estimators, with that kind of record."""
     if not issubclass(getattr(type(value), "record", object), record):
         return False
-    if type(value).fit is not cast(Kind, kind_of(value.record)).estimator_class().fit:
+    if (kind := kind_of(value.record)) is None or type(value).fit is not kind.estimator_class().fit:
         raise DiscrimError(f"A study cannot use {type(value).__name__}, which has its own fit.")
     return True

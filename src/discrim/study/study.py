@@ -4,17 +4,18 @@ import html
 import json
 import os
 import textwrap
+from itertools import groupby
 from typing import Any
 
 from ..data.atomic import write_text
 from ..export.estimators import model_of
 from ..fitted.pipeline import NarrowedModel
+from ..runtime.errors import DiscrimError
 from .analysis import Analysis
-from .render.formats import as_text
-from .render.text import study_as_text
 from .summary import summarize
 from .tables.classifying import supporting_chance
 from .tables.contents import tables_of
+from .text import WIDTH, as_text
 from .verdicts import Evidence
 
 
@@ -27,7 +28,7 @@ class Study:
         What the study claims: whether the `groups_differ`, whether the rule `beats_chance`, and its
         `hit_rate` on new cases. Each is None where the data leave it undefined.
     summary
-        The same in a few paragraphs of plain words, with what to doubt.
+        The same in a few paragraphs of plain words, and any reasons for doubt.
     tables
         Every table, by key. Each has `to_frame()` and `to_dict()`; `table[column]` is an array.
     """
@@ -47,10 +48,15 @@ class Study:
         return model_of([*narrow.transformers, narrow.classifier])
 
     def __str__(self) -> str:
-        return study_as_text(self.summary, self.tables)
+        parts = ["SUMMARY", repr(self)]
+        printed = (result for result in self.tables.values() if not result.detail)
+        for section, results in groupby(printed, lambda result: result.section):
+            parts += [section.upper(), *map(repr, results)]
+        further = ", ".join(key for key, result in self.tables.items() if result.detail)
+        return "\n\n".join([*parts, textwrap.fill(f"Also in study.tables: {further}.", WIDTH)])
 
     def __repr__(self) -> str:
-        return "\n\n".join(textwrap.fill(paragraph, 100) for paragraph in self.summary)
+        return "\n\n".join(textwrap.fill(paragraph, WIDTH) for paragraph in self.summary)
 
     def to_dict(self) -> dict[str, Any]:
         """The verdicts, the summary and every table, as plain unrounded values."""
@@ -63,13 +69,14 @@ class Study:
 
     def to_html(self, path: str | os.PathLike[str] | None = None, title: str | None = None) -> str:
         """The report, as one self-contained page, also written to `path` if one is given."""
+        from .plots.drawing import plots_of  # matplotlib is slow to load
         from .render.report import report
 
-        title = title or f"Discriminant analysis of {self._analysis.group}"
-        return write_text(report(self._analysis, self.summary, self.tables, as_text(title)), path)
+        title = as_text(title or f"Discriminant analysis of {self._analysis.group}")
+        return write_text(report(title, self.summary, self.tables, plots_of(self._analysis)), path)
 
     def _repr_html_(self) -> str:
-        """In a frame, so that its styles stay its own."""
+        """In an iframe, so that its styles do not affect the notebook."""
         page = self.to_html().replace('href="#', 'href="about:srcdoc#')
         size = "width: 100%; height: 44rem; border: 1px solid #dfe4e9"
         return f'<iframe sandbox style="{size}" srcdoc="{html.escape(page)}"></iframe>'
@@ -81,12 +88,14 @@ class Study:
         "profiles", "variable_boxes", "chi_square" and "confusion"; with two groups "gains" and
         "lift"; after a stepwise search "steps"; and for clusters "dendrogram" and "heights".
         """
-        from .plots.drawing import SIZE, draw
+        from .plots.drawing import SIZE, plots_of, styled
 
+        if name not in (plots := plots_of(self._analysis)):
+            raise DiscrimError(f"This study has no plot {name!r}. It has: {', '.join(plots)}.")
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
-        caption = textwrap.fill(draw(self._analysis, name, ax), 90)
+        caption = textwrap.fill(styled(plots[name], ax), 90)
         ax.set_title(caption, fontsize="small", loc="left")
         return ax

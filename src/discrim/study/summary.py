@@ -5,25 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from ..estimators.box_cox import BoxCox
 from ..inference.dimension_tests import dimension_tests
 from ..inference.pairwise_tests import pairwise_tests
 from ..normal.rank import inflation
-from ..runtime.errors import DiscrimError
+from ..runtime.arrays import Floats
+from ..runtime.errors import DiscrimError, counted
 from .analysis import Analysis
 from .casewise import OUTLIER_LEVEL
-from .render.formats import as_text, p_value
 from .tables.assumptions import suggestions
 from .tables.clusters import CAUTION
+from .text import as_text, p_value
 from .verdicts import Evidence
 
-_STRICT = 0.001  # Box's M rejects so readily that it is usually judged at this level
+_STRICT = 0.001  # Box's M rejects so easily that it is usually tested at this level
 _CODINGS = {
     "binary": "as 0 and 1",
     "ordinal": "by ranks",
     "indicators": "by indicators",
     "nominal": "by Lancaster-Fisher scores",
 }
-_TRANSFORMS = {"BoxCox": "Box-Cox powers", "Ranks": "ranks"}
 
 
 def summarize(a: Analysis, evidence: Evidence) -> list[str]:
@@ -37,7 +38,8 @@ def summarize(a: Analysis, evidence: Evidence) -> list[str]:
             cause = as_text(error.without_remedy())
             if not any(cause in paragraph for paragraph in paragraphs):
                 sentences.append(f"Part of the study is undefined. {as_text(error)}")
-        paragraphs += [" ".join(sentences)] if sentences else []
+        if sentences:
+            paragraphs.append(" ".join(sentences))
     return paragraphs
 
 
@@ -51,8 +53,8 @@ def _and(words: Iterable[str], most: int = 6) -> str:
     return f"{', '.join(head)} and {last}" if head else last
 
 
-def _count(n: float, noun: str) -> str:
-    return f"{n:,.0f} {noun}{'s' * bool(n != 1)}"
+def _names(names: Iterable[Any]) -> str:
+    return _and(map(_name, names))
 
 
 def _p(p: float) -> str:
@@ -61,31 +63,32 @@ def _p(p: float) -> str:
 
 
 def _scope(a: Analysis, evidence: Evidence) -> Iterator[str]:
-    c = a.cases
+    c, variables = a.cases, a.prepared.variables
     yield (
         f"The study compares {len(a.groups)} groups of {_name(a.group)} on "
-        f"{_count(len(c.variables), 'variable')} ({_and(map(_name, c.variables))}), "
-        f"using {_count(c.used.sum(), 'case')}."
+        f"{counted(len(variables), 'variable')} ({_names(variables)}), "
+        f"using {counted(c.used.sum(), 'case')}."
     )
     if incomplete := (~c.complete).sum():
-        yield f"It leaves out {_count(incomplete, 'case')} with missing values."
-    if ungrouped := (c.complete & (c.codes < 0)).sum():
-        yield f"It classifies {_count(ungrouped, 'case')} with no group."
-    if c.passed_over:
-        yield f"Not used: {_and(f'{_name(name)} ({why})' for name, why in c.passed_over.items())}."
+        yield f"It leaves out {counted(incomplete, 'case')} with missing values."
+    if ungrouped := c.ungrouped.sum():
+        yield f"It classifies {counted(ungrouped, 'case')} with no group."
+    if c.unused:
+        yield f"Not used: {_and(f'{_name(name)} ({why})' for name, why in c.unused.items())}."
     yield from _about_weights(a)
-    for step in c.preparation:
+    for step in a.prepared.steps:
         if codings := getattr(step, "codings_", None):
             kinds = (f"{_name(name)} {_CODINGS[x.kind]}" for name, x in codings.items())
             yield f"Categories are coded: {_and(kinds)}."
         else:
-            yield f"The numeric variables are transformed by {_TRANSFORMS[type(step).__name__]}."
+            method = "Box-Cox powers" if isinstance(step, BoxCox) else "ranks"
+            yield f"The numeric variables are transformed by {method}."
     if a.search is not None and len(a.columns):
-        yield f"A stepwise search kept {_and(map(_name, a.search.variables))} for the rule."
+        yield f"A stepwise search kept {_names(a.search.variables)} for the rule."
         if a.search.remark:
             yield a.search.remark
     if dropped := [name for name, kept in zip(a.selected, a.pooled.kept, strict=True) if not kept]:
-        yield f"Dropped as constant or redundant: {_and(map(_name, dropped))}."
+        yield f"Dropped as constant or redundant: {_names(dropped)}."
 
 
 def _about_weights(a: Analysis) -> Iterator[str]:
@@ -98,7 +101,7 @@ def _about_weights(a: Analysis) -> Iterator[str]:
         )
     if a.everything.fractional:
         yield (
-            "The weights are not whole numbers, so they are taken as sampling weights: tests go by "
+            "The weights are not whole numbers, so they are taken as sampling weights: tests use "
             f"the effective sample size, which is {size}."
         )
 
@@ -109,7 +112,7 @@ def _differences(a: Analysis, evidence: Evidence) -> Iterator[str]:
         return
     differ = evidence.verdicts.groups_differ
     if differ and not evidence.means_differ:
-        yield "The groups differ, since the rule tells them apart."
+        yield "The groups differ, since the rule can distinguish them."
     elif differ is False and evidence.means_differ is None:
         yield "There is no clear evidence that the groups differ."
     wilks = evidence.wilks
@@ -121,7 +124,7 @@ def _differences(a: Analysis, evidence: Evidence) -> Iterator[str]:
         return
     yield f"The groups differ {test}."
     if (k := len(a.groups)) > 2:
-        found = pairwise_tests(evidence.scatter, names=evidence.names)
+        found = pairwise_tests(evidence.scatter, names=evidence.data.names)
         i, j = np.unravel_index(np.argmin(found.D2 + np.diag([np.inf] * k)), (k, k))
         pair = f"{_name(a.groups[i])} and {_name(a.groups[j])}"
         yield f"The closest are {pair} (D² = {found.D2[i, j]:.3g}, {_p(found.p[i, j])})."
@@ -134,7 +137,7 @@ def _directions(a: Analysis, evidence: Evidence) -> Iterator[str]:
         if evidence.means_differ is False or not evidence.verdicts.groups_differ:
             return
         if evidence.means_differ and a.settings.shrinkage is None and len(functions.shares) > 1:
-            tests = dimension_tests(evidence.scatter, names=evidence.names)
+            tests = dimension_tests(evidence.scatter, names=evidence.data.names)
             count = int(np.clip(tests.significant(a.settings.alpha), 1, len(functions.shares)))
             verb = "is" if count == 1 else "are"
             yield f"Of {len(functions.shares)} canonical functions, {count} {verb} significant."
@@ -144,12 +147,12 @@ def _directions(a: Analysis, evidence: Evidence) -> Iterator[str]:
         subject = "The one canonical function"
         if len(functions.shares) > 1:
             subject = f"The {ordinal} function, with {functions.shares[i]:.0%} of the separation,"
-        yield f"{subject} sets {high} against {low}."
+        yield f"{subject} contrasts {high} with {low}."
         leading = _leading(a.selected, a.structure.within[a.columns, i])
-        yield f"Toward {high} it goes with {leading}."
+        yield f"Scores toward {high} are associated with {leading}."
 
 
-def _leading(variables: Sequence[Any], loadings: Any) -> str:
+def _leading(variables: Sequence[Any], loadings: Floats) -> str:
     sizes = np.nan_to_num(np.abs(loadings))
     chosen = [j for j in np.argsort(-sizes)[:4] if sizes[j] >= sizes.max() / 2]
     return _and(f"{'higher' if loadings[j] > 0 else 'lower'} {_name(variables[j])}" for j in chosen)
@@ -177,10 +180,10 @@ def _accuracy(a: Analysis, evidence: Evidence) -> Iterator[str]:
     elif verdicts.beats_chance is not None:
         yield "The rule is not significantly better than chance."
     if a.costs is not None:
-        blind = (result.priors @ np.asarray(a.rule.costs)).min()
+        fixed = (result.priors @ np.asarray(a.rule.costs)).min()
         yield (
-            f"It aims at cost, not hits: {result.expected_cost:.3g} for each case, against "
-            f"{blind:.3g} for the best single decision."
+            f"It minimizes cost, not errors: {result.expected_cost:.3g} for each case, against "
+            f"{fixed:.3g} for the best single decision."
         )
     if np.ptp(result.hit_rates) > 0.05:
         worst = result.hit_rates.argmin()
@@ -189,15 +192,14 @@ def _accuracy(a: Analysis, evidence: Evidence) -> Iterator[str]:
 
 def _doubts(a: Analysis, evidence: Evidence) -> Iterator[str]:
     doubts = [*_about_covariances(a), *_about_normality(a), *_about_the_sample(a)]
-    yield from doubts or [
-        "Nothing checked here casts doubt on the assumptions: "
-        + "covariances, " * (a.tree is None)
-        + "normality, group sizes, collinearity and outliers."
-    ]
+    checked = "normality, group sizes, collinearity and outliers"
+    if a.tree is None:
+        checked = f"covariances, {checked}"
+    yield from doubts or [f"Nothing checked here casts doubt on the assumptions: {checked}."]
 
 
 def _about_covariances(a: Analysis) -> Iterator[str]:
-    _ = a.pooled
+    _ = a.pooled  # raises if there is no model to check
     if a.tree is not None:
         return
     try:
@@ -205,25 +207,24 @@ def _about_covariances(a: Analysis) -> Iterator[str]:
     except DiscrimError:
         yield "Equal covariances cannot be tested, as a covariance matrix is singular."
         return
-    if p < _STRICT and not (a.quadratic or a.nonparametric):
-        yield (
-            f"The groups' covariances differ (Box's M, {_p(p)}), which the linear rule and the "
-            'tests assume they do not; compare rule="quadratic".'
-        )
-    elif p < _STRICT:
-        yield f"The groups' covariances differ (Box's M, {_p(p)}), so the tests are approximate."
+    if p < _STRICT:
+        effect = "so the tests are approximate"
+        if a.settings.is_normal and not a.quadratic:
+            effect = "which the linear rule and the tests assume they do not"
+            effect += '; compare rule="quadratic"'
+        yield f"The groups' covariances differ (Box's M, {_p(p)}), {effect}."
 
 
 def _about_normality(a: Analysis) -> Iterator[str]:
-    advice = suggestions(a)[2]
+    advice = suggestions(a).remedies
     for remedy in dict.fromkeys(advice[j] for j in a.columns if advice[j]):
         names = _and(_name(a.variables[j]) for j in a.columns if advice[j] == remedy)
         yield f"The groups are not normal in {names}; compare {remedy}."
     p = np.array([(test.p_skewness, test.p_kurtosis) for test in a.mardia])
     odd = [name for name, pair in zip(a.groups, p, strict=True) if (pair < _STRICT / len(p)).any()]
-    if odd and a.tree is None and a.copies is None and not (any(advice) or a.nonparametric):
+    if odd and a.tree is None and a.copies is None and a.settings.is_normal and not any(advice):
         yield (
-            f"Mardia's tests find {_and(map(_name, odd))} not normal, though no one variable is "
+            f"Mardia's tests find {_names(odd)} not normal, though no one variable is "
             "far from it; compare the kernel rule."
         )
 
@@ -231,17 +232,18 @@ def _about_normality(a: Analysis) -> Iterator[str]:
 def _about_the_sample(a: Analysis) -> Iterator[str]:
     sizes, p = a.sizes, len(a.columns)
     if sizes.min() <= 3 * p:
+        size = round(sizes.min())
         yield (
             f"The smallest group, {_name(a.groups[sizes.argmin()])}, has only "
-            f"{_count(sizes.min(), 'case')} for {_count(p, 'variable')}, so estimates are rough."
+            f"{counted(size, 'case')} for {counted(p, 'variable')}, so estimates are rough."
         )
     factors = inflation(a.pooled.covariances, a.pooled.whiteners)[0]
     # The indicators of one variable always overlap.
-    indicators = {j for x in a.cases.nominal.values() if not x.is_scored for j in x.columns}
+    indicators = {j for x in a.prepared.nominal.values() if not x.is_scored for j in x.columns}
     inflated = [j for j, factor in zip(a.columns, factors, strict=True) if factor > 10]
     if collinear := [a.variables[j] for j in inflated if j not in indicators]:
         yield (
-            f"Strong collinearity in {_and(map(_name, collinear))} makes coefficients unstable; "
+            f"Strong collinearity in {_names(collinear)} makes coefficients unstable; "
             "read the structure matrix instead."
         )
     outliers = int(a.casewise.outlier[a.cases.used].sum())
@@ -249,8 +251,8 @@ def _about_the_sample(a: Analysis) -> Iterator[str]:
     remedy = "" if a.settings.robust else "; compare the robust rule"
     if outliers > 1.5 * expected + 3 * expected**0.5:
         yield (
-            f"Outliers: {_count(outliers, 'case')} far from their own group, where normal data "
+            f"Outliers: {counted(outliers, 'case')} far from their own group, where normal data "
             f"would have about {expected:,.1f}{remedy}."
         )
         if indicators & set(a.columns):
-            yield "A case may be so far out only because its category is rare."
+            yield "A case may be an outlier only because its category is rare."

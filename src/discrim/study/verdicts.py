@@ -1,11 +1,11 @@
 """What a study claims, and the tests behind each claim.
 
-The tables follow SPSS and SAS, and some of their tests hold only in the simplest studies. These
-take all the variables, code nothing by the groups, and count copies once.
+The tables follow SPSS and SAS, and some of their tests are valid only in the simplest studies. The
+tests here use all the variables, use no coding learned from the groups, and count copies once.
 """
 
 import contextlib
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from ..inference.manova import Test, manova
 from ..inference.outlying import allowing_for_outlying_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.errors import DiscrimError, Names
+from ..runtime.errors import DiscrimError
 from ..runtime.lazy import once
 from .analysis import Analysis
 
-# A rule may find a difference that the means do not show. That second chance must add little risk.
+# A rule may find a difference that the means do not show. This second test must add little risk.
 _SKILL_ALONE = 0.1  # times alpha
 _LARGE_GROUP = 1000  # the mean of so many measurements is close to normal
 
@@ -40,20 +40,17 @@ class Evidence:
     @once
     def data(self) -> LabelledRows:
         """The rows used, with indicators in place of scores learned from the groups."""
-        cases = self.a.cases
-        scored = {name: x.columns[0] for name, x in cases.nominal.items() if x.is_scored}
+        cases, prepared = self.a.cases, self.a.prepared
+        scored = {name: x.columns[0] for name, x in prepared.nominal.items() if x.is_scored}
         if not scored:
             return cases.fitted
         coder = Coder(list(scored), nominal="indicators")
-        indicators = coder.fit_transform(NamedColumns({name: cases.raw[name] for name in scored}))
+        raw = cast(NamedColumns, prepared.raw)
+        indicators = coder.fit_transform(NamedColumns({name: raw[name] for name in scored}))
         rows = cases.fitted.table.read(slice(0, len(indicators)), np.float64)
         table = np.hstack([np.delete(rows, list(scored.values()), axis=1), indicators])
         others = [x for j, x in enumerate(self.a.variables) if j not in scored.values()]
         return cases.fitted._replace(table=Table(table, [*others, *coder.get_feature_names_out()]))
-
-    @property
-    def names(self) -> Names:
-        return self.data.names
 
     @once
     def scatter(self) -> Scatter:
@@ -63,10 +60,10 @@ class Evidence:
 
     @once
     def wilks(self) -> Test:
-        test = manova(self.scatter, names=self.names).wilks
+        test = manova(self.scatter, names=self.data.names).wilks
         if np.isnan(test.p):
             raise DiscrimError("The effective sample size is too small to test so many variables.")
-        if self.scatter.sizes.min() >= _LARGE_GROUP and not self.a.cases.nominal:
+        if self.scatter.sizes.min() >= _LARGE_GROUP and not self.a.prepared.nominal:
             return test
         return allowing_for_outlying_rows(test, self.data, self.scatter)
 
@@ -104,8 +101,8 @@ class Evidence:
     def selected_by_chance(self) -> bool:
         """Whether a search made a rule although there is no evidence that the groups differ.
 
-        On noise, a search selects something only in the samples that flatter it. Validation on such
-        a sample is then too high by several points, even though it repeats the search.
+        On noise, a search selects something only in samples that look good by chance. Validation on
+        such a sample is then too high by several points, even though it repeats the search.
         """
         has_rule = self.p_of_skill is not None
         return self.a.cases.search is not None and has_rule and self.groups_differ is False

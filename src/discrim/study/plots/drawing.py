@@ -1,43 +1,82 @@
-"""Plots onto axes, and into the report."""
+"""Which plots a study has, and how one is drawn on axes or as an image."""
 
 import base64
 import io
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any, NamedTuple
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from numpy.typing import NDArray
 
-from ...runtime.errors import DiscrimError, quietly
+from ...clustering.tree import Tree
+from ...runtime.errors import quietly
 from ..analysis import Analysis
+from . import distributions, maps, performance
 from .palette import fonts
-from .plots import plots_of
 
 SIZE = 7.6, 4.4  # inches
 
 
-def draw(a: Analysis, name: str, ax: Axes) -> str:
-    """Draw one plot, and give its caption."""
-    plots = plots_of(a)
-    if name not in plots:
-        raise DiscrimError(f"This study has no plot {name!r}. It has: {', '.join(plots)}.")
-    return styled(partial(plots[name].draw, a), ax)
+class Plot(NamedTuple):
+    section: str
+    title: str
+    draw: Callable[[Axes], str]  # returns the caption
 
 
-def styled(plot: Callable[[Axes], str], ax: Axes) -> str:
+_PLOTS = {
+    "profiles": ("Description", "Group profiles", distributions.profiles),
+    "variable_boxes": ("Description", "The variables by group", distributions.variable_boxes),
+    "steps": ("Selection", "The stepwise path", performance.steps),
+    "chi_square": ("Normality", "Chi-square plot of the distances", distributions.chi_square),
+    "plane": ("Canonical functions", "The first discriminant plane", maps.plane),
+    "score_histograms": ("Canonical functions", "Score histograms", distributions.score_histograms),
+    "score_boxes": ("Canonical functions", "The scores by group", distributions.score_boxes),
+    "loadings": ("Canonical functions", "Structure loadings", distributions.loadings),
+    "territories": ("Classification", "Territorial map", maps.territories),
+    "confusion": ("Classification", "Confusion matrix", performance.confusion),
+    "gains": ("Classification", "Gains", performance.gains),
+    "lift": ("Classification", "Lift", performance.lift),
+}
+
+
+def plots_of(a: Analysis) -> dict[str, Plot]:
+    """The plots that apply to this study."""
+    plots = {name: Plot(where, title, partial(f, a)) for name, (where, title, f) in _PLOTS.items()}
+    if a.cases.search is None:
+        del plots["steps"]
+    if len(a.groups) != 2:
+        del plots["gains"], plots["lift"]
+    if a.tree is None:
+        return plots
+    ids = a.cases.ids if len(a.tree) == len(a.cases.ids) else a.cases.ids[a.cases.codes >= 0]
+    return tree_plots(a.tree, len(a.groups), ids) | plots
+
+
+def tree_plots(tree: Tree, count: int, ids: NDArray[Any] | None = None) -> dict[str, Plot]:
+    def draw(name: str, ax: Axes) -> str:
+        return tree.draw(name, ax, count, ids)
+
+    titles = {"dendrogram": "Dendrogram", "heights": "Merge distance by step"}
+    return {name: Plot("Clusters", title, partial(draw, name)) for name, title in titles.items()}
+
+
+def styled(plot: Plot, ax: Axes) -> str:
+    """Draw the plot, and return its caption."""
     with quietly():
-        caption = plot(ax)
+        caption = plot.draw(ax)
     ax.spines[["top", "right"]].set_visible(False)
     for text in ax.findobj(Text):
         text.set_fontfamily(fonts())
     return caption
 
 
-def as_image(plot: Callable[[Axes], str], name: str) -> tuple[str, str]:
-    """A data address for an SVG, and the caption. Its text stays text, in the reader's fonts."""
+def as_image(plot: Plot, name: str) -> tuple[str, str]:
+    """A data URL of an SVG, and the caption. Its text stays text, in the reader's fonts."""
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": name, "font.size": 9.5}):
         figure, output = Figure(SIZE, layout="constrained"), io.BytesIO()
         caption = styled(plot, figure.add_subplot())

@@ -1,1 +1,1 @@
-"""A study as text and as HTML."""
+"""A study as HTML."""

@@ -1,15 +1,16 @@
 """Tables on normality, the remedies that they suggest, and those that were applied."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...estimators.box_cox import BoxCox
 from ...estimators.coder import Coder
-from ...preprocessing.categories import Coding, Indicators
 from ...runtime.arrays import Floats
 from ..analysis import MARDIA_ROWS, Analysis
-from .result import Result, table
+from .result import Result, from_records, table
 
-# A departure must be this large, and three standard errors, to call for a remedy.
+# A remedy is suggested for a skewness or kurtosis beyond these, and beyond three standard errors.
 _SKEWED, _TAILED = 0.5, 1.0
 
 
@@ -28,22 +29,26 @@ def shape(a: Analysis) -> Result:
 def mardia(a: Analysis) -> Result:
     styles = {"skewness": "fixed", "chi-square": "fixed", "df": "count", "p skewness": "p"}
     styles |= {"kurtosis": "fixed", "Z": "fixed", "p kurtosis": "p"}
-    columns = zip(styles.items(), np.array(a.mardia).T, strict=True)
-    note = "A small p speaks against a multivariate normal group."
+    note = "A small p is evidence that the group is not multivariate normal."
     if a.everything.rows.max() > MARDIA_ROWS:
         note += f" A group of over {MARDIA_ROWS:,} cases is tested on a random {MARDIA_ROWS:,}."
-    return table({"group": a.groups}, {name: (x, style) for (name, style), x in columns}, note)
+    return table({"group": a.groups}, from_records(a.mardia, styles), note)
 
 
 def _over_groups(values: Floats, errors: Floats, least: float) -> tuple[Floats, Floats]:
-    """The mean over the groups, each by its precision, and whether it calls for a remedy."""
+    """The mean over the groups, weighted by precision, and whether it needs a remedy."""
     precision = np.where(np.isnan(values), 0, np.nan_to_num(errors[:, None] ** -2.0))
     mean = (np.nan_to_num(values) * precision).sum(axis=0) / precision.sum(axis=0)
     return mean, np.abs(mean) > np.maximum(least, 3 * precision.sum(axis=0) ** -0.5)
 
 
-def suggestions(a: Analysis) -> tuple[Floats, Floats, list[str]]:
-    """Each variable's skewness and kurtosis within the groups, and its remedy, or ""."""
+class Suggestions(NamedTuple):
+    skewness: Floats  # of each variable, within the groups
+    kurtosis: Floats
+    remedies: list[str]  # "" for a variable that needs none
+
+
+def suggestions(a: Analysis) -> Suggestions:
     found, for_copies = a.shape, np.sqrt(a.everything.sizes / a.sizes)
     skewness, skewed = _over_groups(found.skewness, found.skewness_error * for_copies, _SKEWED)
     kurtosis, tailed = _over_groups(found.kurtosis, found.kurtosis_error * for_copies, _TAILED)
@@ -58,7 +63,7 @@ def suggestions(a: Analysis) -> tuple[Floats, Floats, list[str]]:
             return "Box-Cox" if values.min() > 0 else "ranks, or Box-Cox with a shift"
         return "the robust rule, or ranks" if kurtosis[j] > 0 else "the kernel or neighbour rule"
 
-    return skewness, kurtosis, [remedy(j) for j in range(len(a.variables))]
+    return Suggestions(skewness, kurtosis, [remedy(j) for j in range(len(a.variables))])
 
 
 def remedies(a: Analysis) -> Result:
@@ -72,13 +77,13 @@ def remedies(a: Analysis) -> Result:
 
 
 def coding(a: Analysis) -> Result | None:
-    coder = next((step for step in a.cases.preparation if isinstance(step, Coder)), None)
+    coder = next((step for step in a.prepared.steps if isinstance(step, Coder)), None)
     if coder is None:
         return None
     rows = [
         (name, category, found.kind, value)
         for name, found in coder.codings_.items()
-        for category, value in zip(found.categories, _values(found), strict=True)
+        for category, value in zip(found.categories, found.numbers()[:-1].sum(axis=1), strict=True)
     ]
     names, categories, kinds, values = map(list, zip(*rows, strict=True))
     note = "Binary variables are 0 and 1, and ordinal ones mid-ranks."
@@ -86,17 +91,13 @@ def coding(a: Analysis) -> Result | None:
         note += " A category of value 1 has an indicator, and that of value 0 is their reference."
     if "nominal" in kinds:
         note += " Nominal variables have Lancaster-Fisher scores."
-    note += " Validation codes the categories afresh in every training set."
+    note += " Validation codes the categories again in every training set."
     figures = {"kind": (kinds, "text"), "value": (values, "number")}
     return table({"variable": names, "category": categories}, figures, note)
 
 
-def _values(found: Coding | Indicators) -> Floats:
-    return np.asarray(found.numbers()[:-1].sum(axis=1))
-
-
 def powers(a: Analysis) -> Result | None:
-    found = next((step for step in a.cases.preparation if isinstance(step, BoxCox)), None)
+    found = next((step for step in a.prepared.steps if isinstance(step, BoxCox)), None)
     if found is None:
         return None
     note = "The study describes the transformed variables."

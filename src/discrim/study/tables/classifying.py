@@ -1,7 +1,7 @@
 """Tables of the rule, and of how well it classifies."""
 
+import contextlib
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from ...normal.rules import LinearRule
 from ...runtime.errors import DiscrimError
 from ..analysis import HOLDOUT_SHARE, Analysis
 from ..casewise import OUTLIER_LEVEL
-from .result import Result, matrix, table
+from .result import Figures, Result, as_array, matrix, table
+
+_ASSIGNED = "Columns are the groups assigned."
 
 
 def priors(a: Analysis) -> Result:
-    note = f"This is the {a.rule_name} rule"
-    note += ", as chosen by Box's M." if a.settings.rule == "auto" else "."
+    reason = ", as chosen by Box's M" if a.settings.rule == "auto" else ""
+    note = f"This is the {a.rule_name} rule{reason}."
     if a.settings.shrinkage is not None:
         note += f" Shrinkage: {', '.join(f'{x:.3g}' for x in a.rule.model.shrinkage)}."
     return table({"group": a.groups}, {"prior": (a.rule.priors, "fixed")}, note)
@@ -24,13 +26,7 @@ def priors(a: Analysis) -> Result:
 def costs(a: Analysis) -> Result | None:
     if a.costs is None:
         return None
-    return matrix(
-        {"true group": a.groups},
-        a.groups,
-        a.rule.costs,
-        "count",
-        "Columns are the groups assigned.",
-    )
+    return matrix({"true group": a.groups}, a.groups, a.rule.costs, "count", _ASSIGNED)
 
 
 def classification_functions(a: Analysis) -> Result:
@@ -43,22 +39,22 @@ def classification_functions(a: Analysis) -> Result:
 
 def generalized_distances(a: Analysis) -> Result:
     rule = a.rule
-    values = rule.mahalanobis(a.s.means) + rule.model.log_determinants * a.quadratic
+    values = rule.mahalanobis(a.s.means)
+    if a.quadratic:
+        values = values + rule.model.log_determinants
     if np.ptp(rule.priors) > 1e-12:
         values = values - 2 * np.log(rule.priors)
-    note = "From each group's mean to each group: D², plus ln|S| for a quadratic rule, less twice "
+    note = "From each group's mean to each group: D², plus ln|S| for a quadratic rule, minus twice "
     note += "the log of the prior if the priors differ."
     return matrix({"from group": a.groups}, a.groups, values, "fixed", note)
 
 
 def hit_rates(a: Analysis) -> Result:
-    rows: dict[str, Any] = {"resubstitution": a.resubstitution}
+    rows = {"resubstitution": a.resubstitution}
     for name, field in ("holdout", "holdout"), (a.validation_name, "validation"):
-        try:
+        with contextlib.suppress(DiscrimError):  # its own table says why it is undefined
             rows[name] = getattr(a, field)
-        except DiscrimError:  # its own table says why
-            continue
-    figures: dict[str, tuple[Any, str]] = {
+    figures: Figures = {
         "tested": ([result.counts.sum() for result in rows.values()], "count"),
         "hit rate": (list(map(a.hit_rate, rows.values())), "share"),
         "error, weighted by priors": ([result.error_rate for result in rows.values()], "share"),
@@ -72,8 +68,10 @@ def hit_rates(a: Analysis) -> Result:
     )
     if a.priors is not None:
         note += " Hit rates are weighted by the priors; the confusion tables count rows."
-    note += " The selection is repeated in every training set." * (a.cases.search is not None)
-    note += " The choice of rule is not repeated." * (a.settings.rule == "auto")
+    if a.cases.search is not None:
+        note += " The selection is repeated in every training set."
+    if a.settings.rule == "auto":
+        note += " The choice of rule is not repeated."
     return table({"method": list(rows)}, figures, note)
 
 
@@ -82,32 +80,30 @@ def supporting_chance(rates: Result, a: Analysis) -> Result:
     chance = {"hit rate": a.chance_rate, "error, weighted by priors": 1 - a.chance_rate}
     ((heading, methods),) = rates.index
     methods = np.insert(methods.astype(object), -1, "chance")
-    columns = [
-        (name, methods == "chance")
-        if name == "supported"
-        else (name, np.insert(values.astype(float), -1, chance.get(name, np.nan)))
-        for name, values in rates.columns
-    ]
+    columns = {
+        name: np.insert(x.astype(float), -1, chance.get(name, np.nan)) for name, x in rates.columns
+    }
+    columns["supported"] = methods == "chance"
     note = (
-        "There is no clear evidence that the groups differ, so the estimate to quote is chance. A "
-        "sample in which a search finds something by chance flatters every method of validation."
+        "There is no clear evidence that the groups differ, so the estimate to quote is chance. If "
+        "a search finds something by chance, every method of validation is too optimistic."
     )
-    return replace(rates, index=[(heading, methods)], columns=columns, note=note)
+    return replace(rates, index=[(heading, methods)], columns=list(columns.items()), note=note)
 
 
 def confusion(field: str, a: Analysis) -> Result:
-    result = getattr(a, field)
-    counts = matrix({"true group": a.groups}, a.groups, result.confusion, "count")
-    extra = [("no answer", result.unclassified, "count")] * bool(result.unclassified.any())
-    extra.append(("hit rate", result.hit_rates, "share"))
-    note = "Columns are the groups assigned."
-    note += f" A random {HOLDOUT_SHARE:.0%} of each group was held out." * (field == "holdout")
-    note += " Ten folds stand in, as each needs a whole fit." * (
-        field == "validation" and a.by_folds
-    )
-    note += " A case has no answer if the fit without it is singular." * (len(extra) > 1)
-    columns = [*counts.columns, *((heading, values) for heading, values, _ in extra)]
-    return Result(counts.index, columns, [*counts.styles, *(style for *_, style in extra)], note)
+    result, note = getattr(a, field), _ASSIGNED
+    if field == "holdout":
+        note += f" A random {HOLDOUT_SHARE:.0%} of each group was held out."
+    if field == "validation" and a.by_folds:
+        note += " Ten folds replace leave-one-out, which would need a whole fit for each case."
+    columns = list(zip(a.groups, result.confusion.T, strict=True))
+    if result.unclassified.any():
+        columns.append(("no answer", result.unclassified))
+        note += " A case has no answer if the fit without it is singular."
+    index = [("true group", as_array(a.groups))]
+    styles = ["count"] * len(columns) + ["share"]
+    return Result(index, [*columns, ("hit rate", result.hit_rates)], styles, note)
 
 
 def chance(a: Analysis) -> Result:
@@ -162,9 +158,7 @@ def gains(a: Analysis) -> Result | None:
 def casewise(a: Analysis) -> Result:
     found, classes = a.casewise, a.cases.fitted.classes
     starts = np.arange(len(found.predicted)) * len(classes)
-    figures: dict[str, tuple[Any, str]] = {
-        "group": (labels_with_gaps(classes, a.cases.codes), "text")
-    }
+    figures: Figures = {"group": (labels_with_gaps(classes, a.cases.codes), "text")}
     for name, codes in ("predicted", found.predicted), ("second", found.second):
         places = starts + np.maximum(codes, 0)  # an incomplete row is NaN throughout
         figures[name] = labels_with_gaps(classes, codes), "text"
@@ -176,8 +170,8 @@ def casewise(a: Analysis) -> Result:
         figures["centroid typicality"] = found.centroid_typicality, "p"
     figures |= {f"score {i + 1}": (scores, "fixed") for i, scores in enumerate(found.scores.T)}
     note = (
-        "Typicality is the chi-square chance, as in SPSS, that a member of the predicted group "
-        "lies farther out: over all the variables, or from the centroid over the functions alone. "
+        "Typicality is the chi-square probability, as in SPSS, that a member of the predicted "
+        "group lies farther from its centroid: on all the variables, or on the functions alone. "
         f"An outlier has a typicality below {OUTLIER_LEVEL:g} in its own group."
     )
     return table({"case": a.cases.ids}, figures, note)

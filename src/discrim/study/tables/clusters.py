@@ -30,10 +30,9 @@ def merges(tree: Tree) -> Result:
 
 def without_tests(tables: dict[str, Result]) -> dict[str, Result]:
     kept = {key: result for key, result in tables.items() if key not in _TESTS}
-    return kept | {key: _without_test_columns(kept[key]) for key in _WITH_TESTS if key in kept}
-
-
-def _without_test_columns(result: Result) -> Result:
-    kept = [i for i, (heading, _) in enumerate(result.columns) if heading not in _TEST_COLUMNS]
-    columns, styles = [result.columns[i] for i in kept], [result.styles[i] for i in kept]
-    return replace(result, columns=columns, styles=styles, note="Descriptive only.")
+    for key in kept.keys() & _WITH_TESTS:
+        old = kept[key]
+        shown = [i for i, (heading, _) in enumerate(old.columns) if heading not in _TEST_COLUMNS]
+        columns, styles = [old.columns[i] for i in shown], [old.styles[i] for i in shown]
+        kept[key] = replace(old, columns=columns, styles=styles, note="Descriptive only.")
+    return kept

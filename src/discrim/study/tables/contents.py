@@ -13,7 +13,7 @@ Entry = tuple[str, str, Callable[[Analysis], Result | None]]  # key, title, and 
 
 square, structure, confusion = describing.square, functions.structure, classifying.confusion
 
-# A key that ends in "*" marks a detail, which the report folds away and `print` leaves out.
+# A key that ends in "*" marks a detail, which the report collapses and `print` leaves out.
 # fmt: off
 SECTIONS: dict[str, list[Entry]] = {
     "Cases": [
@@ -27,8 +27,8 @@ SECTIONS: dict[str, list[Entry]] = {
         ("merges", "The last merges", lambda a: clusters.merges(a.tree) if a.tree else None),
     ],
     "Description": [
-        ("means", "Means", describing.means),
-        ("deviations", "Standard deviations", describing.deviations),
+        ("means", "Means", partial(describing.moments, "means", "total_mean")),
+        ("deviations", "Standard deviations", partial(describing.moments, "sds", "total_sd")),
         ("anova", "One-way analysis of variance", describing.anova),
         ("pooled_correlation*", "Pooled correlations",
          partial(square, "pooled_correlation", "fixed")),
@@ -41,8 +41,8 @@ SECTIONS: dict[str, list[Entry]] = {
     ],
     "Selection": [
         ("steps", "Steps", describing.steps),
-        ("variables_in*", "Variables in, step by step", partial(describing.standing, True)),
-        ("variables_out*", "Variables out, step by step", partial(describing.standing, False)),
+        ("variables_in*", "Variables in, step by step", partial(describing.after_steps, True)),
+        ("variables_out*", "Variables out, step by step", partial(describing.after_steps, False)),
     ],
     "Normality": [
         ("remedies", "Shape of the variables, and remedies", assumptions.remedies),
@@ -95,7 +95,7 @@ SECTIONS: dict[str, list[Entry]] = {
 
 
 def tables_of(analysis: Analysis) -> dict[str, Result]:
-    """A table that the data leave undefined says why, and the others stand."""
+    """A table that the data leave undefined says why. The others are still made."""
     tables = {}
     for section, entries in SECTIONS.items():
         for key, title, make in entries:
@@ -105,8 +105,6 @@ def tables_of(analysis: Analysis) -> dict[str, Result]:
                 result = Result(undefined=str(error))
             if result is not None:
                 title = title.format(validation=analysis.validation_name)
-                detail = key.endswith("*")
-                tables[key.rstrip("*")] = replace(
-                    result, title=title, section=section, detail=detail
-                )
+                name = key.rstrip("*")
+                tables[name] = replace(result, title=title, section=section, detail=name != key)
     return tables if analysis.tree is None else clusters.without_tests(tables)

@@ -10,19 +10,18 @@ from ...inference.log_determinants import log_determinants
 from ...inference.manova import manova
 from ...inference.pairwise_tests import pairwise_tests
 from ..analysis import Analysis
-from .result import Result, matrix, table
+from .result import Result, from_records, matrix, table
 
 
 def cases(a: Analysis) -> Result:
     c = a.cases
-    ungrouped = c.complete & (c.codes < 0)
     counts = {
         "used": c.used.sum(),
-        "ungrouped: classified, not fitted": ungrouped.sum(),
+        "ungrouped: classified, not fitted": c.ungrouped.sum(),
         "left out for missing values": (~c.complete).sum(),
     }
     if c.weights is not None:
-        counts["no weight: classified, not fitted"] = (c.complete & ~ungrouped & ~c.used).sum()
+        counts["no weight: classified, not fitted"] = (c.complete & ~c.ungrouped & ~c.used).sum()
     values = np.array([*counts.values(), c.table.n])
     figures = {"rows": (values, "count"), "share": (values / c.table.n, "share")}
     return table({"cases": [*counts, "all"]}, figures)
@@ -32,8 +31,8 @@ def variables(a: Analysis) -> Result:
     roles = np.full(len(a.variables), "not selected", object)
     roles[a.columns] = np.where(a.pooled.kept, "used", "dropped: redundant")
     roles[a.anova.ss_total == 0] = "dropped: constant"
-    roles = np.append(roles, list(a.cases.passed_over.values()))
-    return table({"column": [*a.variables, *a.cases.passed_over]}, {"role": (roles, "text")})
+    roles = np.append(roles, list(a.cases.unused.values()))
+    return table({"column": [*a.variables, *a.cases.unused]}, {"role": (roles, "text")})
 
 
 def groups(a: Analysis) -> Result:
@@ -43,13 +42,9 @@ def groups(a: Analysis) -> Result:
     return table({"group": a.groups}, figures)
 
 
-def means(a: Analysis) -> Result:
-    values = np.vstack([a.description.means, a.description.total_mean]).T
-    return matrix({"variable": a.variables}, [*a.groups, "all groups"], values, "number")
-
-
-def deviations(a: Analysis) -> Result:
-    values = np.vstack([a.description.sds, a.description.total_sd]).T
+def moments(field: str, total: str, a: Analysis) -> Result:
+    """The means or the standard deviations, in each group and over all."""
+    values = np.vstack([getattr(a.description, field), getattr(a.description, total)]).T
     return matrix({"variable": a.variables}, [*a.groups, "all groups"], values, "number")
 
 
@@ -58,10 +53,8 @@ def square(field: str, style: str, a: Analysis) -> Result:
     values, p = getattr(a.description, field), len(a.variables)
     if values.ndim == 2:
         return matrix({"variable": a.variables}, a.variables, values, style)
-    index = {
-        "group": [g for g in a.groups for _ in range(p)],
-        "variable": a.variables * len(values),
-    }
+    groups = [group for group in a.groups for _ in range(p)]
+    index = {"group": groups, "variable": a.variables * len(values)}
     return matrix(index, a.variables, values.reshape(-1, p), style)
 
 
@@ -81,15 +74,15 @@ def anova_table(index: dict[str, Any], tests: Anova, note: str = "") -> Result:
 
 def anova(a: Analysis) -> Result:
     """A nominal variable has one row, however it is coded."""
-    c, columns = a.cases, a.cases.first_columns
+    prepared, columns = a.prepared, a.prepared.first_columns
     tests = np.array([np.broadcast_to(x, len(a.variables))[columns] for x in a.anova], float)
     note = "Eta squared is the share of a variable's variance that lies between the groups."
-    if c.nominal:
+    if prepared.nominal:
         note += " A variable of m categories is tested as m - 1 indicators, by Rao's F."
-    for name, nominal in c.nominal.items():
+    for name, nominal in prepared.nominal.items():
         counts = nominal.counts * (a.everything.sizes / a.everything.weights)
-        tests[:, c.variables.index(name)] = categories_anova(counts)
-    return anova_table({"variable": c.variables}, Anova._make(tests), note)
+        tests[:, prepared.variables.index(name)] = categories_anova(counts)
+    return anova_table({"variable": prepared.variables}, Anova._make(tests), note)
 
 
 def determinants(a: Analysis) -> Result:
@@ -98,7 +91,7 @@ def determinants(a: Analysis) -> Result:
         "rank": (np.append(found.ranks, found.pooled_rank), "count"),
         "log determinant": (np.append(found.classes, found.pooled), "fixed"),
     }
-    note = "A singular matrix has no log determinant." * bool(np.isnan(found.classes).any())
+    note = "A singular matrix has no log determinant." if np.isnan(found.classes).any() else ""
     return table({"covariance": [*a.groups, "pooled"]}, figures, note)
 
 
@@ -116,18 +109,17 @@ def box(a: Analysis) -> Result:
 
 
 def multivariate(a: Analysis) -> Result:
-    values = np.array(manova(a.s, names=a.names)).T
     styles = {"value": "number", "F": "fixed", "df1": "count", "df2": "count", "p": "p"}
-    figures = {name: pair for name, *pair in zip(styles, values, styles.values(), strict=True)}
+    figures = from_records(manova(a.s, names=a.names), styles)
     tests = ["Wilks' lambda", "Pillai's trace", "Hotelling-Lawley trace", "Roy's largest root"]
-    note = "Wilks' F is Rao's. Roy's F is an upper bound, so its p is a lower one."
-    return table({"test": tests}, figures, note + nominal(a))  # type: ignore[arg-type]
+    note = "Wilks' F is Rao's. Roy's F is an upper bound, so its p is a lower bound."
+    return table({"test": tests}, figures, note + p_value_caution(a))
 
 
-def nominal(a: Analysis) -> str:
+def p_value_caution(a: Analysis) -> str:
     if a.cases.search is not None:
         return " After a stepwise search, p-values are only nominal."
-    if a.scored_by_groups:
+    if any(nominal.is_scored for nominal in a.prepared.nominal.values()):
         return " Categories were scored by the groups, so p-values are only nominal."
     if a.copies is not None:
         return " Every copy of a row counts as a case here, so p-values are only nominal."
@@ -168,10 +160,12 @@ def steps(a: Analysis) -> Result | None:
         heading: ([getattr(step, field) for step in a.search.steps], style)
         for field, (heading, style) in headings.items()
     }
-    return table({"step": np.arange(1, len(a.search.steps) + 1)}, figures, nominal(a).strip())
+    return table(
+        {"step": np.arange(1, len(a.search.steps) + 1)}, figures, p_value_caution(a).strip()
+    )
 
 
-def standing(inside: bool, a: Analysis) -> Result | None:
+def after_steps(inside: bool, a: Analysis) -> Result | None:
     """The variables in, or out, after each step."""
     if a.search is None:
         return None

@@ -4,9 +4,10 @@ import numpy as np
 
 from ...inference.anova import anova
 from ...inference.describe import describe
+from ...inference.dimension_tests import dimension_tests
 from ...inference.varimax import Varimax, varimax
 from ..analysis import Analysis
-from .describing import anova_table, nominal
+from .describing import anova_table, p_value_caution
 from .result import Result, matrix, table
 
 MOST_ROTATED = 20
@@ -20,12 +21,12 @@ def eigenvalues(a: Analysis) -> Result:
         "cumulative": (np.cumsum(found.shares), "share"),
         "canonical correlation": (found.correlations, "fixed"),
     }
-    note = "These are of the shrunk covariance." * (a.settings.shrinkage is not None)
+    note = "" if a.settings.shrinkage is None else "These are of the shrunk covariance."
     return table({"function": np.arange(len(found.shares)) + 1}, figures, note)
 
 
 def dimensions(a: Analysis) -> Result:
-    found = a.dimensions
+    found = dimension_tests(a.s, names=a.names)
     last = len(found.p)
     figures = {
         "Wilks' lambda": (found.wilks, "number"),
@@ -39,15 +40,14 @@ def dimensions(a: Analysis) -> Result:
     tested = [f"{i} to {last}" for i in range(1, last)] + [str(last)]
     alpha = a.settings.alpha
     note = f"Significant functions at the {alpha:g} level: {found.significant(alpha)}."
-    return table({"functions": tested}, figures, note + nominal(a))
+    return table({"functions": tested}, figures, note + p_value_caution(a))
 
 
 def raw(a: Analysis) -> Result:
+    index = {"variable": [*a.selected, "(constant)"]}
     values = np.vstack([a.functions.coefficients, a.functions.constants])
     note = "Scores have mean 0, and variance 1 within the groups."
-    return matrix(
-        {"variable": [*a.selected, "(constant)"]}, a.function_names, values, "number", note
-    )
+    return matrix(index, a.function_names, values, "number", note)
 
 
 def standardized(a: Analysis) -> Result:
@@ -61,10 +61,10 @@ def standardized_total(a: Analysis) -> Result:
 
 def structure(kind: str, a: Analysis) -> Result:
     note = "Correlations of the variables with the scores."
-    note += " Variables that were not selected are listed too." * (a.cases.search is not None)
-    return matrix(
-        {"variable": a.variables}, a.function_names, getattr(a.structure, kind), "fixed", note
-    )
+    if a.cases.search is not None:
+        note += " Variables that were not selected are listed too."
+    names = a.function_names
+    return matrix({"variable": a.variables}, names, getattr(a.structure, kind), "fixed", note)
 
 
 def centroids(a: Analysis) -> Result:
@@ -89,9 +89,7 @@ def _rotated(a: Analysis) -> tuple[Varimax, list[str]]:
 
 def rotated_structure(a: Analysis) -> Result:
     found, names = _rotated(a)
-    shares = ", ".join(
-        f"{share:.1%}" for share in found.eigenvalues / a.functions.eigenvalues.sum()
-    )
+    shares = ", ".join(f"{x:.1%}" for x in found.eigenvalues / a.functions.eigenvalues.sum())
     note = f"With Kaiser's normalization. The rotated functions carry {shares} of the separation."
     return matrix({"variable": a.variables}, names, found.loadings, "fixed", note)
 
