@@ -10,8 +10,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from ..rows.table import Missing, Table, as_matrix, placeholder, rounding
+from ..rows.table import Missing, Table, as_matrix, placeholder
 from ..runtime.arrays import Array, Floats
+from ..runtime.dtypes import rounding
 from ..runtime.errors import DiscrimError, listing
 from .conventions import Conventions
 from .labels import Encoded

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..rows.table import Missing, Table
-from ..runtime.arrays import Array, dtype_for, is_foreign, namespace, to_device
+from ..runtime.arrays import Array, is_foreign, namespace, to_device
+from ..runtime.dtypes import dtype_for
 from ..runtime.errors import DiscrimError
 from .columns import ColumnMatcher, Columns
 from .file import as_file, is_file

@@ -12,7 +12,8 @@ from ..rows.scatter import check_weights, per_row, scatter
 from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, is_foreign, namespace, to_device, to_host, widest_float
+from ..runtime.arrays import Array, Floats, is_foreign, namespace, to_device, to_host
+from ..runtime.dtypes import widest_float
 from ..runtime.errors import Checks, DiscrimError, Names, listing, warn
 from .columns import Columns
 from .conventions import Conventions

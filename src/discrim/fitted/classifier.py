@@ -17,7 +17,8 @@ from ..registry import kind_of
 from ..rows.score_function import ScoreFunction
 from ..rows.scoring import Postprocess
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, is_traced, to_host
+from ..runtime.arrays import Array, Floats, to_host
+from ..runtime.tracing import is_traced
 from .base import Fitted
 from .state import Settings, State
 

@@ -25,8 +25,9 @@ from ..rows.scatter import refuse_oversize, scatter
 from ..rows.scoring import Postprocess
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, is_traced, to_host
+from ..runtime.arrays import Array, to_host
 from ..runtime.errors import DiscrimError, check_choice
+from ..runtime.tracing import is_traced
 from .classifier import ExportedRule, FittedClassifier
 from .normal_state import model_state, stored_functions, stored_model
 from .state import Settings, State, Stored, WeightedRows, stored_classes, stored_decision

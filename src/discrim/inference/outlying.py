@@ -8,7 +8,8 @@ from scipy.special import fdtrc
 
 from ..data.labelled import LabelledRows
 from ..rows.sums import Scatter
-from ..runtime.arrays import inverse_cholesky, numerical
+from ..runtime.arrays import numerical
+from ..runtime.tracing import inverse_cholesky
 from .manova import Test
 from .within_between import WithinBetween
 

@@ -15,8 +15,9 @@ from ..rows.class_means import divide
 from ..rows.scatter import scatter
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, inverse_cholesky, numerical, to_host
+from ..runtime.arrays import Array, Floats, numerical, to_host
 from ..runtime.errors import DiscrimError, Status, quietly
+from ..runtime.tracing import inverse_cholesky
 from .within_between import unshrunk_model
 
 _KEPT_SHARE = 0.975  # of a normal class

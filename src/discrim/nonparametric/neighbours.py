@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..runtime.arrays import Array, Floats, dtype_for, namespace, to_device, to_host
+from ..runtime.arrays import Array, Floats, namespace, to_device, to_host
+from ..runtime.dtypes import dtype_for
 from ..runtime.errors import DiscrimError, Status
 from ..runtime.kernels import cpu_kernel
 from .portable import nearest

@@ -10,8 +10,6 @@ from scipy.spatial.distance import cdist
 from ..runtime.arrays import (
     Array,
     Floats,
-    compiled_whole,
-    dtype_for,
     indices,
     is_foreign,
     least_in_rows,
@@ -19,7 +17,9 @@ from ..runtime.arrays import (
     to_device,
     to_host,
 )
+from ..runtime.dtypes import dtype_for
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks
+from ..runtime.tracing import compiled_whole
 
 
 def _squared_distances(queries: Array, columns: Array) -> Array:

@@ -11,21 +11,13 @@ from ..normal.decision import DecisionRule, log_priors
 from ..rows.score_function import Output, from_scores
 from ..rows.scoring import Postprocess
 from ..rows.table import Table, as_table
-from ..runtime.arrays import (
-    Array,
-    Floats,
-    detach,
-    dtype_for,
-    is_traced,
-    numerical,
-    to_device,
-    to_host,
-    widest_float,
-)
+from ..runtime.arrays import Array, Floats, numerical, to_device, to_host
+from ..runtime.dtypes import dtype_for, widest_float
 from ..runtime.errors import DiscrimError, Status, first
 from ..runtime.options import thread_count
 from ..runtime.parallel import even_ranges, in_order
 from ..runtime.progress import progress
+from ..runtime.tracing import detach, is_traced
 from .densities import Densities
 from .neighbours import Neighbourhoods
 

@@ -1,6 +1,7 @@
 """Principal axes whose derivative stays finite when eigenvalues are equal or zero."""
 
-from ..runtime.arrays import Array, differentiated_by, factorized, namespace, numerical
+from ..runtime.arrays import Array, namespace, numerical
+from ..runtime.tracing import differentiated_by, factorized
 
 
 def principal_axes(matrix: Array) -> tuple[Array, ...]:

@@ -4,8 +4,9 @@ from typing import Any
 
 from ..rows.scatter import refuse_oversize
 from ..rows.scoring import table_of_width
-from ..runtime.arrays import Array, identity, is_traced, namespace, numerical, record, to_device
+from ..runtime.arrays import Array, identity, namespace, numerical, record, to_device
 from ..runtime.errors import DiscrimError
+from ..runtime.tracing import is_traced
 from .covariance import Covariance, LowRankCovariance
 from .decision import DecisionRule, log_priors
 from .model import NormalModel

@@ -8,8 +8,9 @@ from ..rows.class_means import ClassMeans, divide
 from ..rows.rounding import epsilon_of
 from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
-from ..runtime.arrays import Array, detach, is_traced, namespace, numerical, record, total
+from ..runtime.arrays import Array, namespace, numerical, record, total
 from ..runtime.errors import warn
+from ..runtime.tracing import detach, is_traced
 from .axes import principal_axes
 from .estimates import sample_size
 from .model import NormalModel

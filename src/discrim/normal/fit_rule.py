@@ -5,8 +5,9 @@ from typing import Any
 
 from ..rows.class_means import ClassMeans
 from ..rows.sums import Scatter, traced_if_needed
-from ..runtime.arrays import Array, as_bool_if_known, namespace, numerical
+from ..runtime.arrays import Array, namespace, numerical
 from ..runtime.errors import NO_NAMES, Checks, DiscrimError, Names, Status
+from ..runtime.tracing import as_bool_if_known
 from .canonical_functions import canonical_functions
 from .decision import PriorsAndCosts, log_priors, priors_and_costs
 from .model import NormalModel, normal_model

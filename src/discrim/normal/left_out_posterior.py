@@ -5,7 +5,8 @@ from typing import Any
 from ..rows.score_function import Output, from_scores
 from ..rows.sums import Scatter
 from ..rows.table import as_table
-from ..runtime.arrays import Array, dtype_for, numerical, to_device
+from ..runtime.arrays import Array, numerical, to_device
+from ..runtime.dtypes import dtype_for
 from .closed_form import ClosedForm, least_share, removal
 from .decision import log_priors
 from .fit_rule import fit_rule

@@ -6,16 +6,9 @@ import numpy as np
 
 from ..rows.class_means import ClassMeans, ClassSizes
 from ..rows.sums import Scatter
-from ..runtime.arrays import (
-    Array,
-    as_bool_if_known,
-    is_traced,
-    namespace,
-    numerical,
-    record,
-    to_device,
-)
+from ..runtime.arrays import Array, namespace, numerical, record, to_device
 from ..runtime.errors import NO_NAMES, Checks, Names, check_choice
+from ..runtime.tracing import as_bool_if_known, is_traced
 from . import diagnosis
 from .covariance import Covariance, DenseCovariance
 from .estimates import Estimate, fraction, pool, pooled_covariance, shrink, target_variances

@@ -6,7 +6,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..rows.class_means import ClassMeans
-from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device, widest_float
+from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device
+from ..runtime.dtypes import widest_float
 
 T = TypeVar("T")
 

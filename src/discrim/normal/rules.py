@@ -10,9 +10,10 @@ from ..rows.few_rows import score_few
 from ..rows.score_function import Output, ScoreFunction, from_scores
 from ..rows.scoring import Postprocess, score_rows
 from ..rows.table import Table, as_table
-from ..runtime.arrays import Array, branch, is_foreign, namespace, numerical, record, to_device
+from ..runtime.arrays import Array, is_foreign, namespace, numerical, record, to_device
 from ..runtime.errors import check_choice
 from ..runtime.kernels import is_small
+from ..runtime.tracing import branch
 from .boundary import Boundary, boundary
 from .covariance import LowRankCovariance
 from .decision import DecisionRule, log_priors

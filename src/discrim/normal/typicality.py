@@ -6,16 +6,9 @@ The mean and the covariance were estimated without that row, so it lies farther 
 from typing import NamedTuple
 
 from ..rows.class_means import divide
-from ..runtime.arrays import (
-    Array,
-    at_least,
-    at_most,
-    detach,
-    namespace,
-    numerical,
-    to_device,
-    widest_float,
-)
+from ..runtime.arrays import Array, at_least, at_most, namespace, numerical, to_device
+from ..runtime.dtypes import widest_float
+from ..runtime.tracing import detach
 from .estimates import Estimate, class_covariances, effective_scatter, pooled_covariance
 from .model import NormalModel
 from .tails import f_tail

@@ -5,17 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from ..runtime.arrays import (
-    Array,
-    at_least,
-    detach,
-    is_traced,
-    namespace,
-    record,
-    to_device,
-    total,
-    widest_float,
-)
+from ..runtime.arrays import Array, at_least, namespace, record, to_device, total
+from ..runtime.dtypes import widest_float
+from ..runtime.tracing import detach, is_traced
 
 
 @record

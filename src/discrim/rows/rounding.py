@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..runtime.arrays import Array, detach, identity, inverse_cholesky, namespace
+from ..runtime.arrays import Array, identity, namespace
+from ..runtime.tracing import detach, inverse_cholesky
 from .sums import Scatter
 
 FLOAT64_EPS = 2.0**-52

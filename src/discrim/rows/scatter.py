@@ -8,26 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import (
-    Array,
-    compiled_whole,
-    compiles,
-    device,
-    dtype_for,
-    is_foreign,
-    is_traced,
-    namespace,
-    numerical,
-    sum_over_blocks,
-    to_device,
-    to_host,
-    widest_float,
-)
+from ..runtime.arrays import Array, device, is_foreign, namespace, numerical, to_device, to_host
+from ..runtime.dtypes import dtype_for, widest_float
 from ..runtime.errors import Checks, DiscrimError, Names, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel, cuda_kernel
 from ..runtime.options import streaming_gpu
 from ..runtime.parallel import blocks, even_ranges, in_order
+from ..runtime.tracing import compiled_whole, compiles, is_traced, sum_over_blocks
 from .class_means import effective_size
 from .rounding import survives_float32
 from .summation import centre_by_class, class_products, pooled_products, summarize_weights

@@ -4,8 +4,9 @@ import enum
 import math
 from typing import Any
 
-from ..runtime.arrays import Array, compiles, detach, indices, namespace, record, to_device
+from ..runtime.arrays import Array, indices, namespace, record, to_device
 from ..runtime.errors import DiscrimError, Status
+from ..runtime.tracing import compiles, detach
 
 
 class Output(enum.Enum):

@@ -6,22 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import (
-    Array,
-    compiled_whole,
-    compiles,
-    device,
-    dtype_for,
-    is_traced,
-    map_over_blocks,
-    namespace,
-    numerical,
-)
+from ..runtime.arrays import Array, device, namespace, numerical
+from ..runtime.dtypes import dtype_for
 from ..runtime.errors import DiscrimError, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel, cuda_kernel
 from ..runtime.options import streaming_gpu, thread_count
 from ..runtime.parallel import blocks, even_ranges, in_order
+from ..runtime.tracing import compiled_whole, compiles, is_traced, map_over_blocks
 from .score_function import Output, ScoreFunction, score_block
 from .table import Table, as_table
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..runtime.arrays import Array, detach, indices, namespace, total
+from ..runtime.arrays import Array, indices, namespace, total
 from ..runtime.parallel import blocks
+from ..runtime.tracing import detach
 from .class_means import ClassSizes, divide, effective_size
 
 _TILE_ROWS = 512

@@ -6,23 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import (
-    Array,
-    detach,
-    dtype_for,
-    factorized,
-    is_foreign,
-    is_traced,
-    namespace,
-    numerical,
-    record,
-    to_device,
-    total,
-    widest_float,
-)
+from ..runtime.arrays import Array, is_foreign, namespace, numerical, record, to_device, total
+from ..runtime.dtypes import dtype_for, rounding, widest_float
 from ..runtime.errors import Checks, DiscrimError, Status
+from ..runtime.tracing import detach, factorized, is_traced
 from .class_means import ClassMeans, divide, effective_size
-from .table import rounding
 
 # A population is the limit of a sample: at this size n - k rounds to n.
 _POPULATION_SIZE = 2.0**60

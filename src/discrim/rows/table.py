@@ -7,19 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..runtime.arrays import (
-    Array,
-    detach,
-    dtype_for,
-    is_foreign,
-    is_on_another_gpu,
-    namespace,
-    to_device,
-    to_host,
-    widest_float,
-)
+from ..runtime.arrays import Array, is_foreign, is_on_another_gpu, namespace, to_device, to_host
+from ..runtime.dtypes import dtype_for, rounding, widest_float, working_dtype
 from ..runtime.errors import DiscrimError, Names, Status
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
+from ..runtime.tracing import detach
 
 Missing = Literal["raise", "drop"]
 Ranges = Mapping[int, Sequence[tuple[float, float]]]  # closed intervals, by column number
@@ -289,22 +281,3 @@ def _parse_numbers(cells: Array) -> Array:
             where = "row {}, column {}".format(*place) if cells.ndim == 2 else f"cell {place}"
             raise DiscrimError(f"X must hold numbers, but {where} is {str(cell)!r}.") from None
     return numbers
-
-
-def _is_float(x: Array) -> bool:
-    if is_foreign(x):
-        return bool(namespace(x).isdtype(x.dtype, "real floating"))
-    return bool(x.dtype.kind == "f")
-
-
-def working_dtype(x: Array) -> Any:
-    """float32 for floats of 32 bits or fewer, and otherwise the widest float on the device."""
-    xp = namespace(x)
-    return xp.float32 if _is_float(x) and xp.finfo(x.dtype).bits <= 32 else widest_float(x)
-
-
-def rounding(x: Array) -> float:
-    """The machine epsilon of x's values, once they are in a float that we compute with."""
-    xp = namespace(x)
-    working = float(xp.finfo(working_dtype(x)).eps)
-    return max(float(xp.finfo(x.dtype).eps), working) if _is_float(x) else working

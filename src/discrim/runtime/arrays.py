@@ -6,7 +6,6 @@ This module never imports a library that the caller has not imported.
 import contextlib
 import dataclasses
 import functools
-import operator
 import sys
 import threading
 from collections.abc import Callable
@@ -24,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _unregistered: list[type] = []
 _registering = threading.Lock()
-_NUMPY = np.ndarray, np.generic
+NUMPY_TYPES = np.ndarray, np.generic
 _NO_CHANGE = contextlib.nullcontext()
 
 
@@ -80,7 +79,7 @@ def _without_autocast(torch: Any) -> Any:
 
 def is_foreign(x: object) -> bool:
     """Whether `x` is an array of a library other than NumPy."""
-    return not isinstance(x, _NUMPY) and bool(compat.is_array_api_obj(x))
+    return not isinstance(x, NUMPY_TYPES) and bool(compat.is_array_api_obj(x))
 
 
 def namespace(x: object) -> Namespace:
@@ -100,31 +99,9 @@ def is_on_another_gpu(x: Array) -> bool:
     return is_cupy(x) and x.device.id != sys.modules["cupy"].cuda.runtime.getDevice()
 
 
-def is_traced(x: object) -> bool:
-    """Whether the value of `x` is not known yet, as under `jit`."""
-    if isinstance(x, _NUMPY):
-        return False
-    jax = sys.modules.get("jax")
-    return jax is not None and isinstance(x, jax.core.Tracer)
-
-
 def device(x: Array) -> Any:
     """Where to make small arrays that will be combined with `x`. JAX places those by itself."""
     return compat.device(x) if is_foreign(x) and not is_jax(x) else None
-
-
-def dtype_for(x: Array, kind: str) -> Any:
-    """The widest "real floating" or "signed integer" type on the device of `x`."""
-    if not is_foreign(x):
-        return np.float64 if kind == "real floating" else np.intp
-    xp = namespace(x)
-    available = xp.__array_namespace_info__().dtypes(device=device(x), kind=kind)
-    limits = xp.finfo if kind == "real floating" else xp.iinfo
-    return available[max(available, key=lambda name: limits(available[name]).bits)]
-
-
-def widest_float(x: Array) -> Any:
-    return dtype_for(x, "real floating")
 
 
 def to_host(x: Array) -> NDArray[Any]:
@@ -182,101 +159,6 @@ def at_least(x: Array, floor: Any) -> Array:
 
 def at_most(x: Array, ceiling: Any) -> Array:
     return namespace(x).where(x > ceiling, ceiling, x)
-
-
-def detach(x: Array) -> Array:
-    """The same values, as a constant to differentiation."""
-    if isinstance(x, _NUMPY):
-        return x
-    if is_traced(x):
-        return sys.modules["jax"].lax.stop_gradient(x)
-    return x.detach() if compat.is_torch_array(x) else x
-
-
-def as_bool_if_known(flag: Array) -> Array:
-    """A Python bool where the value is known, so that later use never waits for a device."""
-    return flag if is_traced(flag) else bool(flag)
-
-
-def branch(flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
-    """An `if` that also works under `jit`."""
-    if is_traced(flag):
-        return cast(T, sys.modules["jax"].lax.cond(flag, if_true, if_false))
-    return if_true() if flag else if_false()
-
-
-def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
-    """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX."""
-    return (_jax_support().matrix_by_matrix(factor) if is_jax(matrices) else factor)(matrices)
-
-
-def inverse_cholesky(matrices: Array) -> Array:
-    """L⁻¹ for each L L' in a stack of positive definite matrices."""
-    if is_jax(matrices):
-        factor = _jax_support().matrix_by_matrix(_jax_support().inverse_cholesky)
-        return _jax_support().with_derivative(factor, _change_of_inverse_factor)(matrices)
-    xp = namespace(matrices)
-    lower = xp.linalg.cholesky(matrices)
-    return _invert_lower(lower) if xp is np else xp.tril(xp.linalg.inv(lower))
-
-
-@numerical
-def _change_of_inverse_factor(_: Array, inverse: Array, change: Array) -> Array:
-    """With M = L⁻¹, dM = -Φ(M dA M') M, where Φ keeps the lower triangle and half the diagonal."""
-    inner = inverse @ ((change + change.mT) / 2) @ inverse.mT
-    halved = inner * (1 - identity(inner.shape[-1], inner) / 2)
-    return -namespace(inner).tril(halved) @ inverse
-
-
-def _invert_lower(lower: NDArray[Any]) -> NDArray[Any]:
-    """Invert by halves. NumPy has no triangular inverse, and SciPy's uses a second thread pool."""
-    half = lower.shape[-1] // 2
-    if half <= 16:
-        return np.linalg.inv(lower.mT).mT  # an upper triangle needs no pivots, so zeros stay exact
-    inverse = np.zeros_like(lower)
-    top = inverse[..., :half, :half] = _invert_lower(lower[..., :half, :half])
-    bottom = inverse[..., half:, half:] = _invert_lower(lower[..., half:, half:])
-    inverse[..., half:, :half] = -bottom @ (lower[..., half:, :half] @ top)
-    return inverse
-
-
-def differentiated_by(
-    function: Callable[[Array], tuple[Array, ...]], change: Callable[..., Any], x: Array
-) -> tuple[Array, ...]:
-    """`function(x)`, with `change(x, results, dx)` in place of the library's own derivative."""
-    if is_jax(x):
-        return tuple(_jax_support().with_derivative(function, change)(x))
-    if not getattr(x, "requires_grad", False):
-        return function(x)
-    fixed = x.detach()
-    results = function(fixed)
-    return tuple(map(operator.add, results, change(fixed, results, x - fixed)))
-
-
-def compiles(x: Array) -> bool:
-    """Whether the library of `x` compiles whole functions, so that loops belong inside them."""
-    return is_jax(x)
-
-
-def compiled_whole(function: F, like: Array, static: tuple[int, ...]) -> F:
-    """`function`, compiled if the library of `like` does so. `static` arguments are not arrays."""
-    return cast(F, _jax_support().compiled(function, static)) if is_jax(like) else function
-
-
-def sum_over_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
-    """The sum of `summarize` over blocks of rows, as a loop inside a compiled function."""
-    return cast(T, _jax_support().sum_blocks(summarize, arrays, width))
-
-
-def map_over_blocks(function: Callable[..., Array], model: Any, X: Array, width: int) -> Array:
-    """`function(model, X)` by blocks of rows, as a loop inside a compiled function."""
-    return _jax_support().map_blocks(function, model, X, width)
-
-
-def _jax_support() -> Any:
-    from . import jax_support  # it imports JAX
-
-    return jax_support
 
 
 def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, is_traced, namespace, to_device, to_host
+from .arrays import Array, namespace, to_device, to_host
+from .tracing import is_traced
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 REMEDY = 'Use shrinkage="auto" to fit anyway.'

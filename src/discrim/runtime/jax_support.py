@@ -110,7 +110,7 @@ def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:
     return cast(T, lax.scan(jax.checkpoint(step), part(0, head), jnp.arange(head, n, block))[0])
 
 
-def inverse_cholesky(matrices: Array) -> Array:
+def solve_for_inverse_factor(matrices: Array) -> Array:
     unit = jnp.broadcast_to(jnp.eye(matrices.shape[-1], dtype=matrices.dtype), matrices.shape)
     return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrices), unit, lower=True)
 

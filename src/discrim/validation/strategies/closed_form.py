@@ -22,7 +22,8 @@ from ...normal.rules import Rule
 from ...rows.scatter import scatter
 from ...rows.sums import Scatter
 from ...rows.table import Table
-from ...runtime.arrays import Array, Floats, dtype_for, namespace, to_device, to_host, widest_float
+from ...runtime.arrays import Array, Floats, namespace, to_device, to_host
+from ...runtime.dtypes import dtype_for, widest_float
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table, uses_cpu_kernel
 from ...runtime.parallel import blocks, in_order
