@@ -69,11 +69,12 @@ def test_no_layer_uses_the_private_attributes_of_another():
 
 def test_array_libraries_and_kernels_are_named_only_in_runtime():
     libraries = {"jax", "cupy", "cupyx", "torch", "numba", "array_api_compat", "discrim_kernels"}
-    tests = {"is_jax", "is_cupy", "chosen_engine"}
+    tests = {"is_jax", "is_cupy"}
     users = {m for m, name in imports() if (libraries | tests) & set(name.split("."))}
     for module, node in nodes(ast.Constant):
         if isinstance(node.value, str) and node.value.split(".")[0] in libraries:
             users.add(module)
+    users |= {module for module, node in nodes(ast.Attribute) if node.attr == "engine"}
     assert set(map(layer, users)) == {"runtime"}
 
 

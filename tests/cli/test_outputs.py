@@ -17,7 +17,7 @@ from python_calamine import CalamineWorkbook
 
 import discrim
 from discrim.cli import console, main
-from discrim.runtime.progress import progress
+from discrim.runtime.terminal import progress
 from textbook import close, posterior, random_table
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd and signals")
@@ -252,6 +252,6 @@ def test_control_characters_in_a_progress_bar_are_spelled_out(monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr("sys.stderr", terminal)
-    monkeypatch.setattr("discrim.runtime.progress._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("discrim.runtime.terminal._DELAY_SECONDS", 0)
     assert list(progress([1, 2], NAME)) == [1, 2]
     assert SPELLED in terminal.getvalue()

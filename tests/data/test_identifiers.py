@@ -64,7 +64,7 @@ IDS = {
 def test_ids_are_left_out_unless_named(name, form, tmp_path):
     data = as_form(NOISE.assign(**{name: IDS[name]}), form, tmp_path)
     loaded = load_variables(data, None, (), "g")
-    assert (loaded.variables, loaded.passed_over) == (["x", "y"], {name: "identifies the rows"})
+    assert (loaded.variables, loaded.unused) == (["x", "y"], {name: "identifies the rows"})
     assert load_variables(data, ["x", name], (), "g").variables == ["x", name]
 
 
@@ -88,14 +88,14 @@ MEASUREMENTS = {
 def test_measurements_are_used(rows, form, tmp_path):
     frame = NOISE.assign(**MEASUREMENTS).drop(columns="month" if rows == 12 else [])[:rows]
     loaded = load_variables(as_form(frame, form, tmp_path), None, (), "g")
-    assert (loaded.variables, loaded.passed_over) == (list(frame.drop(columns="g")), {})
+    assert (loaded.variables, loaded.unused) == (list(frame.drop(columns="g")), {})
 
 
 @pytest.mark.parametrize("n", [4, 8, 15, 30, 100, 3000])
 @pytest.mark.parametrize("spread", [10, 60, 1000, 10**6])
 def test_random_whole_numbers_are_used_even_if_sorted(n, spread):
     values = np.sort(np.random.default_rng(n).integers(0, spread, (n, 100)), axis=0)
-    assert not load_variables(pd.DataFrame(values), None, (), None).passed_over
+    assert not load_variables(pd.DataFrame(values), None, (), None).unused
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_random_whole_numbers_are_used_even_if_sorted(n, spread):
 )
 def test_reference_tables_lose_only_their_id(path):
     for data in path, pd.read_csv(path):
-        assert list(load_variables(data, None, (), "group").passed_over) == ["id"]
+        assert list(load_variables(data, None, (), "group").unused) == ["id"]
 
 
 @pytest.mark.parametrize("form", ["pandas", "csv", "parquet"])
@@ -126,7 +126,7 @@ def test_stored_index_of_pandas(tmp_path):
     frame = NOISE.set_index(pd.Index(far_apart(), name="k"))
     frame.to_parquet(tmp_path / "t.parquet")
     for data in tmp_path / "t.parquet", pa.table(frame):
-        assert load_variables(data, None, (), "g").passed_over == {"k": "identifies the rows"}
+        assert load_variables(data, None, (), "g").unused == {"k": "identifies the rows"}
 
 
 def test_stored_index_with_no_name(tmp_path):
@@ -172,5 +172,5 @@ def test_wide_file_is_not_read_once_for_each_column(tmp_path, monkeypatch):
     reading = open_file(as_form(frame.assign(k=rng.permutation(300)), "csv", tmp_path))
     read, passes = reading.contents.read, []
     reading.contents = reading.contents._replace(read=lambda *x: passes.append(x) or read(*x))
-    assert list(reading.choose([]).passed_over) == ["k"]
+    assert list(reading.choose([]).unused) == ["k"]
     assert len(passes) == 1

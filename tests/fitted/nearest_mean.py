@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from discrim.estimators.classifier import Classifier
+from discrim.fitted.base import floats
 from discrim.fitted.classifier import FittedClassifier
-from discrim.fitted.state import floats, stored_classes, stored_decision
 from discrim.normal.decision import DecisionRule, log_priors, priors_and_costs
 from discrim.rows.score_function import ScoreFunction
 from discrim.rows.scoring import score_rows
@@ -37,11 +37,9 @@ class NearestMeanFit(FittedClassifier):
 
     @classmethod
     def from_state(cls, stored):
-        state, classes = stored.state, stored_classes(stored.state)
-        means = floats(state["means"], len(classes), state["means"].shape[1])
-        rule = NearestMeanRule(*stored_decision(state), means)
-        columns = stored.fitted_columns(means.shape[1])
-        return cls(columns, stored.settings, classes, state["n_incomplete"], rule)
+        k, p = len(stored.classes()), stored.state["means"].shape[1]
+        rule = NearestMeanRule(*stored.decision(), floats(stored.state["means"], k, p))
+        return cls.with_rule(stored, p, rule)
 
 
 class NearestMean(Classifier):

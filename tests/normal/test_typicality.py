@@ -6,7 +6,7 @@ from scipy import stats
 
 import discrim
 from discrim import LDA, QDA, DiscrimError
-from discrim.normal.tails import f_tail
+from discrim.normal.typicality import f_tail
 from textbook import close, distances, estimates, random_table
 
 X, Y = random_table(0)

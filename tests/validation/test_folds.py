@@ -270,7 +270,7 @@ def test_progress_shows_on_a_terminal_only(terminal, monkeypatch):
     screen = io.StringIO()
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr("discrim.runtime.progress._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("discrim.runtime.terminal._DELAY_SECONDS", 0)
     cross_validate(LDA(), X, Y)
     assert ("folds" in screen.getvalue()) == terminal
 

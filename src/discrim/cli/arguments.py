@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..registry import rules
-from ..runtime.printable import printable
+from ..runtime.terminal import printable
 
 _FILE = "CSV, TSV, Parquet (or a folder of it), Excel, SPSS, SAS or Stata"
 _CRITERIA = "wilks", "unexplained", "mahalanobis", "smallest_f", "rao", "loo_error"
@@ -216,9 +216,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(
-        "discrim", description="Discriminant analysis.", epilog="See discrim COMMAND --help."
-    )
+    parser = _Parser("discrim", description="Discriminant analysis.")
+    parser.epilog = "See discrim COMMAND --help."
     parser.add_argument("--version", action="version", version=f"discrim {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (define, purpose, example) in _COMMANDS.items():

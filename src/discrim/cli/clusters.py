@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 import discrim
 
@@ -18,8 +17,9 @@ from ..data.formats.annotating import annotate
 from ..data.formats.writers import format_of, writing
 from ..data.loading import Loaded, load_columns
 from ..data.streams import open_file
-from ..data.unused import mention_unused
+from ..data.unused import warn_of_unused
 from ..rows.table import Table
+from ..runtime.arrays import Indices
 from ..runtime.errors import DiscrimError, listing
 from .console import tell
 
@@ -30,7 +30,7 @@ def find_clusters(file: File, options: Namespace) -> None:
         raise DiscrimError("--model needs clusters of cases.")
     format_of(options.output or "")  # raises for an unknown format, before any work is done
     loaded = load_columns(file, ids=options.id, most_rows=MOST_ROWS_READ if of_cases else None)
-    mention_unused(loaded.passed_over)
+    warn_of_unused(loaded.unused)
     table = loaded.columns.table(loaded.variables)
     complete = table.complete_rows()
     table.refuse_bad_cell(complete)
@@ -67,16 +67,15 @@ def _label_cases(file: File, loaded: Loaded, column: pa.Array, options: Namespac
 
 
 def _study_cases(loaded: Loaded, tree: Tree, count: int, options: Namespace) -> None:
-    study = discrim.analyze(
-        loaded.columns, tree, n_clusters=count, ids=options.id, shrinkage=options.shrinkage
-    )
+    settings = {"n_clusters": count, "ids": options.id, "shrinkage": options.shrinkage}
+    study = discrim.analyze(loaded.columns, tree, **settings)
     if options.html:
         study.to_html(options.html)
     if options.model:
         discrim.save(study.model, options.model)
 
 
-def _label_variables(tree: Tree, labels: NDArray[np.intp], count: int, options: Namespace) -> None:
+def _label_variables(tree: Tree, labels: Indices, count: int, options: Namespace) -> None:
     chosen = np.isin(np.arange(len(tree)), tree.representatives(count))
     batch = pa.record_batch({"variable": tree.columns, "cluster": labels, "representative": chosen})
     with writing(options.output or sys.stdout.buffer, batch.schema, options.verbatim) as writer:

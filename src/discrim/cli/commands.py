@@ -15,7 +15,7 @@ from ..data.inputs import source_of
 from ..data.labels import as_list
 from ..data.sources import Source
 from ..data.streams import open_file
-from ..data.unused import mention_unused
+from ..data.unused import warn_of_unused
 from ..export.model_file import read_model, write_model
 from ..fitted.base import Fitted
 from ..fitted.coder import CoderFit
@@ -80,7 +80,7 @@ def fit(options: Namespace) -> None:
         analysis = Analysis(file, settings)
         steps, source = analysis.steps, analysis.chosen
     else:
-        mention_unused(choice.passed_over)
+        warn_of_unused(choice.unused)
         file = replace(file, variables=choice.variables)
         steps, source = _fit(source_of(file, settings.group, settings.weights, "drop"), settings)
     write_model(options.model, steps)
@@ -89,8 +89,7 @@ def fit(options: Namespace) -> None:
 
 def _fit(source: Source, settings: StudySettings) -> tuple[list[Fitted], Source]:
     """The steps, and the source that the last of them was fitted to."""
-    quadratic = settings.rule == "quadratic"
-    steps: list[Fitted] = []
+    quadratic, steps = settings.rule == "quadratic", list[Fitted]()
     if search := settings.search():
         source.summary(pooled=not quadratic)  # one pass serves both the search and the rule
         steps.append(selection := SelectionFit.fit(search, source))

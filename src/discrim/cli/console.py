@@ -5,7 +5,7 @@ import sys
 from typing import TextIO
 
 from ..data.descriptors import is_open
-from ..runtime.printable import printable
+from ..runtime.terminal import printable
 
 
 def show(result: object) -> None:

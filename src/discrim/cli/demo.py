@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..data.load_bordeaux import load_bordeaux
 from ..estimators.lda import LDA
+from ..runtime.arrays import Flags
 from ..study.analyze import analyze
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ def mail_order(rows: int) -> None:
     )
 
 
-def _customers(rows: int, seed: int) -> tuple[NDArray[np.float32], NDArray[np.bool]]:
+def _customers(rows: int, seed: int) -> tuple[NDArray[np.float32], Flags]:
     rng = np.random.default_rng(seed)
     bought = rng.random(rows) < BUYERS
     X = rng.standard_normal((rows, 10), np.float32)

@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from ..data.file import as_file, is_file
-from ..data.frames import read_table
-from ..data.loading import load_columns
-from ..data.unused import mention_unused
+from ..data.inputs import unlabelled_table
 from ..rows.scatter import scatter
 from ..rows.table import Table
 from ..runtime.arrays import Floats, numerical, to_host
@@ -60,20 +57,15 @@ def cluster(
             f"{linkage.capitalize()} linkage averages coordinates, so it cannot take the {metric} "
             'distance. Use "euclidean" or "mahalanobis", or average linkage.'
         )
-    if is_file(X):
-        loaded = load_columns(as_file(X), most_rows=MOST_ROWS_READ if of == "cases" else None)
-        mention_unused(loaded.passed_over)
-        X = loaded.columns.table(loaded.variables)
-    table = read_table(X, "raise")
+    table = unlabelled_table(X, MOST_ROWS_READ if of == "cases" else None)
     _check_size(table.n if of == "cases" else table.p, of, linkage, metric)
     table.refuse_bad_cell()
-    rows = to_host(table.read(slice(0, table.n), table.dtype)).astype(float)
+    rows = to_host(table.read_all()).astype(float)
     s = scatter(rows, np.zeros(len(rows), np.intp), 1) if of == "variables" else None
     first_column = rows[:, 0].copy()
     if standardize:
-        rows /= np.ldexp(
-            0.5, np.frexp(np.abs(rows).max(axis=0))[1]
-        )  # a power of two divides exactly
+        _, exponents = np.frexp(np.abs(rows).max(axis=0))
+        rows /= np.ldexp(0.5, exponents)  # a power of two divides exactly
         sds = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0, ddof=1), np.inf)
         rows = (rows - rows.mean(axis=0)) / sds
     objects = np.ascontiguousarray(rows if of == "cases" else rows.T)

@@ -3,11 +3,10 @@
 import heapq
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Flags, Floats, Indices
 
-Members = NDArray[np.intp]
+Members = Indices
 
 
 class _Cluster:
@@ -42,7 +41,7 @@ class _Cluster:
                 break
         return [self._part(D, moved, to_new[moved]), self._part(D, ~moved, to_old[~moved])]
 
-    def _part(self, D: Floats, mask: NDArray[np.bool], sums: Floats) -> "_Cluster":
+    def _part(self, D: Floats, mask: Flags, sums: Floats) -> "_Cluster":
         """Sums that come from subtraction are recomputed if most of their digits have cancelled."""
         members = self.members[mask]
         if not sums.max() > 1e-3 * self.sums[mask].max():

@@ -6,13 +6,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data.columns import check_same_columns
 from ..data.frames import read_table
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Floats, to_host
+from ..runtime.arrays import Floats, Indices, to_host
 from ..runtime.errors import DiscrimError, check_choice
 
 _MOST_SHOWN = 50
@@ -58,9 +57,7 @@ class Tree:
         """How many clusters there are just before the heights increase most."""
         return len(self) - 1 - int(np.diff(self.heights).argmax()) if len(self) > 2 else 2
 
-    def cut(
-        self, n_clusters: int | None = None, *, height: float | None = None
-    ) -> NDArray[np.intp]:
+    def cut(self, n_clusters: int | None = None, *, height: float | None = None) -> Indices:
         """Each object's cluster, numbered from 0 in order of first appearance.
 
         The cut leaves `n_clusters`, or stops before the first merge above `height`. With neither,
@@ -81,7 +78,7 @@ class Tree:
         _, firsts, labels = np.unique(roots[:n], return_index=True, return_inverse=True)
         return np.argsort(np.argsort(firsts))[labels]
 
-    def partitions(self, thresholds: Sequence[float]) -> NDArray[np.intp]:
+    def partitions(self, thresholds: Sequence[float]) -> Indices:
         """Objects x thresholds: the cut at each.
 
         On a nearest-neighbour tree this is the threshold algorithm, in which objects are linked if
@@ -89,13 +86,11 @@ class Tree:
         """
         return np.column_stack([self.cut(height=threshold) for threshold in thresholds])
 
-    def require_same_order(self, table: Table, rows: NDArray[np.intp]) -> None:
+    def require_same_order(self, table: Table, rows: Indices) -> None:
         """The tree's first column, if present, must sort the rows as before, in any units."""
         if self.columns is not None and self.columns[0] in (names := list(table.names or ())):
-            column = table.subset(
-                rows[self._first_column.argsort()], [names.index(self.columns[0])]
-            )
-            if (np.diff(column.read(slice(0, len(rows)), np.float64)[:, 0]) < 0).any():
+            in_order, j = rows[self._first_column.argsort()], names.index(self.columns[0])
+            if (np.diff(table.subset(in_order, [j]).read_all(np.float64)[:, 0]) < 0).any():
                 raise DiscrimError("The rows are not those of the tree, or not in the same order.")
 
     def representatives(self, n_clusters: int | None = None) -> list[int]:
@@ -115,7 +110,7 @@ class Tree:
             check_same_columns(self.columns, table.names)
         if table.p != len(self):
             raise DiscrimError(f"X has {table.p} columns, but the tree has {len(self)}.")
-        rows = to_host(table.read(slice(0, table.n), table.dtype))
+        rows = to_host(table.read_all())
         if by == "representative":
             return rows[:, self.representatives(n_clusters)]
         sds, summaries = np.sqrt(np.diag(s.within) / (s.weights[0] - 1)), []
@@ -131,7 +126,7 @@ class Tree:
             raise DiscrimError('Only a tree of variables (of="variables") can reduce a table.')
         return self._scatter
 
-    def _variable_clusters(self, n_clusters: int | None) -> tuple[list[NDArray[np.intp]], Floats]:
+    def _variable_clusters(self, n_clusters: int | None) -> tuple[list[Indices], Floats]:
         products, labels = self._variables().within, self.cut(n_clusters)
         norms = np.sqrt(np.diag(products))
         norms = np.where(norms > 0, norms, 1)

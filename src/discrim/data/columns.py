@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows.table import Missing, Ranges, Table, padded, with_gaps
+from ..rows.table import Missing, Ranges, Table, padded, with_missing
 from ..runtime.errors import DiscrimError, listing
 from .conventions import Conventions
 from .frames import column_names, named_table, read_table
@@ -28,11 +28,11 @@ class Columns(NamedTuple):
             check_same_columns(self.names, other.names)
         return Columns(self.width, self.names or other.names, other.conventions or self.conventions)
 
-    def gaps(self) -> Ranges:
+    def missing_ranges(self) -> Ranges:
         """The numbers that meant "missing" in the fitted file, and so in every later table."""
         if self.conventions is None:
             return {}
-        each = map(self.conventions.numeric_gaps, self.names or ())
+        each = map(self.conventions.missing_numbers, self.names or ())
         return {j: ranges for j, ranges in enumerate(each) if ranges}
 
     def number_of(self, column: Any, setting: str) -> int:
@@ -63,11 +63,11 @@ class ColumnMatcher(NamedTuple):
         elif list(given) != list(names):
             self.require_names(given)
             table = self.padded(named_table(X, self.used_names or (), missing))
-        elif self._has_unused_gaps(table := read_table(X, missing)):
+        elif self._has_unused_missing(table := read_table(X, missing)):
             table = self.padded(table.subset(columns=np.array(self.used)))
-        return with_gaps(table, self.columns.gaps())
+        return with_missing(table, self.columns.missing_ranges())
 
-    def _has_unused_gaps(self, table: Table) -> bool:
+    def _has_unused_missing(self, table: Table) -> bool:
         if len(self.used) in (0, table.p) or table.xp is not np:
             return False
         unused = np.setdiff1d(np.arange(table.p), self.used)
@@ -101,9 +101,8 @@ class ColumnMatcher(NamedTuple):
                 f"has {len(names)} numeric ones. Name the variables, in the model's order."
             )
         if all(re.fullmatch(r"-?[\d.,]+", name) for name in names) and not reading.file.variables:
-            raise DiscrimError(
-                f"{reading.title} seems to have no header: add one, or name the variables."
-            )
+            advice = "add one, or name the variables"
+            raise DiscrimError(f"{reading.title} seems to have no header: {advice}.")
         return [names[j] for j in self.used]
 
 

@@ -20,7 +20,7 @@ class Conventions(NamedTuple):
     missing_ranges: Mapping[str, Sequence[Sequence[float]]] = {}  # each is [low, high]
     missing_texts: Mapping[str, Sequence[str]] = {}  # the missing codes of text columns
 
-    def numeric_gaps(self, column: Any, decimal: str | None = None) -> list[tuple[float, float]]:
+    def missing_numbers(self, column: Any, decimal: str | None = None) -> list[tuple[float, float]]:
         """The closed ranges of numbers that mean "missing" in a column."""
         ranges = [(low, high) for low, high in self.missing_ranges.get(as_text(column), ())]
         for code in self.na or ():
@@ -42,7 +42,7 @@ class Conventions(NamedTuple):
         labels, ranges = chosen(self.value_labels), chosen(self.missing_ranges)
         return Conventions(self.na, labels, ranges, chosen(self.missing_texts))
 
-    def adding(self, other: "Conventions") -> "Conventions":
+    def combined_with(self, other: "Conventions") -> "Conventions":
         """Combine the missing codes of both. For value labels, those of `self` come first."""
         unset = self.na is None and other.na is None
         return Conventions(

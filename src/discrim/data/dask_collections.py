@@ -1,9 +1,9 @@
 """Dask arrays and data frames: our work is mapped over their partitions, and Dask schedules it."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
@@ -17,10 +17,8 @@ from .columns import ColumnMatcher
 from .frames import NamedColumns
 from .labelled import no_rows
 from .loading import default_variables
-from .sources import Source, Work
+from .sources import ByChunk, Source, T, Work
 from .streams import read_chunk
-
-T = TypeVar("T")
 
 _FAN_IN = 8
 
@@ -36,31 +34,21 @@ class Partitions(Source):
         if isinstance(X, da.Array):
             X = _in_whole_rows(X)
         elif any(isinstance(other, str) for other in others):
-            group = y if isinstance(y, str) else None
-            self._variables = variables or default_variables(
-                NamedColumns(X.partitions[0].compute()), group, weights
-            )
+            self._variables = variables or _default_variables(X, y, weights)
         # Optimized apart, a frame and its labels may have their partitions fused differently.
         alone = all(isinstance(other, str) for other in others)
         rows = _pieces(X, optimized=alone)
         self._parts = list(zip(rows, *(_split_as(X, x, len(rows)) for x in others), strict=True))
 
-    def _tasks(self, work: Work[T], each: Mapping[int, Any] | None) -> list[Any]:
-        run = dask.delayed(_Task(work, self.missing, self._variables), traverse=False)
-        keys = range(len(self._parts)) if each is None else each
-        return [
-            dask.delayed(_call)(
-                run, key, _opaque(key if each is None else each[key]), *self._parts[key]
-            )
-            for key in keys
-        ]
+    def _tasks(self, work: Work[T], each: ByChunk) -> list[Any]:
+        task, run = _opaque(_Task(work, self.missing, self._variables)), dask.delayed(_Task.run)
+        arguments = {key: key for key in range(len(self._parts))} if each is None else each
+        return [run(task, key, _opaque(x), *self._parts[key]) for key, x in arguments.items()]
 
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         return (result for result in dask.compute(*self._tasks(work, each)) if result is not None)
 
-    def reduce(
-        self, work: Work[T], merge: Callable[[T, T], T], each: Mapping[int, Any] | None = None
-    ) -> T:
+    def reduce(self, work: Work[T], merge: Callable[[T, T], T], each: ByChunk = None) -> T:
         """The tree depends on the partitions alone, so any workers give the same bits."""
         level = self._tasks(work, each)
         while len(level) > 1:
@@ -73,6 +61,7 @@ class Partitions(Source):
 
 
 def _opaque(value: Any) -> Any:
+    """So that Dask does not search it for collections."""
     return value if isinstance(value, int) else dask.delayed(value, traverse=False)
 
 
@@ -88,8 +77,9 @@ class _Task:
             return None if chunk is None else self.work(chunk, argument)
 
 
-def _call(task: _Task, *arguments: Any) -> Any:
-    return task.run(*arguments)
+def _default_variables(X: Any, y: Any, weights: Any) -> list[Any]:
+    group = y if isinstance(y, str) else None
+    return default_variables(NamedColumns(X.partitions[0].compute()), group, weights)
 
 
 def _merge_all(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
@@ -146,8 +136,8 @@ def map_lazily(
         X = X[list(fitted.columns.names or ())]  # so that Dask reads no other columns
     dtype = fitted.read(_no_rows(X), missing).dtype
     # An incomplete row shows the type that labels take where some are missing.
-    gap = np.full((int(missing == "drop"), fitted.columns.width), np.nan, dtype)
-    empty = np.asarray(work(Table(gap, None, missing)))[:0]
+    incomplete = np.full((int(missing == "drop"), fitted.columns.width), np.nan, dtype)
+    empty = np.asarray(work(Table(incomplete, None, missing)))[:0]
     scoring = _Scoring(work, fitted, missing, empty, names)
     if not isinstance(X, da.Array):
         return X.map_partitions(scoring.as_frame, meta=scoring.as_frame(X._meta))

@@ -77,14 +77,11 @@ class NamedColumns:
 
     def __init__(self, data: Any, origin: Origin | None = None) -> None:
         self._columns: dict[Any, Any]
-        self.variables: list[Any] | None = (
-            data.variables if isinstance(data, NamedColumns) else None
-        )
-        self.origin: Origin = origin or (
-            data.origin if isinstance(data, NamedColumns) else Origin()
-        )
+        self.variables: list[Any] | None = None
+        self.row_labels: list[str] = []
         if isinstance(data, NamedColumns):
-            self._columns = data._columns
+            self._columns, origin = data._columns, origin or data.origin
+            self.variables, self.row_labels = data.variables, data.row_labels
         elif isinstance(data, Mapping):
             self._columns = dict(data)
         elif nw.dependencies.is_into_dataframe(data):
@@ -96,7 +93,7 @@ class NamedColumns:
         if len(lengths) > 1:
             raise DiscrimError("The columns are not all of one length.")
         self.names = list(self._columns)
-        self.row_labels: list[str] = data.row_labels if isinstance(data, NamedColumns) else []
+        self.origin: Origin = origin or Origin()
         if nw.dependencies.is_pyarrow_table(data):
             self.row_labels = stored_index(data.schema)
         self.shape = max(lengths, default=0), len(self.names)
@@ -111,16 +108,14 @@ class NamedColumns:
 
     def subset(self, rows: NDArray[Any]) -> "NamedColumns":
         """Some rows, where every column is an array or encoded."""
-        columns = self._columns.items()
-        return NamedColumns(
-            {n: x.subset(rows) if isinstance(x, Encoded) else x[rows] for n, x in columns}
-        )
+        columns = self._columns.values()
+        parts = (x.subset(rows) if isinstance(x, Encoded) else x[rows] for x in columns)
+        return NamedColumns(dict(zip(self.names, parts, strict=True)))
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self._columns:
-            raise DiscrimError(
-                f"There is no column {name!r} among {listing(map(repr, self.names), 20)}."
-            )
+            names = listing(map(repr, self.names), 20)
+            raise DiscrimError(f"There is no column {name!r} among {names}.")
         return self._columns[name]
 
     def _numbers(self, name: Any) -> "_Column":
@@ -274,7 +269,7 @@ class _Converted:
         return np.asarray((part if part.dtype.is_float() else part.cast(nw.Float64)).to_numpy())
 
 
-def _parse(series: nw.Series[Any]) -> NDArray[np.float64]:
+def _parse(series: nw.Series[Any]) -> Floats:
     cells = np.where(series.is_null().to_numpy(), np.nan, series.to_numpy())
     try:
         return np.asarray(as_matrix(cells[:, None])[:, 0])

@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
 
 from ..rows.table import Missing, Table
-from ..runtime.arrays import Array, is_foreign, namespace, to_device
-from ..runtime.dtypes import dtype_for
-from ..runtime.errors import DiscrimError
+from ..runtime.arrays import Array, Indices, is_foreign, namespace
+from ..runtime.dtypes import to_indices
+from ..runtime.errors import DiscrimError, check_choice
 from .columns import ColumnMatcher, Columns
 from .file import as_file, is_file
 from .frames import NamedColumns, is_dask, named_table, read_table
 from .labelled import label
-from .loading import default_variables, load_variables
+from .loading import default_variables, load_columns, load_variables
 from .sources import InMemory, Source
 from .streams import Chunks, FileSource, open_file
+from .unused import warn_of_unused
+
+
+def missing_policy(missing: Any) -> Missing:
+    check_choice("missing", missing, ("raise", "drop"))
+    return cast(Missing, missing)
 
 
 def is_streamed(X: Any, y: Any) -> bool:
@@ -41,9 +46,10 @@ def holds_its_labels(X: Any, y: Any) -> bool:
 
 
 def source_of(
-    X: Any, y: Any, weights: Any, missing: Missing, fitted: ColumnMatcher | None = None
+    X: Any, y: Any, weights: Any, missing: str, fitted: ColumnMatcher | None = None
 ) -> Source:
     """Labelled rows. With `fitted`, the columns are those of a model, and else they are chosen."""
+    missing = missing_policy(missing)
     if not is_streamed(X, y):
         return _in_memory(X, y, weights, missing, fitted)
     if isinstance(X, Source):
@@ -76,6 +82,15 @@ def _in_memory(
     X = X if variables is None else named_table(X, variables, missing)
     table = fitted.read(X, missing) if fitted else read_table(X, missing)
     return InMemory(label(table, y, weights, partial=fitted is not None))
+
+
+def unlabelled_table(X: Any, most_rows: int | None) -> Table:
+    """An array, a frame or a file, in memory. A file of more than `most_rows` is refused."""
+    if not is_file(X):
+        return read_table(X, "raise")
+    loaded = load_columns(as_file(X), most_rows=most_rows)
+    warn_of_unused(loaded.unused)
+    return loaded.columns.table(loaded.variables)
 
 
 def map_rows(
@@ -126,14 +141,14 @@ def count_rows(X: Any) -> int:
     return X.n if isinstance(X, Table) else int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def take_rows(X: Any, rows: NDArray[np.intp]) -> Any:
+def take_rows(X: Any, rows: Indices) -> Any:
     """Some rows of a table in memory, in its own type."""
     if isinstance(X, Table | NamedColumns):
         return X.subset(rows)
     if nw.dependencies.is_into_dataframe(X) or nw.dependencies.is_into_series(X):
         return nw.from_native(X, eager_only=True, allow_series=True)[rows].to_native()
     if is_foreign(X):
-        return namespace(X).take(X, to_device(rows, X, dtype_for(X, "signed integer")), axis=0)
+        return namespace(X).take(X, to_indices(rows, X), axis=0)
     if isinstance(X, list | tuple):
         return [X[row] for row in rows]
     return X.tocsr()[rows] if hasattr(X, "tocsr") else np.asanyarray(X)[rows]

@@ -12,9 +12,18 @@ from ..rows.scatter import check_weights, per_row, scatter
 from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, is_foreign, namespace, to_device, to_host
+from ..runtime.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Indices,
+    is_foreign,
+    namespace,
+    to_device,
+    to_host,
+)
 from ..runtime.dtypes import widest_float
-from ..runtime.errors import Checks, DiscrimError, Names, listing, warn
+from ..runtime.errors import DiscrimError, Names, listing, warn
 from .columns import Columns
 from .conventions import Conventions
 from .labels import Encoded, as_list, encode, places_in, sorted_classes
@@ -75,7 +84,7 @@ class LabelledRows(NamedTuple):
         """This and `present` need the labels on the host."""
         return class_sizes(self.codes, self.weights, len(self.classes))
 
-    def present(self) -> NDArray[np.bool]:
+    def present(self) -> Flags:
         """Which classes have a row to fit, where every class labels some row."""
         if self.weights is None or self.table.missing == "raise":
             return np.ones(len(self.classes), bool)
@@ -90,15 +99,14 @@ class LabelledRows(NamedTuple):
         """With classes, codes and weights in NumPy. The table stays where it is."""
         weights = None if self.weights is None else to_host(self.weights)
         if weights is not None:  # now, while rows still have their own numbers
-            check_weights(weights, Checks.starting_on(weights))
+            check_weights(weights)
         codes = to_host(self.codes)
         codes = codes.view(np.uint8) if codes.dtype == bool else codes
         return self._replace(classes=to_host(self.classes), codes=codes, weights=weights)
 
     def subset(self, rows: Array, columns: Array | None = None) -> "LabelledRows":
-        return LabelledRows(
-            self.table.subset(rows, columns), self.classes, *self.labels().take(rows)
-        )
+        codes, weights = self.labels().take(rows)
+        return LabelledRows(self.table.subset(rows, columns), self.classes, codes, weights)
 
     def covering(self, rows: Array) -> tuple["LabelledRows", Array | None]:
         """A table in which only these rows have weight, and their places if it has other rows too.
@@ -128,7 +136,7 @@ def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -
         complete = usable_rows(table.complete_rows(), codes, weights)
         if incomplete := int(table.xp.count_nonzero(~complete)):
             codes = namespace(codes).where(codes >= 0, codes, 0)
-            weights = _zero_unless(complete, weights, table)
+            weights = _zero_unless(complete, weights)
     if not (partial or labels.classes.shape[0]):
         raise no_rows()
     return LabelledRows(table, labels.classes, codes, weights, incomplete)
@@ -147,7 +155,7 @@ def usable_rows(complete: Array, codes: Array, weights: Array | None) -> Array:
     return usable if weights is None else usable & to_device(weights == weights, complete)
 
 
-def classes_to_keep(classes: Array, present: NDArray[np.bool]) -> NDArray[np.intp]:
+def classes_to_keep(classes: Array, present: Flags) -> Indices:
     """Where incomplete rows are dropped, so is a class that has no other rows."""
     if present.all() or not present.any():
         return np.arange(len(present))
@@ -197,9 +205,8 @@ def _encode_target(y: Any, n: int) -> Encoded:
     return labels
 
 
-def _zero_unless(complete: Array, weights: Any, table: Table) -> Array:
-    xp = table.xp
+def _zero_unless(complete: Array, weights: Array | None) -> Array:
     if weights is None:
         return complete
     weights = to_device(weights, complete, widest_float(complete))
-    return xp.where(complete, weights, 0.0)
+    return namespace(complete).where(complete, weights, 0.0)

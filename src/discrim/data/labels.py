@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, is_foreign, namespace, to_device, to_host
+from ..runtime.arrays import Array, Flags, Indices, is_foreign, namespace, to_device, to_host
 from ..runtime.errors import DiscrimError, Status, counted, first, listing
 from ..runtime.kernels import cpu_kernel
 from ..runtime.parallel import blocks, in_order
@@ -162,7 +162,7 @@ def _joined(parts: Sequence[_Factors]) -> Encoded:
     return Encoded(classes, codes, int(np.count_nonzero(codes < 0)))
 
 
-def _is_missing(values: NDArray[Any]) -> NDArray[np.bool]:
+def _is_missing(values: NDArray[Any]) -> Flags:
     if values.dtype != object:
         return np.asarray(values != values)
     # NaN and NaT are unequal to themselves, and pandas.NA compares to NA.
@@ -235,12 +235,12 @@ def as_list(classes: Array) -> list[Any]:
     return list(host) if host.dtype.kind in "mM" else list(host.tolist())
 
 
-def places_in(classes: NDArray[Any], labels: Array) -> NDArray[np.intp]:
+def places_in(classes: NDArray[Any], labels: Array) -> Indices:
     """The positions of some labels among sorted classes that include them."""
     return np.searchsorted(classes, to_host(labels).astype(classes.dtype))
 
 
-def labels_with_gaps(classes: Array, codes: Array) -> NDArray[Any]:
+def labels_with_missing(classes: Array, codes: Array) -> NDArray[Any]:
     """Labels on the host. Code -1 gives NaN if the labels are numbers, and None otherwise."""
     if not ((codes := to_host(codes)) < 0).any():
         return np.asarray(to_host(classes).take(codes))
@@ -268,7 +268,7 @@ def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
     return lambda codes: host.take(to_host(codes), mode="wrap")
 
 
-def by_code(codes: NDArray[Any]) -> list[NDArray[np.intp]]:
+def by_code(codes: NDArray[Any]) -> list[Indices]:
     """The rows that have each code, for the codes that occur."""
     count = int(codes.max()) + 1
     codes = codes.astype(np.min_scalar_type(count), copy=False)

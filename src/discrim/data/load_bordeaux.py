@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..runtime.arrays import Floats
+
 
 class Dataset(NamedTuple):
-    X: NDArray[np.float64]
+    X: Floats
     y: NDArray[np.str_]
     columns: list[str]
     ids: NDArray[np.int_]

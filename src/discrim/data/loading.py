@@ -11,18 +11,17 @@ from ..runtime.errors import DiscrimError
 from .conventions import Conventions
 from .file import File, as_file, is_file
 from .frames import NamedColumns, is_dask
-from .identifiers import identifies_rows
 from .labels import encode, join_encoded
 from .sources import refuse_too_many_cells
 from .streams import open_file
-from .unused import IDENTIFIER, NOT_NUMERIC, mention_unused, no_variables
+from .unused import IDENTIFIER, NOT_NUMERIC, identifies_rows, no_variables, warn_of_unused
 
 
 class Loaded(NamedTuple):
     columns: NamedColumns
     variables: list[Any]
     categorical: list[Any]
-    passed_over: dict[Any, str]  # with the reason for each
+    unused: dict[Any, str]  # with the reason for each
 
     @property
     def conventions(self) -> Conventions | None:
@@ -68,20 +67,20 @@ def load_variables(
     others = [name for name in columns.names if name not in (group, weights, ids)]
     reasons = {name: None if name in categorical else _objection(columns, name) for name in others}
     chosen = [name for name, reason in reasons.items() if not reason]
-    passed_over = {name: reason for name, reason in reasons.items() if reason}
+    unused = {name: reason for name, reason in reasons.items() if reason}
     if not chosen:
         if IDENTIFIER in reasons.values() and _differs_in_every_row(columns, group):
             # No rule can be fitted to such groups, and that is the error to report.
             return load_variables(columns, list(filter(columns.holds_numbers, others)), (), group)
-        raise no_variables("The table", passed_over)
-    return Loaded(columns, chosen, categorical, passed_over)
+        raise no_variables("The table", unused)
+    return Loaded(columns, chosen, categorical, unused)
 
 
 def default_variables(frame: NamedColumns, group: Any, weights: Any) -> list[Any]:
     """The numeric variables of a frame that also holds the group, and perhaps the weights."""
     named_weights = weights if isinstance(weights, str) else None
     loaded = load_variables(frame, frame.variables, (), group, named_weights)
-    mention_unused(loaded.passed_over)
+    warn_of_unused(loaded.unused)
     return loaded.variables
 
 
@@ -108,12 +107,10 @@ def load_columns(
     remembered: Conventions | None = None,
 ) -> Loaded:
     reading = open_file(file, remembered)
-    variables, categorical, passed_over = reading.choose([group, weights, ids])
-    refuse_too_many_cells(reading.contents.n, len(variables))
-    if most_rows and reading.contents.n > most_rows:
-        raise DiscrimError(
-            f"{reading.title} has about {reading.contents.n:,} rows: too many to cluster."
-        )
+    variables, categorical, unused = reading.choose([group, weights, ids])
+    refuse_too_many_cells(n := reading.contents.n, len(variables))
+    if most_rows and n > most_rows:
+        raise DiscrimError(f"{reading.title} has about {n:,} rows: too many to cluster.")
     ways = {name: "labels" if name in categorical else "numbers" for name in variables}
     for name, way in (group, "groups"), (weights, "weights"), (ids, "cells"):
         if name is not None:
@@ -131,4 +128,4 @@ def load_columns(
         for (name, way), pieces in zip(ways.items(), parts, strict=True)
     }
     origin = reading.origin([*variables, group])
-    return Loaded(NamedColumns(columns, origin), variables, categorical, passed_over)
+    return Loaded(NamedColumns(columns, origin), variables, categorical, unused)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..rows.class_means import ClassSizes
 from ..rows.table import Missing, Table
-from ..runtime.arrays import to_host
+from ..runtime.arrays import Flags, to_host
 from ..runtime.errors import DiscrimError
 from .labelled import LabelledRows, classes_to_keep, join_labels, no_rows
 from .labels import places_in, sorted_classes
@@ -18,6 +18,7 @@ from .summary import ChunkLabels, DataSummary, LabelCounts
 
 T = TypeVar("T")
 Work = Callable[[LabelledRows, Any], T]
+ByChunk = Mapping[int, Any] | None  # an argument for each chunk, by its key
 
 MOST_CELLS_IN_MEMORY = 2**30
 
@@ -35,13 +36,11 @@ class Source:
     def __init__(self, missing: Missing) -> None:
         self.missing = missing
 
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         """`work(chunk, each[key])`, or with no `each`, `work(chunk, key)`, in the chunks' order."""
         raise NotImplementedError
 
-    def reduce(
-        self, work: Work[T], merge: Callable[[T, T], T], each: Mapping[int, Any] | None = None
-    ) -> T:
+    def reduce(self, work: Work[T], merge: Callable[[T, T], T], each: ByChunk = None) -> T:
         results = self.map(work, each)
         if (first := next(results, None)) is None:
             raise no_rows()
@@ -71,7 +70,7 @@ class Source:
         s = found.scatter.only_classes(kept)
         return found._replace(scatter=s, classes=to_host(found.classes)[kept])
 
-    def _classes(self, chunks: Iterable[tuple[NDArray[Any], NDArray[np.bool]]]) -> NDArray[Any]:
+    def _classes(self, chunks: Iterable[tuple[NDArray[Any], Flags]]) -> NDArray[Any]:
         """From the classes of each chunk, and which of them have a row to fit there."""
         chunks = [(classes, present) for classes, present in chunks if len(classes)]
         if not chunks:
@@ -101,7 +100,7 @@ class Source:
     def _copies(self) -> list[LabelledRows]:
         def copy(chunk: LabelledRows, _: int) -> LabelledRows:
             table = chunk.table
-            rows = to_host(table.read(slice(0, table.n), table.dtype))
+            rows = to_host(table.read_all())
             return chunk._replace(table=Table(rows, table.names, table.missing))
 
         chunks, n = [], 0
@@ -125,7 +124,7 @@ class SomeColumns(Source):
             s, columns = known.scatter.with_columns(places), known.columns.subset(places)
             self.known_summary = known._replace(scatter=s, columns=columns)
 
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         return self._whole.map(functools.partial(_on_columns, work, self._places), each)
 
 
@@ -141,7 +140,7 @@ def refuse_too_many_cells(n: int, p: int) -> None:
         )
 
 
-def argument(each: Mapping[int, Any] | None, key: int) -> Any:
+def argument(each: ByChunk, key: int) -> Any:
     if each is not None and key not in each:
         raise DiscrimError("The source gave other chunks when it was read again.")
     return key if each is None else each[key]
@@ -154,5 +153,5 @@ class InMemory(Source):
         super().__init__(data.table.missing)
         self.in_memory = data
 
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         yield work(self.in_memory.to_host(), argument(each, 0))

@@ -1,7 +1,7 @@
 """Sources that are read a chunk at a time: the user's own chunks, and files."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from ..rows.table import Missing
 from ..runtime.errors import DiscrimError
@@ -10,13 +10,11 @@ from .conventions import Conventions
 from .file import File, as_file
 from .frames import read_table
 from .labelled import LabelledRows, label
-from .sources import Source, Work, argument, refuse_too_many_cells
-from .unused import mention_unused
+from .sources import ByChunk, Source, T, Work, argument, refuse_too_many_cells
+from .unused import warn_of_unused
 
 if TYPE_CHECKING:
     from .formats.reading import Reading
-
-T = TypeVar("T")
 
 
 def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> LabelledRows | None:
@@ -33,7 +31,7 @@ class Chunks(Source):
         super().__init__(missing)
         self._chunks = chunks
 
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
         for key, parts in enumerate(chunks):
             if (chunk := read_chunk(f" of chunk {key}", self.missing, *parts)) is not None:
@@ -55,10 +53,10 @@ class FileSource(Source):
             raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
         super().__init__(missing)
         self.reading, self._group, self._weights = open_file(file, remembered), group, weights
-        self.variables, categorical, passed_over = self.reading.choose([group, weights])
+        self.variables, categorical, unused = self.reading.choose([group, weights])
         for name in categorical:
             self._require_numbers(name, file)
-        mention_unused(passed_over)
+        warn_of_unused(unused)
         self._conventions = self.reading.conventions([*self.variables, group])
 
     def _require_numbers(self, name: str, file: File) -> None:
@@ -73,7 +71,7 @@ class FileSource(Source):
             f"themselves. {advice}"
         )
 
-    def map(self, work: Work[T], each: Mapping[int, Any] | None = None) -> Iterator[T]:
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         def run(batch: Any) -> T:
             table = batch.table(self.variables, self.missing)
             weights = None if self._weights is None else batch.weights(self._weights)

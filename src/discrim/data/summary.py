@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..rows.sums import Scatter
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, Flags
 from ..runtime.errors import Names
 from .columns import Columns
 from .labelled import LabelledRows, RowLabels, codes_among, join_labels, merge_by_label
@@ -48,7 +48,7 @@ class ChunkLabels(NamedTuple):
     """What splitting needs to know about one chunk. Its codes are places in its own `classes`."""
 
     classes: NDArray[Any]
-    present: NDArray[np.bool]  # which of them have a row to fit
+    present: Flags  # which of them have a row to fit
     columns: Columns
     n: int
     n_incomplete: int

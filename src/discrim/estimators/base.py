@@ -1,34 +1,35 @@
 """What every estimator is: its settings, and once it is fitted, a record of the fit."""
 
 import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ..fitted.base import SCORING_SETTINGS, Fitted
+from ..fitted.base import SCORING_SETTINGS, Fitted, Settings
 from ..fitted.coder import CoderFit
 from ..fitted.columnwise import ColumnwiseFit
 from ..fitted.incremental import Unsolved
-from ..fitted.state import Settings
 from ..runtime.arrays import is_foreign
 
+R = TypeVar("R", bound=Fitted)
 
-class Estimator(BaseEstimator):
+
+class Estimator(BaseEstimator, Generic[R]):
     record: ClassVar[type[Fitted]]
     missing: str
     _fitted: Fitted | None = None
 
     @property
-    def fitted_(self) -> Fitted:
+    def fitted_(self) -> R:
         """The record of the fit, for discrim's own use."""
         if (fitted := self._fitted) is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         for name in SCORING_SETTINGS:
             if name in fitted.settings and (value := getattr(self, name)) != fitted.settings[name]:
                 fitted = fitted.with_settings(**{name: value})
-        return fitted
+        return cast(R, fitted)
 
     def _settings(self) -> Settings:
         """Copies of the parameters, since the caller may change an array in place."""
@@ -54,9 +55,9 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def estimator_of(fitted: Fitted) -> Estimator:
+def estimator_of(fitted: Fitted) -> Estimator[Any]:
     """The estimator that holds this record. Settings that it lacks take their defaults."""
-    model: Estimator = fitted.kind.estimator_class()(**fitted.settings)
+    model: Estimator[Any] = fitted.kind.estimator_class()(**fitted.settings)
     return model._store(fitted.with_settings(**model._settings()))
 
 

@@ -1,6 +1,6 @@
 """Power transformations that bring skewed variables nearer to normal."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class BoxCox(Monotone):
     ----------
     method
         How τ is chosen, between -5 and 5: by the "likelihood" of normal groups with one variance,
-        or as 1 less the slope of "spread" against level, which needs groups whose medians differ.
+        or as 1 minus the slope of "spread" against level, which needs groups whose medians differ.
     shift
         One number, one for each column, or a mapping by column. x + shift must be positive.
     columns
@@ -53,13 +53,11 @@ class BoxCox(Monotone):
 
     @property
     def powers_(self) -> Floats:
-        each = cast(BoxCoxFit, self.fitted_).each
-        return np.array([np.nan if found is None else found.power for found in each])
+        return np.array([np.nan if found is None else found.power for found in self.fitted_.each])
 
     def plot(self, column: Any, ax: Any = None) -> Any:
         """With `method="spread"`, the groups' spreads against their levels. Gives the axes."""
-        fitted = cast(BoxCoxFit, self.fitted_)
-        found = fitted.each[fitted.columns.number_of(column, "plot")]
+        found = self.fitted_.each[self.fitted_.columns.number_of(column, "plot")]
         if found is None or not len(found.levels):
             raise DiscrimError(f'There is no plot: fit column {column!r} with method="spread".')
         if ax is None:

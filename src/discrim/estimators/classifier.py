@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from ..data.inputs import source_of
-from ..fitted.base import missing_policy
 from ..fitted.classifier import FittedClassifier
 from ..fitted.incremental import Unsolved
 from ..normal.decision import DecisionRule
@@ -21,7 +20,7 @@ from .base import Estimator
 F = TypeVar("F", bound=FittedClassifier)
 
 
-class Classifier(ClassifierMixin, Estimator, Generic[F]):
+class Classifier(ClassifierMixin, Estimator[F | Unsolved]):
     """A subclass names its `record`, and takes `priors`, `costs` and `missing` as parameters."""
 
     record: ClassVar[type[FittedClassifier]]
@@ -34,16 +33,14 @@ class Classifier(ClassifierMixin, Estimator, Generic[F]):
         X is an array, a frame, a file, a Dask collection or chunks. For a frame or a file, y and
         `sample_weight` may be the names of its columns.
         """
-        source = source_of(X, y, sample_weight, missing_policy(self.missing))
+        source = source_of(X, y, sample_weight, self.missing)
         return self._store(self.record.fit(self._settings(), source))
 
     @property
     def _classifier(self) -> F:
         if isinstance(fitted := self.fitted_, Unsolved):
-            raise NotFittedError(
-                f"The rows given to partial_fit so far make no rule. {fitted.cause}"
-            )
-        return cast(F, fitted)
+            raise NotFittedError(f"The rows given to partial_fit make no rule yet. {fitted.cause}")
+        return fitted
 
     def _by_class(self, work: Callable[[Table], Array], X: Any) -> Array:
         return self._classifier.apply(work, X, lambda: list(self.classes_))
@@ -81,7 +78,7 @@ class Classifier(ClassifierMixin, Estimator, Generic[F]):
 
     @property
     def classes_(self) -> Array:
-        return copied(cast(F, self.fitted_).classes)
+        return copied(self.fitted_.classes)
 
     @classes_.setter
     def classes_(self, classes: Array) -> None:
@@ -89,4 +86,4 @@ class Classifier(ClassifierMixin, Estimator, Generic[F]):
 
     @property
     def n_incomplete_(self) -> int:
-        return cast(F, self.fitted_).n_incomplete
+        return self.fitted_.n_incomplete

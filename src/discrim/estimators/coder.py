@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -13,7 +13,7 @@ from ..runtime.arrays import Floats
 from .base import Estimator
 
 
-class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator[CoderFit]):
     """Numbers for categories. Numeric columns pass through.
 
     Two categories become 0 and 1, ordered ones their mid-ranks, and others their Lancaster-Fisher
@@ -69,20 +69,16 @@ class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self._store(CoderFit.fit(self._settings(), X, y, sample_weight))
 
-    @property
-    def _coder(self) -> CoderFit:
-        return cast(CoderFit, self.fitted_)
-
     def transform(self, X: Any) -> Floats:
-        return self._coder.transform(X)
+        return self.fitted_.transform(X)
 
     @property
     def codings_(self) -> dict[Any, Coding | Indicators]:
-        return copy.deepcopy(self._coder.codings)
+        return copy.deepcopy(self.fitted_.codings)
 
     @property
     def blocks_(self) -> dict[Any, list[int]]:
-        fitted, inputs = self._coder, self._coder.inputs()
+        fitted, inputs = self.fitted_, self.fitted_.inputs()
         return {
             name: np.flatnonzero(inputs == j).tolist()
             for j, name in enumerate(fitted.input_names)
@@ -92,4 +88,4 @@ class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The columns keep their names, and an indicator is named `column=category`."""
         names = super().get_feature_names_out(input_features)
-        return np.array(self._coder.output_names(names), object)
+        return np.array(self.fitted_.output_names(names), object)

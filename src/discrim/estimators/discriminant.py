@@ -2,15 +2,14 @@
 
 import functools
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar
 
 from sklearn.utils.metaestimators import available_if
 
-from ..data.columns import ColumnMatcher, Columns
+from ..data.columns import Columns
 from ..data.inputs import source_of
 from ..data.labels import as_list, encode
 from ..data.summary import DataSummary
-from ..fitted.base import missing_policy
 from ..fitted.incremental import Unsolved, fit_more
 from ..fitted.normal import NormalFit
 from ..inference.normal_error_rates import normal_error_rates, require_unshrunk
@@ -30,9 +29,6 @@ class Discriminant(Classifier[N]):
     record: ClassVar[type[NormalFit]]
     robust: bool
 
-    def _so_far(self) -> NormalFit | Unsolved:
-        return cast(NormalFit | Unsolved, self.fitted_)
-
     @available_if(lambda self: not self.robust)  # type: ignore[untyped-decorator]
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -43,14 +39,11 @@ class Discriminant(Classifier[N]):
         too few for a rule, they are kept, and scoring says what is lacking. Bad input raises and
         leaves the model as it was.
         """
-        earlier, matcher = self._so_far() if hasattr(self, "fitted_") else None, None
+        earlier = self.fitted_ if hasattr(self, "fitted_") else None
         if isinstance(earlier, NormalFit) and earlier.is_population:
             raise DiscrimError("A rule made from known parameters cannot learn from rows.")
-        if earlier is not None:
-            matcher = ColumnMatcher(
-                earlier.columns, range(earlier.columns.width), earlier.kind.name
-            )
-        source = source_of(X, y, sample_weight, missing_policy(self.missing), matcher)
+        matcher = earlier.matcher._replace(used=range(earlier.columns.width)) if earlier else None
+        source = source_of(X, y, sample_weight, self.missing, matcher)
         return self._store(fit_more(self.record, self._settings(), earlier, source, classes))
 
     @classmethod
@@ -113,11 +106,11 @@ class Discriminant(Classifier[N]):
 
     @property
     def scatter_(self) -> Scatter:
-        return copied(self._so_far().scatter)
+        return copied(self.fitted_.scatter)
 
     @property
     def means_(self) -> Array:
-        fitted = self._so_far()
+        fitted = self.fitted_
         return (fitted.scatter if isinstance(fitted, Unsolved) else fitted.means).means
 
     @property

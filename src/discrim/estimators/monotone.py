@@ -1,32 +1,29 @@
 """What `BoxCox` and `Ranks` share."""
 
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from ..data.frames import read_table
-from ..data.inputs import is_streamed, source_of
-from ..fitted.base import missing_policy
+from ..data.inputs import is_streamed, missing_policy, source_of
 from ..fitted.monotone import MonotoneFit
 from ..runtime.arrays import Array
 from .base import Estimator
 
 
-class Monotone(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """A rising function of each numeric column."""
+class Monotone(OneToOneFeatureMixin, TransformerMixin, Estimator[MonotoneFit]):
+    """An increasing function of each numeric column."""
 
     record: ClassVar[type[MonotoneFit]]
     columns: Any
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        missing = missing_policy(self.missing)
         if y is None and not is_streamed(X, y):  # then all the rows are one group
-            y = np.zeros((X := read_table(X, missing)).n, int)
-        return self._store(
-            self.record.fit(self._settings(), source_of(X, y, sample_weight, missing))
-        )
+            y = np.zeros((X := read_table(X, missing_policy(self.missing))).n, int)
+        source = source_of(X, y, sample_weight, self.missing)
+        return self._store(self.record.fit(self._settings(), source))
 
     def transform(self, X: Any) -> Array:
-        fitted = cast(MonotoneFit, self.fitted_)
+        fitted = self.fitted_
         return fitted.apply(fitted.transform_table, X, self.get_feature_names_out)

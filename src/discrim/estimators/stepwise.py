@@ -2,26 +2,24 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.feature_selection import SelectorMixin
 
 from ..data.columns import Columns
 from ..data.frames import NamedColumns
 from ..data.inputs import source_of, used_columns_of
 from ..data.summary import DataSummary
-from ..fitted.base import missing_policy
 from ..fitted.selection import SelectionFit
 from ..rows.sums import Scatter
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, Flags, Indices
 from ..runtime.errors import warn
 from ..selection.search import Step, Variables
 from .base import Estimator
 
 
-class Stepwise(SelectorMixin, Estimator):
+class Stepwise(SelectorMixin, Estimator[SelectionFit]):
     """Stepwise discriminant analysis, as in SPSS and SAS's STEPDISC.
 
     Each step removes the variable with the smallest F-to-remove, if that fails its limit. Otherwise
@@ -107,19 +105,15 @@ class Stepwise(SelectorMixin, Estimator):
             found = DataSummary(X, np.arange(X.n_classes), Columns(X.n_columns), 0, {})
             fitted = SelectionFit.from_summary(self._settings(), found)
         else:
-            source = source_of(X, y, sample_weight, missing_policy(self.missing))
+            source = source_of(X, y, sample_weight, self.missing)
             fitted = SelectionFit.fit(self._settings(), source)
         if not fitted.selected:
             warn("No variable met the limits, so none is selected.")
         return self._store(fitted)
 
-    @property
-    def _selection(self) -> SelectionFit:
-        return cast(SelectionFit, self.fitted_)
-
     def transform(self, X: Any) -> Array:
         """The selected columns. A file or a Dask collection stays one."""
-        fitted = self._selection
+        fitted = self.fitted_
         if (unread := used_columns_of(X, fitted.matcher)) is not None:
             return unread
         return fitted.transform(fitted.matcher.read(X, fitted.missing))
@@ -130,20 +124,20 @@ class Stepwise(SelectorMixin, Estimator):
         if not (isinstance(y, str) and NamedColumns.can_hold(X)):
             return self.transform(X)
         frame = NamedColumns(X)
-        frame.variables = self._selection.matcher.used_names
+        frame.variables = self.fitted_.matcher.used_names
         return frame
 
     @property
-    def selected_(self) -> NDArray[np.intp]:
-        return np.array(self._selection.selected, np.intp)
+    def selected_(self) -> Indices:
+        return np.array(self.fitted_.selected, np.intp)
 
     @property
     def steps_(self) -> list[Step]:
-        return list(self._selection.steps)
+        return list(self.fitted_.steps)
 
     @property
     def variables_(self) -> list[Variables]:
-        return copy.deepcopy(self._selection.tables)
+        return copy.deepcopy(self.fitted_.tables)
 
-    def _get_support_mask(self) -> NDArray[np.bool]:
-        return np.isin(np.arange(self._selection.columns.width), self.selected_)
+    def _get_support_mask(self) -> Flags:
+        return np.isin(np.arange(self.fitted_.columns.width), self.selected_)

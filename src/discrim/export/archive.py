@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .. import __version__
 from ..data.atomic import PathLike, replacing
 from ..data.conventions import Conventions
-from ..fitted.state import Stored, require
+from ..fitted.base import Stored, require
 from ..runtime.errors import DiscrimError, quietly
 from .values import decoded, encoded
 
@@ -108,26 +108,21 @@ def _steps(archive: zipfile.ZipFile, described: list[dict[str, Any]]) -> list[St
 
     def step(x: dict[str, Any]) -> Stored:
         reading = decoded(x.get("reading"), array)
-        return Stored(
-            str(x["estimator"]),
-            decoded(x["columns"], array),
-            each(x["settings"]),
-            each(x["state"]),
-            None if reading is None else _conventions(**reading),
-        )
+        conventions = None if reading is None else _conventions(Conventions(**reading))
+        name, columns = str(x["estimator"]), decoded(x["columns"], array)
+        return Stored(name, columns, each(x["settings"]), each(x["state"]), conventions)
 
     return list(map(step, described))
 
 
-def _conventions(
-    na: Any, value_labels: Any, missing_ranges: Any, missing_texts: Any
-) -> Conventions:
+def _conventions(stored: Conventions) -> Conventions:
     """With every value of its right type, so that a damaged one fails here and not in scoring."""
+    na, labels, ranges, texts = stored
     return Conventions(
         None if na is None else list(map(str, na)),
-        {name: {str(k): str(v) for k, v in x.items()} for name, x in value_labels.items()},
-        {name: [[float(a), float(b)] for a, b in x] for name, x in missing_ranges.items()},
-        {name: list(map(str, x)) for name, x in missing_texts.items()},
+        {name: {str(k): str(v) for k, v in x.items()} for name, x in labels.items()},
+        {name: [[float(a), float(b)] for a, b in x] for name, x in ranges.items()},
+        {name: list(map(str, x)) for name, x in texts.items()},
     )
 
 
@@ -135,11 +130,7 @@ def _array_in(content: bytes) -> NDArray[Any]:
     stream = io.BytesIO(content)
     npy.read_magic(stream)
     shape, _, dtype = npy.read_array_header_1_0(stream)
-    size = math.prod(shape) * dtype.itemsize
-    if (
-        size != len(content) - stream.tell()
-        or max(shape, default=0) > len(content)
-        or not dtype.itemsize
-    ):
+    size, longest = math.prod(shape) * dtype.itemsize, max(shape, default=0)
+    if size != len(content) - stream.tell() or longest > len(content) or not dtype.itemsize:
         raise ValueError("an array is not of its stated size")
     return np.asarray(npy.read_array(io.BytesIO(content), allow_pickle=False))

@@ -12,7 +12,7 @@ from ..validation.grid_search import GridSearch
 from ..validation.steps import steps_of
 
 
-def own_steps(model: Any) -> list[Estimator]:
+def own_steps(model: Any) -> list[Estimator[Any]]:
     """A pipeline's steps, or the model alone. A grid search stands for its best estimator."""
     *head, last = steps = steps_of(model) or [model]
     if isinstance(last, GridSearch):

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data.columns import ColumnMatcher
 from ..data.labels import as_list
 from ..fitted.pipeline import NarrowedModel
 from ..rows.score_function import ScoreFunction
 from ..rows.table import Ranges
+from ..runtime.arrays import Flags
 from ..runtime.errors import DiscrimError
 from .estimators import records_of
 
@@ -21,7 +21,7 @@ class Formula(NamedTuple):
     labels: list[Any]
     scores: ScoreFunction  # these three as in `ExportedRule`, on the columns that are read
     nearness: ScoreFunction | None
-    maybe_boolean: NDArray[np.bool]
+    maybe_boolean: Flags
 
     @classmethod
     def of(cls, model: Any, dtype: type | None = np.float64) -> "Formula":
@@ -38,9 +38,9 @@ class Formula(NamedTuple):
         return cls(narrow.inputs, final.kind.name, labels, scores, nearness, booleans)
 
     @property
-    def gaps(self) -> Ranges:
+    def missing_ranges(self) -> Ranges:
         """The values that mean "missing"."""
-        return self.inputs.columns.subset(self.inputs.used).gaps()
+        return self.inputs.columns.subset(self.inputs.used).missing_ranges()
 
 
 def _on_columns(function: ScoreFunction, columns: list[int]) -> ScoreFunction:

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from .. import __version__
 from ..rows.score_function import ScoreFunction
-from ..rows.table import gap_bounds
-from ..runtime.errors import DiscrimError
-from ..runtime.extras import optional
+from ..rows.table import missing_bounds
+from ..runtime.errors import DiscrimError, optional
 from .formula import Formula
 
 _OPSET, _IR_VERSION = 17, 8
@@ -32,7 +31,7 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
     labels = _labels(formula.labels)
     if len(used) < columns.width:
         X = graph.add("Gather", X, np.array(used, np.int64), axis=1)
-    centred = graph.add("Sub", _with_gaps(graph, formula, X), formula.scores.origin)
+    centred = graph.add("Sub", _with_missing(graph, formula, X), formula.scores.origin)
     scores = _scores(graph, formula.scores, centred)
     # x - x is 0 unless x is NaN or infinite, so this sum is NaN for a row that is not finite.
     nans = graph.add("ReduceSum", graph.add("Sub", scores, scores), np.array([1], np.int64))
@@ -67,10 +66,10 @@ def to_onnx(model: Any, dtype: Any = None) -> Any:
     return built
 
 
-def _with_gaps(graph: "_Graph", formula: Formula, X: str) -> str:
+def _with_missing(graph: "_Graph", formula: Formula, X: str) -> str:
     """X with NaN in place of each code for "missing"."""
     dtype = formula.scores.origin.dtype
-    for bounds in gap_bounds(formula.gaps, len(formula.scores.origin)):
+    for bounds in missing_bounds(formula.missing_ranges, len(formula.scores.origin)):
         lows, highs = bounds.astype(dtype)
         above, below = graph.add("GreaterOrEqual", X, lows), graph.add("LessOrEqual", X, highs)
         X = graph.add("Where", graph.add("And", above, below), np.array(np.nan, dtype), X)
@@ -91,9 +90,8 @@ def _scores(graph: "_Graph", function: ScoreFunction, centred: str) -> str:
     g, p, r = function.matrices.shape
     Z = graph.add("MatMul", centred, function.matrices.transpose(1, 0, 2).reshape(p, g * r))
     Z = graph.add("Reshape", Z, np.array([-1, g, r], np.int64))
-    squares = graph.add(
-        "ReduceSumSquare", graph.add("Sub", Z, function.points), axes=[2], keepdims=0
-    )
+    differences = graph.add("Sub", Z, function.points)
+    squares = graph.add("ReduceSumSquare", differences, axes=[2], keepdims=0)
     return graph.add("Mul", squares, np.array(function.scale, function.bias.dtype))
 
 

@@ -6,8 +6,7 @@ from typing import Any
 from ..data.loading import as_names
 from ..runtime.errors import DiscrimError, listing
 from .formula import Formula
-from .sql_inputs import centred
-from .sql_steps import calculation
+from .sql_steps import calculation, centred
 from .sql_text import confusable, identifier, select
 
 _WIDEST = 1600  # PostgreSQL's limit on the columns of a row; SQLite's is 2,000
@@ -121,9 +120,8 @@ def _headings(formula: Formula, ids: list[str], results: Mapping[str, str]) -> l
 def _renamed(names: Sequence[Any], changes: Mapping[Any, str], parameter: str) -> list[str]:
     names, changes = list(map(str, names)), {str(old): str(new) for old, new in changes.items()}
     if unknown := [old for old in changes if old not in names]:
-        raise DiscrimError(
-            f"{parameter} renames {unknown[0]!r}, which is not one of {listing(map(repr, names))}."
-        )
+        known = listing(map(repr, names))
+        raise DiscrimError(f"{parameter} renames {unknown[0]!r}, which is not one of {known}.")
     return [changes.get(name, name) for name in names]
 
 

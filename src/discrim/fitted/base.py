@@ -1,27 +1,84 @@
-"""What every fitted record has: its columns, its settings, and a state that a file can hold."""
+"""What every fitted record has: its columns, its settings, and a state that a file can hold.
+
+The keys of a state are the file format: changing one needs a new version, and a migration.
+"""
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..data.columns import ColumnMatcher, Columns
-from ..data.inputs import map_rows
+from ..data.conventions import Conventions
+from ..data.inputs import map_rows, missing_policy
+from ..data.labels import sorted_classes
+from ..normal.decision import PriorsAndCosts
 from ..registry import Kind, kind_of
 from ..rows.table import Missing, Table
-from ..runtime.arrays import Array
-from ..runtime.errors import check_choice
-from .state import Settings, State, Stored
+from ..runtime.arrays import Array, Floats
 
 # Scoring reads these, so a change takes effect at once. The others take effect at the next fit.
 SCORING_SETTINGS = "decision", "missing", "unseen"
+State = dict[str, Any]
+Settings = Mapping[str, Any]  # an estimator's parameters; one that is left out has its default
 
 
-def missing_policy(missing: Any) -> Missing:
-    check_choice("missing", missing, ("raise", "drop"))
-    return cast(Missing, missing)
+class WeightedRows(NamedTuple):
+    """Training rows on the host, with their class codes and weights."""
+
+    rows: NDArray[Any]
+    codes: NDArray[Any]
+    weights: Floats
+
+
+class Stored(NamedTuple):
+    """One estimator in a model file. The methods give its parts, after checking them."""
+
+    estimator: str
+    columns: list[Any] | None
+    settings: Settings
+    state: State
+    conventions: Conventions | None = None
+
+    def fitted_columns(self, width: int) -> Columns:
+        names = self.columns
+        named = type(names) is list and len(names) == len(set(names)) == width
+        require(names is None or named, "the names and the columns")
+        return Columns(width, names, self.conventions)
+
+    def classes(self) -> NDArray[Any]:
+        labels: NDArray[Any] = self.state["classes"]
+        require(labels.ndim == 1 and np.array_equal(sorted_classes([labels]), labels), "the labels")
+        return labels
+
+    def rows(self) -> WeightedRows:
+        rows, codes, k = self.state["rows"], self.state["codes"], len(self.classes())
+        require(rows.ndim == 2 and rows.dtype.kind == "f", "the arrays")
+        require(codes.shape == (len(rows),) and codes.dtype.kind in "iu", "the arrays")
+        require(0 <= codes.min() <= codes.max() < k, "the labels")
+        return WeightedRows(rows, codes, floats(self.state["weights"], len(rows)))
+
+    def decision(self) -> PriorsAndCosts:
+        k, costs = len(self.classes()), self.state["costs"]
+        priors = floats(self.state["priors"], k)
+        require((priors >= 0).all() and priors.any(), "the priors")
+        return PriorsAndCosts(priors, None if costs is None else floats(costs, k, k))
+
+
+def require(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} do not fit together")
+
+
+def floats(values: Any, *shape: int) -> Floats:
+    array = np.array(values, np.float64)
+    require(array.shape == shape and np.isfinite(array).all(), "the arrays")
+    return array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

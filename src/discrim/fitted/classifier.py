@@ -6,21 +6,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data.inputs import source_of
 from ..data.labelled import LabelledRows, no_rows
-from ..data.labels import decoder, labels_with_gaps, places_in, sorted_classes
+from ..data.labels import decoder, labels_with_missing, places_in, sorted_classes
 from ..data.sources import Source
 from ..normal.decision import DecisionRule
 from ..registry import kind_of
 from ..rows.score_function import ScoreFunction
 from ..rows.scoring import Postprocess
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, to_host
+from ..runtime.arrays import Array, Flags, Floats, to_host
 from ..runtime.tracing import is_traced
-from .base import Fitted
-from .state import Settings, State
+from .base import Fitted, Settings, State, Stored
 
 
 class ExportedRule(NamedTuple):
@@ -28,7 +26,7 @@ class ExportedRule(NamedTuple):
 
     scores: ScoreFunction  # the log posteriors, up to a constant
     nearness: ScoreFunction | None  # what decides instead, for a rule that goes by distance alone
-    maybe_boolean: NDArray[np.bool]  # which columns may have held only 0 and 1
+    maybe_boolean: Flags  # which columns may have held only 0 and 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +47,12 @@ class FittedClassifier(Fitted):
     def state(self, keep_rows: bool) -> State:
         decision = {"priors": self.rule.priors, "costs": self.rule.costs}
         return {"classes": self.classes, "n_incomplete": self.n_incomplete, **decision}
+
+    @classmethod
+    def with_rule(cls, stored: Stored, width: int, rule: DecisionRule, *more: Any) -> Self:
+        """The last step of `from_state`. `more` are the fields that a subclass adds."""
+        columns, incomplete = stored.fitted_columns(width), int(stored.state["n_incomplete"])
+        return cls(columns, stored.settings, stored.classes(), incomplete, rule, *more)
 
     @classmethod
     def title(cls, settings: Settings) -> str:
@@ -88,7 +92,7 @@ class FittedClassifier(Fitted):
             return self.codes(table, decode)
         codes = self.codes(table)
         if table.xp.any(codes < 0):
-            return labels_with_gaps(self.classes, codes)
+            return labels_with_missing(self.classes, codes)
         return decode(codes) if decode else codes
 
     def hit_rate(self, X: Any, y: Any, weights: Any) -> float:

@@ -5,23 +5,21 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data.columns import Columns
 from ..data.conventions import Conventions
 from ..data.frames import NamedColumns, read_table
-from ..data.inputs import named_columns_of
+from ..data.inputs import missing_policy, named_columns_of
 from ..data.labelled import label
 from ..data.labels import Encoded, as_list, as_text, categories_of
 from ..data.loading import as_names
 from ..preprocessing.categories import Coding, Indicators, coding, indicators
 from ..preprocessing.spellings import places_among
-from ..rows.table import Missing, Ranges, Table, with_gaps
-from ..runtime.arrays import Array, Floats, numerical
+from ..rows.table import Missing, Ranges, Table, with_missing
+from ..runtime.arrays import Array, Flags, Floats, Indices, numerical
 from ..runtime.errors import DiscrimError, Names, Status, check_choice, first, listing, warn
-from .base import missing_policy
+from .base import Settings, floats, require
 from .columnwise import ColumnwiseFit, Groups
-from .state import Settings, floats, require
 
 MOST_CATEGORIES = 10_000
 MOST_INDICATORS = 1000
@@ -81,7 +79,7 @@ class CoderFit(ColumnwiseFit):
         pairs = zip(columns, self.each, strict=True)
         return [name for column, x in pairs for name in (x.names(column) if x else [column])]
 
-    def inputs(self) -> NDArray[np.intp]:
+    def inputs(self) -> Indices:
         widths = [len(found.names("")) if found else 1 for found in self.each]
         return np.repeat(np.arange(len(widths)), widths)
 
@@ -102,14 +100,14 @@ class CoderFit(ColumnwiseFit):
             frame = NamedColumns({name: named[name] for name in names}, named.origin)
         self.matcher.require_width(len(frame.names))
         places = {j: self._places(frame, j) for j, found in enumerate(self.each) if found}
-        table = _numbers(frame, self.columns, places, self.columns.gaps(), self.missing)
+        table = _numbers(frame, self.columns, places, self.columns.missing_ranges(), self.missing)
         result = table.data.take(inputs := self.inputs(), axis=1)
         for j, found in enumerate(self.each):
-            if found:  # a gap stays NaN
+            if found:  # a missing value stays NaN
                 result[:, slice(*inputs.searchsorted([j, j + 1]))] += found.numbers()[places[j]]
         return np.asarray(result)
 
-    def _places(self, frame: NamedColumns, j: int) -> NDArray[np.intp]:
+    def _places(self, frame: NamedColumns, j: int) -> Indices:
         """As `_match`, after the warning or the error for unseen categories."""
         labels, known = categories_of(frame[frame.names[j]]), self.categories(j)
         places, policy = self._match(j, labels, frame.origin.conventions), self.settings["unseen"]
@@ -132,7 +130,7 @@ class CoderFit(ColumnwiseFit):
     def categories(self, j: int) -> list[str]:
         return found.categories if (found := self.each[j]) else []
 
-    def _match(self, j: int, labels: Encoded, conventions: Conventions | None) -> NDArray[np.intp]:
+    def _match(self, j: int, labels: Encoded, conventions: Conventions | None) -> Indices:
         """Each row's place among the categories: one past the last if unseen, and -1 if missing.
 
         A value label stands for its code, whether the fitted file had it or these rows' file has.
@@ -166,7 +164,7 @@ def _cells(X: Any, missing: Missing) -> NamedColumns:
     cells = np.asarray(X, object) if isinstance(X, list) else X
     if getattr(getattr(cells, "dtype", None), "kind", "") not in ("O", "U") or cells.ndim != 2:
         table = read_table(X, missing)
-        cells = table.read(slice(0, table.n), np.float64)
+        cells = table.read_all(np.float64)
     return NamedColumns(dict(enumerate(cells.T)))
 
 
@@ -186,13 +184,13 @@ def _orders(
 
 
 def _numbers(
-    frame: NamedColumns, columns: Columns, coded: dict[int, Array], gaps: Ranges, missing: Missing
+    frame: NamedColumns, columns: Columns, coded: dict[int, Array], ranges: Ranges, missing: Missing
 ) -> Table:
     """The frame with 0 in the `coded` columns, or NaN where their code is -1."""
     blanks = {frame.names[j]: np.where(codes < 0, np.nan, 0) for j, codes in coded.items()}
-    gaps = {j: gaps[j] for j in gaps.keys() - coded}
-    whole = with_gaps(frame.replacing(blanks).table(frame.names), gaps)
-    table = Table(np.array(whole.read(slice(0, whole.n), np.float64)), columns.names, missing)
+    ranges = {j: ranges[j] for j in ranges.keys() - coded}
+    whole = with_missing(frame.replacing(blanks).table(frame.names), ranges)
+    table = Table(np.array(whole.read_all(np.float64)), columns.names, missing)
     table.refuse_bad_cell(table.complete_rows() if missing == "drop" else None)
     return table
 
@@ -212,7 +210,7 @@ def _learn(
     return coding(categories, counts, ordered)
 
 
-def _is_coded_otherwise(labels: Encoded, unseen: NDArray[np.bool], known: int) -> bool:
+def _is_coded_otherwise(labels: Encoded, unseen: Flags, known: int) -> bool:
     """Among very many categories, most rows may have new and rare ones."""
     count, rows = int(unseen.sum()), int((labels.codes >= 0).sum())
     distinct = len(np.unique(labels.codes[unseen]))

@@ -6,30 +6,27 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data.labelled import LabelledRows
+from ..normal.diagnosis import NO_ROWS
 from ..normal.estimates import sample_size
-from ..runtime.arrays import Array, Floats
+from ..runtime.arrays import Array, Floats, Indices
 from ..runtime.errors import DiscrimError
-from .base import Fitted
-from .state import State, Stored
+from .base import Fitted, State, Stored
 
 
 class Groups(NamedTuple):
     """The rows to learn from: their numbers, their groups, and weights that are frequencies."""
 
-    rows: NDArray[np.intp]
-    codes: NDArray[np.intp]
+    rows: Indices
+    codes: Indices
     weights: Floats
 
     @classmethod
     def of(cls, data: LabelledRows) -> "Groups":
         given = np.ones(data.table.n) if data.weights is None else data.weights.astype(float)
         if not len(rows := np.flatnonzero(given)):
-            raise DiscrimError(
-                "There are no rows to fit: 0 samples, or all sample weights are zero."
-            )
+            raise DiscrimError(NO_ROWS)
         scale = sample_size(given.sum(), np.float64(len(rows))) / given.sum()
         return cls(rows, data.codes[rows].astype(np.intp), given[rows] * scale)
 
@@ -45,7 +42,7 @@ class ColumnwiseFit(Fitted):
     @abstractmethod
     def column_from_state(stored: Any) -> Any: ...
 
-    def inputs(self) -> NDArray[np.intp]:
+    def inputs(self) -> Indices:
         """For each column that comes out, the one that it is made from."""
         return np.arange(len(self.each))
 

@@ -18,18 +18,8 @@ from ..rows.score_function import Output, from_scores
 from ..rows.table import Table
 from ..runtime.arrays import Array, numerical
 from ..runtime.errors import check_choice
+from .base import Settings, State, Stored, WeightedRows, floats, require
 from .classifier import FittedClassifier
-from .state import (
-    Settings,
-    State,
-    Stored,
-    WeightedRows,
-    floats,
-    require,
-    stored_classes,
-    stored_decision,
-    stored_rows,
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +91,7 @@ class DensityFit(FittedClassifier):
     @classmethod
     def from_state(cls, stored: Stored) -> Self:
         state, settings = stored.state, stored.settings
-        (rows, codes, weights), classes = stored_rows(state), stored_classes(state)
+        (rows, codes, weights), classes = stored.rows(), stored.classes()
         require(np.isfinite(rows).all() and (weights > 0).all(), "the arrays")
         check_choice("metric", settings["metric"], METRICS)
         one_metric = settings.get("pooled", True) or settings["metric"] == "euclidean"
@@ -114,8 +104,7 @@ class DensityFit(FittedClassifier):
         )
         sizes = np.bincount(codes := codes.astype(np.intp), weights, len(classes)).astype(float)
         estimate = cls.estimate_type(TrainingRows(rows, codes, weights, metric, sizes))
-        rule = cls.rule_on(estimate, settings, stored_decision(state))
-        return cls(stored.fitted_columns(p), settings, classes, int(state["n_incomplete"]), rule)
+        return cls.with_rule(stored, p, cls.rule_on(estimate, settings, stored.decision()))
 
 
 class NeighborsFit(DensityFit):

@@ -5,7 +5,6 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from ..data.columns import ColumnMatcher
 from ..data.labelled import merge_by_label
 from ..data.labels import encode
 from ..data.sources import Source
@@ -14,10 +13,9 @@ from ..registry import Kind, kind_named, kind_of
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, is_foreign, to_device, to_host
 from ..runtime.errors import TOO_LITTLE_DATA, DiscrimError, Status, quietly
-from .base import Fitted
+from .base import Fitted, Settings, State, Stored
 from .normal import NormalFit
 from .normal_state import scatter_state, stored_scatter
-from .state import Settings, State, Stored, stored_classes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,10 +43,10 @@ class Unsolved(Fitted):
     @classmethod
     def from_state(cls, stored: Stored) -> "Unsolved":
         state = stored.state
-        s = stored_scatter(state, pooled=kind_named(stored.estimator).record_class().pooled)
+        s = stored_scatter(stored, pooled=kind_named(stored.estimator).record_class().pooled)
         cause = DiscrimError(str(state["no_rule"]), Status(state["status"]))
         columns = stored.fitted_columns(s.n_columns)
-        classes, incomplete = stored_classes(state), int(state["n_incomplete"])
+        classes, incomplete = stored.classes(), int(state["n_incomplete"])
         return cls(columns, stored.settings, stored.estimator, classes, incomplete, s, cause)
 
 
@@ -66,7 +64,7 @@ def fit_more(
         new = source.summary(record.pooled)
     parts = [(new.classes, new.scatter)]
     if earlier is not None:
-        ColumnMatcher(earlier.columns, (), earlier.kind.name).require_width(new.scatter.n_columns)
+        earlier.matcher.require_width(new.scatter.n_columns)
         columns = earlier.columns.merged(new.columns)
         new = new._replace(columns=columns, n_incomplete=earlier.n_incomplete + new.n_incomplete)
         no_rows_to_fit = source.missing == "drop" and not to_host(new.scatter.present).any()

@@ -1,4 +1,4 @@
-"""The fitted records of Box-Cox and rank transformations: a rising function of each column."""
+"""The fitted records of Box-Cox and rank transformations: increasing functions of columns."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, numerical, to_device, to_host
 from ..runtime.errors import DiscrimError, Names, Status, check_choice, first
 from ..runtime.parallel import in_order
+from .base import Settings, floats
 from .columnwise import ColumnwiseFit, Groups
-from .state import Settings, floats
 
 
 class MonotoneFit(ColumnwiseFit):

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..data.labelled import LabelledRows, weights_without
 from ..data.sources import InMemory, Source
@@ -25,12 +24,12 @@ from ..rows.scatter import refuse_oversize, scatter
 from ..rows.scoring import Postprocess
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, to_host
+from ..runtime.arrays import Array, Flags, to_host
 from ..runtime.errors import DiscrimError, check_choice
 from ..runtime.tracing import is_traced
+from .base import Settings, State, Stored, WeightedRows
 from .classifier import ExportedRule, FittedClassifier
 from .normal_state import model_state, stored_functions, stored_model
-from .state import Settings, State, Stored, WeightedRows, stored_classes, stored_decision
 
 
 def rule_spec(pooled: bool, settings: Settings) -> RuleSpec:
@@ -89,8 +88,7 @@ class NormalFit(FittedClassifier):
             return None
         model, means = found
         rule = rule_on_model(model, means, spec, data.names)
-        values = np.array(table.read(slice(0, table.n), table.dtype))
-        rows = WeightedRows(values, data.codes.copy(), weights)
+        rows = WeightedRows(np.array(table.read_all()), data.codes.copy(), weights)
         return cls(columns, settings, data.classes, data.n_incomplete, rule, means, rows).checked()
 
     def checked(self) -> Self:
@@ -158,17 +156,16 @@ class NormalFit(FittedClassifier):
     @classmethod
     def from_state(cls, stored: Stored) -> Self:
         state, spec = stored.state, RuleSpec.of(cls.pooled, stored.settings)
-        (model, means, rows), axes = stored_model(state, spec), None
+        (model, means, rows), axes = stored_model(stored, spec), None
         if spec.n_functions is not None:
             check_function_count("n_functions", spec.n_functions, means)
             axes = stored_functions(state, model).coefficients[:, : spec.n_functions]
-        rule = assemble_rule(model, axes, stored_decision(state), means.status)
-        columns, labels = stored.fitted_columns(means.n_columns), stored_classes(state)
-        incomplete, known = int(state["n_incomplete"]), bool(state["from_parameters"])
-        return cls(columns, stored.settings, labels, incomplete, rule, means, rows, known)
+        rule = assemble_rule(model, axes, stored.decision(), means.status)
+        is_population = bool(state["from_parameters"])
+        return cls.with_rule(stored, means.n_columns, rule, means, rows, is_population)
 
 
-def _maybe_boolean(s: ClassMeans) -> NDArray[np.bool]:
+def _maybe_boolean(s: ClassMeans) -> Flags:
     """Which columns have the class means and the spread of a column of zeros and ones."""
     slack = 1e-4  # for the rounding of float32
     possible = ~((s.means < -slack) | (s.means > 1 + slack)).any(axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.labels import as_list
 from ..normal.canonical_functions import Canonical, functions_with
 from ..normal.covariance import Covariance, DenseCovariance, LowRankCovariance
-from ..normal.estimates import Intensities, fraction
+from ..normal.estimates import Intensities
 from ..normal.model import Centring, NormalModel
 from ..normal.rule_spec import RuleSpec
 from ..normal.wide import wide_model
@@ -16,8 +16,8 @@ from ..rows.rounding import FLOAT64_EPS
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, to_host
-from ..runtime.errors import Checks, Names, Status
-from .state import State, WeightedRows, floats, require, stored_classes, stored_rows
+from ..runtime.errors import Names, Status
+from .base import State, Stored, WeightedRows, floats, require
 
 _OK = np.asarray(Status.OK, np.int32)
 _COUNTS = "weights", "rows", "effective_rows"
@@ -42,9 +42,9 @@ def scatter_state(s: Scatter) -> State:
     return sums | {"products": triangles(sums["products"])}
 
 
-def stored_scatter(state: State, pooled: bool) -> Scatter:
+def stored_scatter(stored: Stored, pooled: bool) -> Scatter:
     """`pooled` is what the model needs. An LDA of known parameters may hold one for each class."""
-    k, p = len(stored_classes(state)), len(state["resolution"])
+    state, k, p = stored.state, len(stored.classes()), len(stored.state["resolution"])
     shapes = {name: [k] for name in _COUNTS} | {"anchors": [k, p], "offsets": [k, p]}
     shapes |= {"resolution": [p], "fractional": [], "precision": []}
     arrays = {name: floats(state[name], *shape) for name, shape in shapes.items()}
@@ -80,17 +80,17 @@ class StoredModel(NamedTuple):
     rows: WeightedRows | None
 
 
-def stored_model(state: State, spec: RuleSpec) -> StoredModel:
-    k = len(stored_classes(state))
+def stored_model(stored: Stored, spec: RuleSpec) -> StoredModel:
+    state, k = stored.state, len(stored.classes())
     g = 1 if spec.pooled else k
     intensities = floats(state["shrinkage"], g)
     if "codes" in state:
-        return _from_rows(state, spec._replace(shrinkage=Intensities(intensities)))
+        return _from_rows(stored, spec._replace(shrinkage=Intensities(intensities)))
     p, kept = len(state["origin"]), state["kept"]
     log_determinants = floats(state["log_determinants"], g)
     require(kept.shape == (p,) and kept.dtype == bool and kept.any(), "the arrays")
     origin, centres = floats(state["origin"], p), floats(state["centres"], k, p)
-    placed = Centring(origin, bool(state["float32_resolves"]), centres)
+    placed = Centring(origin, bool(state["float32_resolves"]), centres, kept)
     covariance: Covariance
     if "variances" in state:
         require(spec.pooled, "the settings and the arrays")
@@ -98,14 +98,13 @@ def stored_model(state: State, spec: RuleSpec) -> StoredModel:
         variances, means = floats(state["variances"], 1, p), _stored_means(state, placed)
         covariance = LowRankCovariance(whiteners, log_determinants, variances, None)
     else:
-        means = s = stored_scatter(state, spec.pooled)
+        means = s = stored_scatter(stored, spec.pooled)
         require(s.n_columns == p, "the arrays")
         whiteners = _matrices(state["whiteners"], g, p, symmetric=False)
         matrices = _matrices(state["covariances"], g, p, symmetric=True)
         covariance = DenseCovariance(whiteners, log_determinants, matrices, s)
-    pooling = None if spec.pooled else fraction("pooling", spec.pooling, origin, Checks(_OK))
-    model = NormalModel.of(means, spec, placed, kept, covariance, intensities, pooling)
-    return StoredModel(model, means, None)
+    require(0 <= spec.pooling <= 1, "the settings")
+    return StoredModel(NormalModel.of(means, spec, placed, covariance, intensities), means, None)
 
 
 def _stored_means(state: State, placed: Centring) -> ClassMeans:
@@ -121,10 +120,10 @@ def _stored_means(state: State, placed: Centring) -> ClassMeans:
     )
 
 
-def _from_rows(state: State, spec: RuleSpec) -> StoredModel:
+def _from_rows(stored: Stored, spec: RuleSpec) -> StoredModel:
     """With the intensities and the columns that fitting chose."""
-    rows, names = stored_rows(state), Names(None, as_list(state["classes"]))
-    target = floats(state["target"], rows.rows.shape[1])
+    rows, names = stored.rows(), Names(None, as_list(stored.classes()))
+    target = floats(stored.state["target"], rows.rows.shape[1])
     found = wide_model(Table(rows.rows), rows.codes, rows.weights, spec, names, target)
     if found is None:
         raise ValueError("its rows are not those of a wide fit")

@@ -16,8 +16,7 @@ from ..runtime.errors import DiscrimError, Status, warn
 from ..selection.blocks import Block
 from ..selection.search import Plan, Search, Step, Variables
 from ..selection.validated_error import ValidatedError
-from .base import Fitted
-from .state import Settings, State, Stored, require
+from .base import Fitted, Settings, State, Stored, require
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,9 +13,7 @@ from ..runtime.errors import DiscrimError
 _SOBOL_POINTS = 2**16
 
 
-def normal_error_rates(
-    rule: Rule, sample: Scatter | None = None, *, nearest: bool = False
-) -> Floats:
+def normal_error_rates(rule: Rule, sample: Scatter | None, *, nearest: bool) -> Floats:
     """P(assigned to the second class | the first), and P(assigned to the first | the second).
 
     Exact for a linear rule and for one column. A quadratic rule on more columns is integrated
@@ -52,9 +50,8 @@ def normal_error_rates(
         axes, gap, ratio = axes[:, kept][:, :, kept], gap[kept], 1.0
     outside = int(kept.sum()) - len(gap)
     first = _probability_farther(axes[0], axes[1], gap, limit, outside, ratio)
-    return np.array(
-        [first, _probability_farther(axes[1], axes[0], -gap, -limit, outside, 1 / ratio)]
-    )
+    second = _probability_farther(axes[1], axes[0], -gap, -limit, outside, 1 / ratio)
+    return np.array([first, second])
 
 
 def _host(x: Array) -> Floats:

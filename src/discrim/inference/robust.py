@@ -4,7 +4,6 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtr, chdtri, fdtri
 
 from ..data.labelled import LabelledRows
@@ -15,7 +14,7 @@ from ..rows.class_means import divide
 from ..rows.scatter import scatter
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, numerical, to_host
+from ..runtime.arrays import Array, Flags, Floats, Indices, numerical, to_host
 from ..runtime.errors import DiscrimError, Status, quietly
 from ..runtime.tracing import inverse_cholesky
 from .within_between import unshrunk_model
@@ -32,12 +31,12 @@ def robust_scatter(data: LabelledRows, pooled: bool) -> Scatter:
     """
     data, table = data.to_host(), data.table
     s = data.scatter(pooled).to_host()
-    X = to_host(table.read(slice(0, table.n), table.dtype))
+    X = to_host(table.read_all())
     weights = np.ones(table.n) if data.weights is None else data.weights.astype(float)
     members = [rows[weights[rows] > 0] for rows in by_code(data.codes)]
     members = [rows for rows in members if len(rows)]
 
-    def scatter_of(mask: NDArray[np.bool]) -> Scatter:
+    def scatter_of(mask: Flags) -> Scatter:
         chosen = weights * mask
         return scatter(Table(X, table.names), data.codes, s.n_classes, chosen, pooled=pooled)
 
@@ -59,7 +58,7 @@ def robust_scatter(data: LabelledRows, pooled: bool) -> Scatter:
     return replace(s, anchors=robust.anchors, offsets=robust.offsets, products=products)
 
 
-def _without_extremes(X: Array, members: list[NDArray[np.intp]]) -> NDArray[np.bool]:
+def _without_extremes(X: Array, members: list[Indices]) -> Flags:
     """One huge value, such as a code for "missing", would make every column look redundant."""
     moderate = np.zeros(len(X), bool)
     for rows in members:
@@ -81,7 +80,7 @@ def _resample(values: Floats, weights: Floats, most: float) -> Floats:
     return np.asarray(values[order[ends.searchsorted((np.arange(count) + 0.5) * ends[-1] / count)]])
 
 
-def _whiten(X: Floats, codes: NDArray[np.intp], weights: Floats, whose: str) -> Floats:
+def _whiten(X: Floats, codes: Indices, weights: Floats, whose: str) -> Floats:
     """The rows of classes that share a covariance, centred and whitened by the MCD."""
     from sklearn.covariance import MinCovDet
 
@@ -107,7 +106,7 @@ def _whiten(X: Floats, codes: NDArray[np.intp], weights: Floats, whose: str) -> 
     return np.asarray((X - centres[codes]) @ (axes / np.sqrt(variances) / scales[:, None]))
 
 
-def _reweight(Z: Floats, codes: Array, weights: Floats) -> tuple[NDArray[np.bool], float]:
+def _reweight(Z: Floats, codes: Array, weights: Floats) -> tuple[Flags, float]:
     """The inliers, and the factor that corrects their covariance for the missing tails.
 
     The MCD of a small sample is too narrow. So rows are accepted again by the prediction limit for

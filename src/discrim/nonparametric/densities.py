@@ -6,12 +6,11 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, Floats
+from ..runtime.arrays import Array, Floats, Indices
 from ..runtime.errors import DiscrimError, check_choice
 from ..runtime.kernels import cpu_kernel
-from .neighbours import TIE
+from .neighbours import TIE, LogSums
 from .portable import smoother
 from .training_rows import TrainingRows
 
@@ -84,9 +83,7 @@ class Densities:
             log_a += p / 2 * math.log(4 * math.pi) + roughness + 2 * math.log(p + 2 * power + 2)
         return np.asarray(np.exp((log_a - np.log(np.maximum(sizes, 1))) / (p + 4)) * metric.spread)
 
-    def log_sum_function(
-        self, like: Array, n: int, windows: Sequence[Window]
-    ) -> Callable[..., Floats]:
+    def log_sum_function(self, like: Array, n: int, windows: Sequence[Window]) -> LogSums:
         """A function from rows to rows x windows x classes values of ln Σ w K(x - x_i).
 
         For training rows, `own` gives their numbers, and each is left out of its own sum.
@@ -94,7 +91,7 @@ class Densities:
         metric, smoothers = self.sample.metric, self._smoothers(like, n)
         p = metric.axes.shape[2]
 
-        def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
+        def log_sums(X: Array, own: Indices | None = None) -> Floats:
             logs, Z = np.full((X.shape[0], len(windows), self.sample.n_classes), -np.inf), None
             for code, smooth in smoothers.items():
                 g = self._axes_of[code]

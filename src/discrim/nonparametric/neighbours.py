@@ -7,18 +7,18 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..runtime.arrays import Array, Floats, namespace, to_device, to_host
-from ..runtime.dtypes import dtype_for
+from ..runtime.arrays import Array, Floats, Indices, namespace, to_device, to_host
+from ..runtime.dtypes import to_indices
 from ..runtime.errors import DiscrimError, Status
 from ..runtime.kernels import cpu_kernel
 from .portable import nearest
 from .training_rows import TrainingRows
 
 TIE = 1e-9  # distances that differ by less than this share are equal
-Search = Callable[[Array, int], tuple[Floats, NDArray[np.intp]]]  # as `nearest` does
+Search = Callable[[Array, int], tuple[Floats, Indices]]  # as `nearest` does
+LogSums = Callable[[Array, Indices | None], Floats]
 
 
 class Neighbourhoods:
@@ -45,7 +45,7 @@ class Neighbourhoods:
         """About how many numbers are in memory for each row."""
         return max(len(ks) * self.sample.n_classes, 2 * max(ks), 64)
 
-    def log_sum_function(self, like: Array, n: int, ks: Sequence[int]) -> Callable[..., Floats]:
+    def log_sum_function(self, like: Array, n: int, ks: Sequence[int]) -> LogSums:
         """A function from rows to rows x ks x classes logs of the votes.
 
         For training rows, `own` gives their numbers, and each is left out of its own vote.
@@ -55,12 +55,11 @@ class Neighbourhoods:
         distinct, order = np.unique(ks, return_inverse=True)
         chosen = slice(None) if np.array_equal(distinct, ks) else order
 
-        def log_sums(X: Array, own: NDArray[np.intp] | None = None) -> Floats:
+        def log_sums(X: Array, own: Indices | None = None) -> Floats:
             m = int(distinct[-1]) + (1 if own is None else 2)
             rounding = to_host(namespace(X).abs(X) @ to_device(index.rounding, X))[:, None]
-            votes = index.votes(
-                search, self.sample.metric.coordinates(X), rounding, own, distinct, m
-            )
+            Z = self.sample.metric.coordinates(X)
+            votes = index.votes(search, Z, rounding, own, distinct, m)
             return np.asarray(np.log(votes[:, chosen]))
 
         return log_sums
@@ -115,14 +114,13 @@ class _Index:
         unsure = np.flatnonzero(joins[:, -1] < len(ks))
         if len(unsure) and m < len(self._weights):  # points beyond the last one found may count too
             for rows in np.array_split(unsure, min(4, len(unsure))):
-                on_device = to_device(rows, Z, dtype_for(Z, "signed integer"))
-                again = namespace(Z).take(Z, on_device, axis=0)
+                again = namespace(Z).take(Z, to_indices(rows, Z), axis=0)
                 their_own = None if own is None else own[rows]
                 votes[rows] = self.votes(search, again, rounding[rows], their_own, ks, 4 * m)
         return np.asarray(votes)
 
 
-def _distinct(sample: TrainingRows) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _distinct(sample: TrainingRows) -> tuple[Indices, Indices]:
     """One row for each point, and each row's point.
 
     Copies of a row are merged if there are many, so that there are few ties. The points are

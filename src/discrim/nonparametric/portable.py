@@ -4,20 +4,19 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from ..runtime.arrays import (
     Array,
     Floats,
+    Indices,
     indices,
-    is_foreign,
     least_in_rows,
     namespace,
     to_device,
     to_host,
 )
-from ..runtime.dtypes import dtype_for
+from ..runtime.dtypes import to_indices
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks
 from ..runtime.tracing import compiled_whole
 
@@ -33,11 +32,11 @@ def _squared_distances(queries: Array, columns: Array) -> Array:
 
 
 def _query_blocks(queries: Array, n_points: int) -> list[slice]:
-    cells = DEVICE_BLOCK_CELLS // 4 if is_foreign(queries) else 2**17
+    cells = 2**17 if namespace(queries) is np else DEVICE_BLOCK_CELLS // 4
     return blocks(slice(0, queries.shape[0]), cells // n_points)
 
 
-def nearest(columns: Array, queries: Array, m: int) -> tuple[Floats, NDArray[np.intp]]:
+def nearest(columns: Array, queries: Array, m: int) -> tuple[Floats, Indices]:
     """For each query, the m smallest squared distances and the numbers of their points."""
     measure, parts = compiled_whole(_squared_distances, queries, ()), []
     for rows in _query_blocks(queries, columns.shape[1]):
@@ -52,7 +51,7 @@ def smoother(like: Array, points: Floats, weights: Floats) -> Callable[..., Floa
     add_up = functools.partial(compiled_whole(_log_sums, like, (5, 6)), *on_device)
 
     def smooth(Z: Array, skipped: Array, scale: float, power: int, edge: float) -> Floats:
-        skipped = to_device(skipped, Z, dtype_for(Z, "signed integer"))
+        skipped = to_indices(skipped, Z)
         pieces = _query_blocks(Z, len(points))
         parts = [add_up(Z[rows, :], skipped[rows], float(scale), power, edge) for rows in pieces]
         return np.concatenate(list(map(to_host, parts))).astype(float)

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..normal.decision import DecisionRule, log_priors
 from ..rows.score_function import Output, from_scores
 from ..rows.scoring import Postprocess
 from ..rows.table import Table, as_table
-from ..runtime.arrays import Array, Floats, numerical, to_device, to_host
-from ..runtime.dtypes import dtype_for, widest_float
+from ..runtime.arrays import Array, Floats, Indices, numerical, to_device, to_host
+from ..runtime.dtypes import widest_float, widest_integer
 from ..runtime.errors import DiscrimError, Status, first
 from ..runtime.options import thread_count
 from ..runtime.parallel import even_ranges, in_order
-from ..runtime.progress import progress
+from ..runtime.terminal import progress
 from ..runtime.tracing import detach, is_traced
 from .densities import Densities
 from .neighbours import Neighbourhoods
@@ -55,7 +54,7 @@ class DensityRule(DecisionRule):
             raise TypeError("Neighbour and kernel rules cannot run under jit.")
         parts = map_sums(self.estimate, [self.setting], table, lambda _, logs: finish(logs))
         result = np.concatenate(list(parts))
-        dtype = table.dtype if result.dtype.kind == "f" else dtype_for(table.like, "signed integer")
+        dtype = table.dtype if result.dtype.kind == "f" else widest_integer(table.like)
         return to_device(result, table.like, dtype)
 
 
@@ -105,9 +104,7 @@ def _vote_weights(rule: DensityRule) -> Floats:
     return np.asarray(np.round(logs - logs.max(), 12))
 
 
-def scores_of(
-    rules: Sequence[DensityRule], logs: Floats, emptied: NDArray[np.intp] | None = None
-) -> Floats:
+def scores_of(rules: Sequence[DensityRule], logs: Floats, emptied: Indices | None = None) -> Floats:
     """Rows x rules x classes log posteriors, up to a constant in each row.
 
     `emptied` gives for each row the class that has no training rows without that row, or -1.

@@ -15,7 +15,7 @@ from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, to_host
+from ..runtime.arrays import Array, Flags, Floats, Indices, to_host
 from ..runtime.errors import TOO_LITTLE_DATA, Checks, DiscrimError, check_choice, quietly, warn
 
 METRICS = "mahalanobis", "diagonal", "euclidean"
@@ -40,7 +40,7 @@ class TrainingRows(NamedTuple):
     """The rows of positive weight, on the host."""
 
     rows: NDArray[Any]
-    codes: NDArray[np.intp]
+    codes: Indices
     weights: Floats  # as frequencies: they sum to the number of rows at least
     metric: Metric
     sizes_for_radii: Floats  # of the classes; leave-one-out keeps them fixed
@@ -52,7 +52,7 @@ class TrainingRows(NamedTuple):
         data = data.to_host()
         s = data.scatter(pooled).to_host()
         require_classes(s, data.names, Checks(s.status))
-        rows = to_host(data.table.read(slice(0, data.table.n), data.table.dtype))
+        rows = to_host(data.table.read_all())
         weights = np.ones(len(rows)) if data.weights is None else data.weights.astype(float)
         kept = weights > 0
         weights = weights[kept] * (sample_size(weights.sum(), kept.sum()) / weights.sum())
@@ -78,7 +78,7 @@ class TrainingRows(NamedTuple):
     def sizes(self) -> Floats:
         return np.bincount(self.codes, self.weights, self.n_classes).astype(float)
 
-    def high_leverage(self, metric: str) -> NDArray[np.bool]:
+    def high_leverage(self, metric: str) -> Flags:
         """Which rows have so much influence on the metric that leave-one-out must refit it.
 
         On 100 rows of noise, a fixed metric gives hit rates of 0.8 with 80 columns, or with 20 if

@@ -42,7 +42,7 @@ class Boundary:
     def statistic(self, X: Any) -> Array:
         """U for each row."""
         table = table_of_width(X, self.centre.shape[-1])
-        rows = table.read(slice(0, table.n), table.dtype)
+        rows = table.read_all()
         at = Boundary(**{name: to_device(x, rows) for name, x in vars(self).items()})
         d = rows - at.centre
         squares = (d * d) @ at.diagonal + (d @ at.factors) ** 2 @ at.multiples

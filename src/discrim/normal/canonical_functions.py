@@ -10,9 +10,8 @@ from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
 from ..runtime.arrays import Array, namespace, numerical, record, total
 from ..runtime.errors import warn
-from ..runtime.tracing import detach, is_traced
-from .axes import principal_axes
-from .estimates import sample_size
+from ..runtime.tracing import detach, differentiated_by, factorized, is_traced
+from .estimates import rows_per_df
 from .model import NormalModel
 from .rank import coarse_rounding, rounding_variance
 
@@ -85,7 +84,7 @@ def canonical_functions(s: ClassMeans, model: NormalModel, status: Array) -> Can
     xp = namespace(s.weights)
     whitener, shares = model.whiteners[0, ...], s.shares
     _, deviations = model.about_the_centre()
-    squares, directions = principal_axes(_contrasts(deviations @ whitener, _root(shares)))
+    squares, directions = _principal_axes(_contrasts(deviations @ whitener, _root(shares)))
     sds = _root(model.covariance.variances[0, ...])
     real = ~(squares <= _rounding_of_means(s, whitener, sds, deviations) ** 2)  # NaN must show
     coefficients = xp.where(real, whitener @ directions, 0.0)
@@ -127,13 +126,6 @@ def is_clearly_of_full_rank(s: ClassMeans, model: NormalModel) -> bool:
     squares = np.linalg.eigvalsh(gram)
     noise = coarse_rounding(s, whitener, np.sqrt(model.covariance.variances[0]))
     return bool(squares[0] > noise + 1e-10 * squares[-1])
-
-
-def rows_per_df(s: ClassMeans) -> Array:
-    """n / (n - k), which turns variances of whitened means into ratios B / W."""
-    xp = namespace(s.weights)
-    n = sample_size(xp.sum(s.weights), xp.sum(s.rows))
-    return divide(n, n - xp.sum(xp.astype(s.present, n.dtype)))
 
 
 def _root(x: Array) -> Array:
@@ -186,3 +178,37 @@ def _warn_about_rank(rank: int, possible: int) -> None:
             f"The class means span only {rank} of {possible} dimensions (rank {rank}): "
             "the later canonical functions are zero."
         )
+
+
+def _principal_axes(matrix: Array) -> tuple[Array, ...]:
+    """The squared singular values, largest first, and the right singular vectors as columns.
+
+    Their derivative stays finite when eigenvalues are equal or zero.
+    """
+    return differentiated_by(_decompose, _perturb, matrix)
+
+
+def _decompose(matrix: Array) -> tuple[Array, Array]:
+    _, spreads, directions = factorized(_thin_svd, matrix)
+    return spreads**2, directions.mT
+
+
+@numerical
+def _perturb(M: Array, axes: tuple[Array, Array], dM: Array) -> tuple[Array, Array]:
+    """First-order perturbation of M'M. Axes with equal eigenvalues are kept fixed."""
+    xp, (squares, V) = namespace(M), axes
+    limits = xp.finfo(M.dtype)
+
+    def inverse(x: Array, least: Array) -> Array:
+        clear = xp.abs(x) > least + limits.smallest_normal**0.5
+        return xp.where(clear, 1 / xp.where(clear, x, 1.0), 0.0)
+
+    pull = dM.mT @ (M @ V)
+    inside = V.mT @ pull
+    turn = inverse(squares - squares[:, None], 64 * limits.eps * (squares + squares[:, None]))
+    dV = V @ (turn * (inside + inside.mT)) + (pull - V @ inside) * inverse(squares, 0)
+    return 2 * xp.linalg.diagonal(inside), dV
+
+
+def _thin_svd(matrix: Array) -> tuple[Array, ...]:
+    return tuple(namespace(matrix).linalg.svd(matrix, full_matrices=False))

@@ -13,6 +13,7 @@ from .estimates import pooled_covariance
 from .rank import dependent_columns, inflation, restrict, rounding_variance, screen_columns
 
 FIRST_COLUMNS = 100
+NO_ROWS = "There are no rows to fit: 0 samples, or all sample weights are zero."
 _FLOAT32_HINT = " It may also be too nearly collinear for float32: turn on 64-bit mode."
 
 
@@ -29,16 +30,17 @@ def refuse_too_few_rows(scatter_of_first: Callable[[int], Scatter], n: int, p: i
         s = scatter_of_first(width).to_host()
         if np.count_nonzero(s.present) < 2:
             return
-        covariance = pooled_covariance(s).matrices
-        noise = rounding_variance(s, np.linalg.diagonal(covariance))
-        kept, separators = screen_columns(s, covariance[0], noise[0])
+        kept, separators = screen_unshrunk(s)
         if kept.any():
-            _require_enough_rows(s, kept, separators, p, Checks(s.status))
+            _require_rows(s, kept, separators, p, Checks(s.status))
 
 
-def _require_enough_rows(
-    s: Scatter, kept: Array, separators: Array, p: int, checks: Checks
-) -> None:
+def screen_unshrunk(s: Scatter) -> tuple[Array, Array]:
+    pooled = pooled_covariance(s)
+    return screen_columns(s, pooled.matrices[0], rounding_variance(s, pooled.variances)[0])
+
+
+def _require_rows(s: Scatter, kept: Array, separators: Array, p: int, checks: Checks) -> None:
     xp = namespace(kept)
     rank, rows, classes = xp.count_nonzero(kept), xp.sum(s.rows), xp.count_nonzero(s.present)
     checks.require(
@@ -56,7 +58,7 @@ def require_classes(s: ClassSizes, names: Names, checks: Checks) -> None:
 
     def explain() -> str:
         if not count:
-            return "There are no rows to fit: 0 samples, or all sample weights are zero."
+            return NO_ROWS
         only = names.of_class(first(s.present))
         return f"Two or more classes are needed, but the data hold only one class: {only}."
 
@@ -96,7 +98,7 @@ def usable_columns(
             else "There is no spread at all: every column is constant."
         ),
     )
-    _require_enough_rows(s, kept, separators, s.n_columns, checks)
+    _require_rows(s, kept, separators, s.n_columns, checks)
     checks.require(
         ~separable,
         Status.SEPARATOR,
@@ -139,11 +141,9 @@ def warn_about_columns(
     xp = namespace(covariances)
     if not xp.all(kept):
         variances = xp.linalg.diagonal(covariances)
-        flat = xp.all(variances <= rounding_variance(s, variances), axis=0)
-        for dropped, reason in (
-            (~kept & flat, "constant"),
-            (~kept & ~flat, "redundant, a linear combination of earlier columns"),
-        ):
+        constant = xp.all(variances <= rounding_variance(s, variances), axis=0)
+        redundant = "redundant, a linear combination of earlier columns"
+        for dropped, reason in (~kept & constant, "constant"), (~kept & ~constant, redundant):
             if xp.any(dropped):
                 warn(f"Dropped {names.columns_where(dropped)}: {reason}.")
     factors = to_host(xp.max(inflation(covariances, whiteners), axis=0))

@@ -76,6 +76,11 @@ def pooled_divisor(s: ClassSizes, divisor: Divisor) -> tuple[Array, Array]:
     return per_cross_product(weight, rows, classes, divisor), sample_size(weight, rows) - classes
 
 
+def rows_per_df(s: ClassSizes) -> Array:
+    """n / (n - k), which turns variances of whitened means into ratios B / W."""
+    return (pooled_divisor(s, "df")[0] * total(s.weights))[0]
+
+
 def pooled_covariance(s: Scatter, divisor: Divisor = "df") -> Estimate:
     """S = W / (n - k), or W / n."""
     factor, df = pooled_divisor(s, divisor)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..rows.sums import Scatter, traced_if_needed
 from ..runtime.arrays import Array, namespace, numerical
-from .canonical_functions import rows_per_df
+from .estimates import rows_per_df
 from .model import normal_model
 from .rule_spec import RuleSpec, Target
 

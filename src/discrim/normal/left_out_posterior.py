@@ -6,7 +6,7 @@ from ..rows.score_function import Output, from_scores
 from ..rows.sums import Scatter
 from ..rows.table import as_table
 from ..runtime.arrays import Array, numerical, to_device
-from ..runtime.dtypes import dtype_for
+from ..runtime.dtypes import to_indices
 from .closed_form import ClosedForm, least_share, removal
 from .decision import log_priors
 from .fit_rule import fit_rule
@@ -32,7 +32,7 @@ def left_out_posterior(
     table = as_table(X)
     s = s.to_device(table.like)
     rule = fit_rule(s, RuleSpec(pooled=not quadratic, priors=priors))
-    codes = to_device(codes, s.weights, dtype_for(s.weights, "signed integer"))
+    codes = to_indices(codes, s.weights)
     weights = None if weights is None else to_device(weights, s.weights)
     removed = removal(s, codes, weights, one_copy=False, divisor="df")
     least = least_share(max(table.resolution()))

@@ -17,11 +17,12 @@ from .rule_spec import PLAIN_LDA, RuleSpec
 
 
 class Centring(NamedTuple):
-    """Where the classes lie. `NormalModel` describes the fields."""
+    """Where the classes lie, and on which columns. `NormalModel` describes the fields."""
 
     origin: Array
     float32_resolves: Array
     centres: Array
+    kept: Array
 
 
 @record
@@ -49,9 +50,9 @@ class NormalModel:
     origin: Array
     float32_resolves: Array
     centres: Array
+    kept: Array
     shares: Array
     present: Array
-    kept: Array
     covariance: Covariance
     shrinkage: Array
     pooling: Array | None
@@ -60,19 +61,11 @@ class NormalModel:
 
     @classmethod
     def of(
-        cls,
-        s: ClassSizes,
-        spec: RuleSpec,
-        placed: Centring,
-        kept: Array,
-        covariance: Covariance,
-        shrinkage: Array,
-        pooling: Array | None,
+        cls, s: ClassSizes, spec: RuleSpec, placed: Centring, covariance: Covariance, gammas: Array
     ) -> "NormalModel":
+        pooling = None if spec.pooled else to_device(spec.pooling, gammas)
         by_df, to_diagonal = spec.divisor == "df", spec.shrinkage_target == "diagonal"
-        return cls(
-            *placed, s.shares, s.present, kept, covariance, shrinkage, pooling, by_df, to_diagonal
-        )
+        return cls(*placed, s.shares, s.present, covariance, gammas, pooling, by_df, to_diagonal)
 
     @property
     def covariances(self) -> Array:
@@ -139,7 +132,7 @@ def normal_model(
             diagnosis.warn_about_columns(s, matrices, whiteners, kept, names)
         whiteners = checks.nan_if_failed(whiteners)
     covariance = DenseCovariance(whiteners, log_determinants, matrices, s)
-    return NormalModel.of(s, spec, centring(s, sds, kept), kept, covariance, intensity, pooling)
+    return NormalModel.of(s, spec, centring(s, sds, kept), covariance, intensity)
 
 
 def centring(s: ClassMeans, sds: Array, kept: Array) -> Centring:
@@ -148,7 +141,7 @@ def centring(s: ClassMeans, sds: Array, kept: Array) -> Centring:
     size = xp.abs(origin)
     resolved = ((size * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)) & (size < 2.0**127)
     origin = xp.where(resolved, to_device(xp.astype(origin, xp.float32), origin), origin)
-    return Centring(origin, as_bool_if_known(xp.all(resolved | ~kept)), s.means_from(origin))
+    return Centring(origin, as_bool_if_known(xp.all(resolved | ~kept)), s.means_from(origin), kept)
 
 
 def _noise(s: Scatter, covariances: Array, shrinkage: Array) -> Array:

@@ -6,8 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..rows.few_rows import score_few
-from ..rows.score_function import Output, ScoreFunction, from_scores
+from ..rows.score_function import Output, ScoreFunction, from_scores, score_few
 from ..rows.scoring import Postprocess, score_rows
 from ..rows.table import Table, as_table
 from ..runtime.arrays import Array, is_foreign, namespace, numerical, record, to_device
@@ -19,8 +18,7 @@ from .covariance import LowRankCovariance
 from .decision import DecisionRule, log_priors
 from .model import NormalModel
 from .rank import whiten
-from .tails import chi2_tail
-from .typicality import ScaledF, distance_distribution
+from .typicality import ScaledF, chi2_tail, distance_distribution
 
 
 @record

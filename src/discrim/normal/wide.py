@@ -43,7 +43,7 @@ def wide_model(
     """
     check_choice("shrinkage_target", spec.shrinkage_target, ("diagonal", "identity"))
     table.refuse_bad_cell(weights > 0)
-    X, k = table.read(slice(0, table.n), np.float64), len(names.classes or ())
+    X, k = table.read_all(np.float64), len(names.classes or ())
     totals, counts, anchors, offsets, centred = centre_by_class(X, codes, weights, k)
     centred *= np.sqrt(weights)[:, None]
     effective, fractional = summarize_weights(codes, weights, totals)
@@ -83,7 +83,7 @@ def wide_model(
         (1 - shrunk.intensity)[:, None] * within * kept + outside[:, None] * target,
         RowSpan(s.shares @ placed.centres, scales, basis, dense, outside),
     )
-    return NormalModel.of(s, spec, placed, kept, covariance, shrunk.intensity, pooling), s
+    return NormalModel.of(s, spec, placed, covariance, shrunk.intensity), s
 
 
 def _on_span_of_rows(

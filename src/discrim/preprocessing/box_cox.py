@@ -4,9 +4,8 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Floats, Indices
 
 POWER_LIMIT = 5.0
 
@@ -16,7 +15,7 @@ def box_cox(logs: Floats, power: float) -> Floats:
     return np.expm1(power * logs) / power if power else logs
 
 
-def likeliest_power(logs: Floats, codes: NDArray[np.intp], weights: Floats) -> float:
+def likeliest_power(logs: Floats, codes: Indices, weights: Floats) -> float:
     """The maximum likelihood τ, if the classes are normal with equal variances.
 
     Once x is divided by its geometric mean, the Jacobian drops out of the likelihood, and what
@@ -54,7 +53,7 @@ class SpreadLevel(NamedTuple):
     spreads: Floats
 
     @classmethod
-    def of(cls, values: Floats, codes: NDArray[np.intp], weights: Floats) -> "SpreadLevel":
+    def of(cls, values: Floats, codes: Indices, weights: Floats) -> "SpreadLevel":
         classes = (codes == code for code in np.unique(codes))
         quartiles = [_quartiles(values[rows], weights[rows]) for rows in classes]
         low, middle, high = np.array(quartiles).T

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array, device, is_foreign, namespace, numerical, to_device, to_host
-from ..runtime.dtypes import dtype_for, widest_float
+from ..runtime.dtypes import widest_float, widest_integer
 from ..runtime.errors import Checks, DiscrimError, Names, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel, cuda_kernel
-from ..runtime.options import streaming_gpu
+from ..runtime.options import current_options
 from ..runtime.parallel import blocks, even_ranges, in_order
 from ..runtime.tracing import compiled_whole, compiles, is_traced, sum_over_blocks
 from .class_means import effective_size
@@ -62,12 +62,12 @@ def scatter(
 def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     """The first operation on rows. Another kind of table can register its own version."""
     checks = Checks.starting_on(table.like)
-    streams = table.xp is np and streaming_gpu() is not None
+    streams = table.xp is np and current_options().gpu is not None
     if not streams and (kernel := cpu_kernel("reduce", table.n, max(table.p, k), like=table.like)):
         (result,) = _reduce_with_kernel(kernel, table, codes, weights, k, pooled, parts=1)
     else:
         _check_codes_and_weights(codes, weights, k, checks)
-        reduce = _reduce_through_gpu if streams else _reduce_portably
+        reduce = _reduce_on_gpu if streams else _reduce_portably
         result = reduce(table, codes, weights, k, pooled)
     return _checked(result, table, weights, checks)
 
@@ -82,7 +82,7 @@ def scatters_by_part(
     """
     matrices = len(parts) * (1 if pooled else k)
     kernel = cpu_kernel("reduce", table.n, table.p, like=table.like)
-    if not kernel or streaming_gpu() is not None:
+    if not kernel or current_options().gpu is not None:
         return None
     if matrices * table.p**2 > _CACHED_CELLS or sum(map(len, parts)) != table.n:
         return None
@@ -159,26 +159,27 @@ def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks
         row = first(~known)
         return f"Row {row} has class code {int(codes[row])}, outside 0 to {k - 1}."
 
-    codes = namespace(codes).astype(codes, dtype_for(codes, "signed integer"), copy=False)
+    codes = namespace(codes).astype(codes, widest_integer(codes), copy=False)
     known = (codes >= 0) & (codes < k)
     checks.require(namespace(codes).all(known), Status.BAD_CODE, explain)
     if weights is not None:
         check_weights(weights, checks)
 
 
-def check_weights(weights: Array, checks: Checks) -> None:
+def check_weights(weights: Array, checks: Checks | None = None) -> None:
     def explain() -> str:
         row = first(~valid)
         return f"Weights must be finite and not negative, but row {row} has {float(weights[row])}."
 
     valid = (weights >= 0) & namespace(weights).isfinite(weights)
+    checks = checks or Checks.starting_on(weights)
     checks.require(namespace(weights).all(valid), Status.BAD_WEIGHT, explain)
 
 
 def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:
     """In the widest float, and without waiting for a device."""
     xp, wide = namespace(X), widest_float(X)
-    codes = xp.astype(codes, dtype_for(X, "signed integer"), copy=False)
+    codes = xp.astype(codes, widest_integer(X), copy=False)
     weights = None if weights is None else xp.astype(weights, wide, copy=False)
     kernel = cuda_kernel("centre", X)
     found = kernel and kernel.centre_by_class(X, codes, weights, k, xp)
@@ -195,14 +196,14 @@ def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bo
 def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     like, resolution = table.like, tuple(table.resolution())
 
-    def on_device(values: Array, kind: str) -> Array:
-        return values if is_foreign(values) else to_device(values, like, dtype_for(like, kind))
+    def on_device(values: Array, dtype: Any) -> Array:
+        return values if is_foreign(values) else to_device(values, like, dtype)
 
     def block(rows: slice) -> tuple[Array, Array, Array | None]:
         return (
             table.read(rows, table.dtype),
-            on_device(codes[rows], "signed integer"),
-            None if weights is None else on_device(weights[rows], "real floating"),
+            on_device(codes[rows], widest_integer(like)),
+            None if weights is None else on_device(weights[rows], widest_float(like)),
         )
 
     if compiles(like):
@@ -222,9 +223,7 @@ def _reduce_compiled(
     return sum_over_blocks(summarize, (X, codes, weights), max(X.shape[1], k))
 
 
-def _reduce_through_gpu(
-    table: Table, codes: Array, weights: Array, k: int, pooled: bool
-) -> Scatter:
+def _reduce_on_gpu(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     resolution = table.resolution()
     work = functools.partial(_sum_block, k=k, pooled=pooled)
     with using_gpu():

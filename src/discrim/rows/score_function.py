@@ -4,9 +4,14 @@ import enum
 import math
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..runtime.arrays import Array, indices, namespace, record, to_device
 from ..runtime.errors import DiscrimError, Status
 from ..runtime.tracing import compiles, detach
+
+_add, _greatest = np.add.reduce, np.maximum.reduce
 
 
 class Output(enum.Enum):
@@ -107,3 +112,32 @@ def _first_zero(shifted: Array) -> Array:
     xp, k = namespace(shifted), shifted.shape[1]
     first = xp.min(xp.where(shifted == 0, indices(k, shifted), k), axis=1)
     return xp.where(first < k, first, -1)
+
+
+@np.errstate(all="ignore")
+def score_few(function: ScoreFunction, X: NDArray[Any], output: Output) -> NDArray[Any] | None:
+    """`score_block` for a few NumPy rows, in as few calls as possible. None if one is not finite.
+
+    Scores are held as classes x rows, since NumPy is slow along a short last axis.
+    """
+    centred = (X - function.origin).T
+    if function.points is None:
+        scores = function.matrices[0].T.dot(centred)
+    else:
+        gaps = function.matrices.mT @ centred - function.points[:, :, None]
+        scores = np.einsum("crn,crn->cn", gaps, gaps, order="C") * function.scale
+    flat = scores.ravel()
+    if not flat.dot(flat) < np.inf:
+        return None
+    scores += function.bias[:, None]
+    if output is Output.LABEL and function.costs is None:
+        return np.asarray(scores.argmax(axis=0))
+    one = len(X) == 1 and len(flat) < 32  # Python reduces a short list faster than NumPy
+    scores -= max(flat.tolist()) if one else _greatest(scores)
+    odds = np.exp(scores)
+    if output is Output.LABEL:
+        return np.asarray((odds.T @ function.costs).argmin(axis=1))
+    total = sum(odds.ravel().tolist()) if one else _add(odds)
+    if output is Output.POSTERIOR:
+        return np.ascontiguousarray((odds / total).T)
+    return np.ascontiguousarray((scores - np.log(total)).T, X.dtype)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array, device, namespace, numerical
-from ..runtime.dtypes import dtype_for
+from ..runtime.dtypes import widest_integer
 from ..runtime.errors import DiscrimError, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel, cuda_kernel
-from ..runtime.options import streaming_gpu, thread_count
+from ..runtime.options import current_options, thread_count
 from ..runtime.parallel import blocks, even_ranges, in_order
 from ..runtime.tracing import compiled_whole, compiles, is_traced, map_over_blocks
 from .score_function import Output, ScoreFunction, score_block
@@ -52,7 +52,7 @@ def score_table(
     empty = _blank(0, function, output, function.bias)
     dtype = (postprocess(empty) if postprocess else empty).dtype
     result = np.empty((table.n, *empty.shape[1:]), dtype)
-    score_into = _score_on_host if streaming_gpu() is None else _score_through_gpu
+    score_into = _score_on_host if current_options().gpu is None else _score_on_gpu
     if score_into(result, table, function, output, postprocess):
         _refuse(table, function)
     return result
@@ -65,7 +65,7 @@ def _any_unscored(results: Array, output: Output) -> Array:
 
 def _blank(n: int, function: ScoreFunction, output: Output, like: Array) -> Array:
     shape = (n,) if output in (Output.LABEL, Output.LOG_ODDS) else (n, function.bias.shape[0])
-    dtype = dtype_for(like, "signed integer") if output is Output.LABEL else function.bias.dtype
+    dtype = widest_integer(like) if output is Output.LABEL else function.bias.dtype
     return namespace(like).empty(shape, dtype=dtype, device=device(like))
 
 
@@ -88,7 +88,7 @@ def _score_compiled(function: ScoreFunction, X: Array, output: Output) -> Array:
 def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> Array:
     X = table.data
     if compiles(X):  # as a whole, since slicing would gather sharded rows
-        rows = table.read(slice(0, table.n), table.dtype)
+        rows = table.read_all()
         return compiled_whole(_score_compiled, X, static=(2,))(function, rows, output)
     if X.dtype == table.dtype and (kernel := cuda_kernel("score", X)):
         result = score_with_cuda_kernel(kernel, function, X, output)
@@ -99,7 +99,7 @@ def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> A
     return results[0] if len(results) == 1 else table.xp.concat(results)
 
 
-def _score_through_gpu(
+def _score_on_gpu(
     result: Array, table: Table, function: ScoreFunction, output: Output, postprocess: Postprocess
 ) -> bool:
     """As `_score_on_host`, with the work done on the GPU that `options` names."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.arrays import Array, is_foreign, namespace, numerical, record, to_device, total
-from ..runtime.dtypes import dtype_for, rounding, widest_float
+from ..runtime.dtypes import rounding, to_indices, widest_float
 from ..runtime.errors import Checks, DiscrimError, Status
 from ..runtime.tracing import detach, factorized, is_traced
 from .class_means import ClassMeans, divide, effective_size
@@ -74,7 +74,7 @@ class Scatter(ClassMeans):
     def only_classes(self, codes: Iterable[int]) -> "Scatter":
         """Class i takes the sums of class `codes[i]`. The code `n_classes` gives an empty class."""
         xp = namespace(self.weights)
-        order = to_device(list(codes), self.weights, dtype_for(self.weights, "signed integer"))
+        order = to_indices(list(codes), self.weights)
 
         def taken(field: Array) -> Array:
             return xp.take(xp.concat([field, xp.zeros_like(field[:1, ...])]), order, axis=0)
@@ -87,7 +87,7 @@ class Scatter(ClassMeans):
     def with_columns(self, columns: Iterable[int]) -> "Scatter":
         """The scatter of some of the columns, in the order given."""
         xp = namespace(self.weights)
-        chosen = to_device(list(columns), self.weights, dtype_for(self.weights, "signed integer"))
+        chosen = to_indices(list(columns), self.weights)
         return replace(
             self,
             anchors=xp.take(self.anchors, chosen, axis=1),

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..runtime.arrays import Array, is_foreign, is_on_another_gpu, namespace, to_device, to_host
-from ..runtime.dtypes import dtype_for, rounding, widest_float, working_dtype
+from ..runtime.dtypes import rounding, to_indices, widest_float, working_dtype
 from ..runtime.errors import DiscrimError, Names, Status
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
 from ..runtime.tracing import detach
@@ -56,11 +56,14 @@ class Table:
         block = np.asarray(block, dtype)
         return block if block.flags.aligned else block.copy()
 
+    def read_all(self, dtype: Any = None) -> Array:
+        return self.read(slice(0, self.n), self.dtype if dtype is None else dtype)
+
     def gather(self, rows: Array, dtype: Any) -> Array:
         """The rows with these numbers, from a table on the host."""
         contiguous = self.data.flags.c_contiguous  # otherwise `take` would copy everything first
         block = self.data.take(rows, axis=0) if contiguous else self.data[rows]
-        return Table(block).read(slice(0, len(rows)), dtype)
+        return Table(block).read_all(dtype)
 
     def span(self, rows: slice, dtype: Any) -> "Table":
         """Consecutive rows, converted to `dtype` as they are read. NaN is allowed in them."""
@@ -80,15 +83,15 @@ class Table:
         """Some rows and columns, by number. On the host they are gathered only as they are read."""
         if self.xp is np:
             return _Subset(self, rows, columns)
-        data, index = self.data, dtype_for(self.data, "signed integer")
+        data = self.data
         for axis, chosen in enumerate((rows, columns)):
             if chosen is not None:
-                data = self.xp.take(data, to_device(chosen, data, index), axis=axis)
+                data = self.xp.take(data, to_indices(chosen, data), axis=axis)
         return Table(data, None, self.missing)
 
     def to_traced(self, traced: Array) -> "Table":
         """Host rows as a constant in a traced computation, provided that it can hold them."""
-        rows, xp = self.read(slice(0, self.n), self.dtype), namespace(traced)
+        rows, xp = self.read_all(), namespace(traced)
         if self.dtype == np.float64 and widest_float(traced) == xp.float32:
             size, spread = np.abs(rows).max(axis=0, initial=0), np.ptp(rows, axis=0)
             if (lost := (spread > 0) & (spread < size * 2.0**-12)).any():
@@ -113,10 +116,12 @@ class Table:
     def complete_rows(self) -> Array:
         """Which rows hold no NaN."""
 
-        def gaps(rows: slice) -> Array:
+        def incomplete(rows: slice) -> Array:
             return self.xp.any(self.xp.isnan(self.read(rows, self.dtype)), axis=1)
 
-        each = in_order(gaps, self.blocks()) if self.xp is np else map(gaps, self.blocks())
+        each = (
+            in_order(incomplete, self.blocks()) if self.xp is np else map(incomplete, self.blocks())
+        )
         return ~self.xp.concat(list(each))
 
     def row_name(self, row: int) -> str:
@@ -197,27 +202,27 @@ class _Changed(Table):
         return self._change(self._whole.gather(rows, dtype))
 
 
-def gap_bounds(ranges: Ranges, p: int) -> list[Array]:
+def missing_bounds(ranges: Ranges, p: int) -> list[Array]:
     """The first range of each column, then the second and so on. Each is [lows, highs]."""
     by_column = (ranges.get(j, ()) for j in range(p))
     return [np.array(x).T for x in itertools.zip_longest(*by_column, fillvalue=(np.inf, -np.inf))]
 
 
-def with_gaps(table: Table, ranges: Ranges) -> Table:
+def with_missing(table: Table, ranges: Ranges) -> Table:
     """With NaN for the values that are codes for "missing"."""
     if not ranges:
         return table
     xp = table.xp
 
     def change(block: Array) -> Array:
-        for bounds in gap_bounds(ranges, table.p):
+        for bounds in missing_bounds(ranges, table.p):
             lows, highs = (to_device(each, block) for each in bounds)
             block = xp.where((block >= lows) & (block <= highs), xp.nan, block)
         return block
 
     if xp is np:
         return _Changed(table, table.names, table.p, change)
-    return Table(change(table.read(slice(0, table.n), table.dtype)), table.names, table.missing)
+    return Table(change(table.read_all()), table.names, table.missing)
 
 
 def padded(table: Table, places: Sequence[int], width: int, names: Sequence[Any] | None) -> Table:
@@ -243,9 +248,7 @@ def as_table(X: Any) -> Table:
 def as_matrix(X: Any) -> Array:
     """X as a real two-dimensional array, without a copy if it is one."""
     if hasattr(X, "toarray"):
-        raise TypeError(
-            "Sparse input is not supported, as centring makes it dense: use X.toarray()."
-        )
+        raise TypeError("Sparse input is not supported: use X.toarray().")
     if not is_foreign(X):
         X = np.asanyarray(X)
         if X.dtype.kind in "OUS":

@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 Array = Any  # the Array API has no static type that its libraries share
 Namespace = Any
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool]
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 

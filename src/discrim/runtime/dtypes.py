@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, device, is_foreign, namespace
+from .arrays import Array, device, is_foreign, namespace, to_device
 
 
-def dtype_for(x: Array, kind: str) -> Any:
+def _widest(x: Array, kind: str) -> Any:
     """The widest "real floating" or "signed integer" type on the device of `x`."""
     if not is_foreign(x):
         return np.float64 if kind == "real floating" else np.intp
@@ -18,7 +18,16 @@ def dtype_for(x: Array, kind: str) -> Any:
 
 
 def widest_float(x: Array) -> Any:
-    return dtype_for(x, "real floating")
+    return _widest(x, "real floating")
+
+
+def widest_integer(x: Array) -> Any:
+    return _widest(x, "signed integer")
+
+
+def to_indices(values: Any, like: Array) -> Array:
+    """Row numbers, column numbers or class codes, on the device of `like`."""
+    return to_device(values, like, widest_integer(like))
 
 
 def working_dtype(x: Array) -> Any:

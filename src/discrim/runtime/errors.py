@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,3 +151,12 @@ def first(mask: Array) -> int:
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise DiscrimError(f"{name} must be {' or '.join(map(repr, choices))}; got {value!r}.")
+
+
+def optional(module: str, extra: str) -> Any:
+    """A library that only some users install."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        message = f'This needs {module}: install discrim with its "{extra}" extra.'
+        raise ImportError(message) from error

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .arrays import Array
-from .extras import optional
-from .options import streaming_gpu
+from .errors import optional
+from .options import current_options
 from .parallel import blocks, in_order
 
 _CHUNK_CELLS = 2**22  # milliseconds on the bus, yet little pinned memory
@@ -36,7 +36,7 @@ class _Chunk(NamedTuple):
 def using_gpu() -> Iterator[Array]:
     """Make the device that `options` names current, and yield an array on it."""
     cupy = optional("cupy", "cuda")
-    with cupy.cuda.Device(streaming_gpu()):
+    with cupy.cuda.Device(current_options().gpu):
         yield cupy.empty(0)
 
 

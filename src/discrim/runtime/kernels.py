@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from .arrays import Array, is_cupy, is_foreign
-from .options import chosen_engine, options, streaming_gpu
+from .options import current_options, options
 
 # Below this many cells the portable code takes about a millisecond, less than loading numba.
 _CELLS = 2**15
@@ -30,7 +30,7 @@ def uses_cpu_kernel(name: str, *shape: int, like: Array = None) -> bool:
     """Whether a job of this shape uses the kernel. `like` is an array of the job's library."""
     if like is not None and is_foreign(like):
         return False
-    engine = chosen_engine()
+    engine = current_options().engine
     return math.prod(shape) >= _LEAST_SIZE[name] if engine == "auto" else engine == "kernels"
 
 
@@ -43,7 +43,7 @@ def cpu_kernel(name: str, *shape: int, like: Array = None) -> Any:
 
 def cuda_kernel(name: str, like: Array) -> Any:
     """The same for a GPU, where kernels run only on request: no real GPU has tested them yet."""
-    if chosen_engine() != "kernels" or not is_cupy(like):
+    if current_options().engine != "kernels" or not is_cupy(like):
         return None
     if importlib.util.find_spec("numba_cuda") is None:
         raise ImportError('The GPU kernels need numba-cuda: install the "cuda" extra.')
@@ -58,4 +58,5 @@ def engine_of_whole_table(rows: int, columns: int, like: Array) -> AbstractConte
 
 def is_small(cells: int) -> bool:
     """Whether a job is too small for a kernel, and the caller has chosen no engine or GPU."""
-    return cells < _CELLS and chosen_engine() == "auto" and streaming_gpu() is None
+    chosen = current_options()
+    return cells < _CELLS and chosen.engine == "auto" and chosen.gpu is None

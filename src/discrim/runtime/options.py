@@ -2,16 +2,24 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 Engine = Literal["auto", "kernels", "portable"]
 
-_threads: ContextVar[int | None] = ContextVar("threads", default=None)
-_engine: ContextVar[Engine] = ContextVar("engine", default="auto")
-_gpu: ContextVar[int | None] = ContextVar("gpu", default=None)
-_refit: ContextVar[bool] = ContextVar("refit", default=False)
+
+class Options(NamedTuple):
+    """The parameters of `options`, which describes them."""
+
+    threads: int | None = None
+    engine: Engine = "auto"
+    gpu: int | None = None
+    refit: bool = False
+
+
+_current = ContextVar("options", default=Options())  # noqa: B039  (it is immutable)
+current_options = _current.get
 
 
 @contextmanager
@@ -45,16 +53,17 @@ def options(
         raise ValueError(f"engine must be one of {get_args(Engine)}; got {engine!r}.")
     if gpu is not None and (isinstance(gpu, bool) or not isinstance(gpu, int) or gpu < 0):
         raise ValueError(f"gpu must be the number of a device, such as 0; got {gpu!r}.")
-    variables: list[ContextVar[Any]] = [_threads, _engine, _gpu, _refit]
-    with ExitStack() as restore:
-        for variable, value in zip(variables, (threads, engine, gpu, refit), strict=True):
-            if value is not None:
-                restore.callback(variable.reset, variable.set(value))
+    given: dict[str, Any] = {"threads": threads, "engine": engine, "gpu": gpu, "refit": refit}
+    changes = {name: value for name, value in given.items() if value is not None}
+    token = _current.set(current_options()._replace(**changes))
+    try:
         yield
+    finally:
+        _current.reset(token)
 
 
 def thread_count() -> int:
-    if chosen := _threads.get():
+    if chosen := current_options().threads:
         return int(chosen)
     if ours := os.environ.get("DISCRIM_NUM_THREADS"):
         if not ours.isdecimal() or int(ours) < 1:
@@ -63,15 +72,3 @@ def thread_count() -> int:
     if (shared := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         return max(int(shared), 1)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def chosen_engine() -> Engine:
-    return _engine.get()
-
-
-def forces_refits() -> bool:
-    return _refit.get()
-
-
-def streaming_gpu() -> int | None:
-    return _gpu.get()

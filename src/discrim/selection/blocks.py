@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ..inference.manova import raos_f
 from ..rows.sums import Scatter
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Floats, Indices
 from .swept import Swept
 
 _LEAST_RESIDUAL = 1e-8  # of a column's variance; below this, its block ignores the column
@@ -28,7 +27,7 @@ class Move(NamedTuple):
     """What putting a block in, or taking it out, would do."""
 
     block: Block
-    columns: NDArray[np.intp]  # those of the block that are not redundant
+    columns: Indices  # those of the block that are not redundant
     degrees: int
     log_factor: float  # on Wilks' lambda; minus infinity if the block separates the classes
     mean_scores: Floats
@@ -66,9 +65,7 @@ class SweptBlocks(Swept):
         degrees, means = block.degrees or len(columns), self.within[self.p :, columns]
         if not len(columns):
             return Move(block, columns, 1, 0.0, means, 0.0)
-        within, total = (
-            sign * matrix[np.ix_(columns, columns)] for matrix in (self.within, self.total)
-        )
+        within, total = (sign * x[np.ix_(columns, columns)] for x in (self.within, self.total))
         if not is_in and dpstrf(within, _LEAST_RESIDUAL)[2] < len(columns):
             return Move(block, columns, degrees, -np.inf, means, 0.0)
         lower = np.linalg.cholesky(within)
@@ -77,7 +74,7 @@ class SweptBlocks(Swept):
         scores = solve_triangular(lower, means.T, lower=True).T
         return Move(block, columns, degrees, log_factor, scores, residuals.diagonal().mean())
 
-    def _independent(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
+    def _independent(self, columns: Indices) -> Indices:
         floor = max(_LEAST_RESIDUAL, 16 * self.noise[columns].max(initial=0))
         if not len(columns := columns[self.t[columns] > floor]):
             return columns

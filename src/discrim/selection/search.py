@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import fdtrc
 
 from ..inference.manova import raos_f
 from ..inference.within_between import unshrunk_model
-from ..normal.diagnosis import require_classes
-from ..normal.estimates import effective_scatter, pooled_covariance
-from ..normal.rank import rounding_variance, screen_columns
+from ..normal.diagnosis import require_classes, screen_unshrunk
+from ..normal.estimates import effective_scatter
 from ..rows.sums import Scatter
-from ..runtime.arrays import Floats, numerical
+from ..runtime.arrays import Flags, Floats, Indices, numerical
 from ..runtime.errors import Checks, DiscrimError, Names, Status, check_choice
-from ..runtime.progress import progress
+from ..runtime.terminal import progress
 from .blocks import Block, SweptBlocks
 from .criteria import CRITERIA, Criterion, raos_v
 from .validated_error import ValidatedError
@@ -26,7 +24,7 @@ _TIE = 1e-12  # error rates closer than this differ by rounding alone
 class Variables(NamedTuple):
     """The statistics of every variable at one step, by column."""
 
-    inside: NDArray[np.bool]
+    inside: Flags
     F: Floats  # F-to-remove for the selected ones, F-to-enter for the others
     p: Floats
     tolerance: Floats
@@ -184,13 +182,11 @@ class Search:
         F[undefined] = values[undefined] = np.nan
         return Variables(chosen, F, fdtrc(df1, df, F), tolerance, values)
 
-    def _refuse_separators(self, columns: NDArray[np.intp], df: Floats) -> None:
+    def _refuse_separators(self, columns: Indices, df: Floats) -> None:
         """The rank policy decides whether each of these columns separates the classes perfectly."""
         for column in columns[(df[columns] >= 1) & ~self.state.constant[columns]]:
-            s = self.s.with_columns([*self.selected, column])
-            covariance = pooled_covariance(s).matrices
-            noise = rounding_variance(s, np.linalg.diagonal(covariance))
-            if screen_columns(s, covariance[0], noise[0])[1][-1]:
+            _, separators = screen_unshrunk(self.s.with_columns([*self.selected, column]))
+            if separators[-1]:
                 raise self._separation_error(self.names.column(int(column)))
 
     def _separation_error(self, name: str) -> DiscrimError:
@@ -258,7 +254,7 @@ class Search:
             allowed &= now.p == now.p[allowed].max(initial=0)
         return int(np.argmin(np.where(allowed, now.F, np.inf))) if allowed.any() else None
 
-    def _best(self, now: Variables, allowed: NDArray[np.bool], tie_break: Floats) -> int | None:
+    def _best(self, now: Variables, allowed: Flags, tie_break: Floats) -> int | None:
         if not allowed.any():
             return None
         values = np.where(allowed, self.criterion.sign * now.criterion, -np.inf)

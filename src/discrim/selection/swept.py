@@ -8,13 +8,12 @@ sweeping turns them into their residuals (or coefficients) and their inner produ
 import copy
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..normal.estimates import pooled_covariance, target_variances
 from ..normal.rank import rounding_variance
 from ..rows.rounding import arithmetic_floor
 from ..rows.sums import Scatter
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Floats, Indices
 from ..runtime.kernels import cpu_kernel
 
 
@@ -65,7 +64,7 @@ class Swept:
             self._sweep(matrix, column, -1.0 if self.inside[column] else 1.0)
         self.inside[column] ^= True
 
-    def after_toggling(self, columns: NDArray[np.intp]) -> "Swept":
+    def after_toggling(self, columns: Indices) -> "Swept":
         """A copy in which these columns are toggled."""
         new = copy.copy(self)
         new.within, new.total, new.inside = map(np.copy, (self.within, self.total, self.inside))
@@ -73,7 +72,7 @@ class Swept:
             new.toggle_column(column)
         return new
 
-    def rounding(self, columns: NDArray[np.intp]) -> Floats:
+    def rounding(self, columns: Indices) -> Floats:
         """The residual variance that rounding alone would give to some unselected columns."""
         inside = np.flatnonzero(self.inside)
         slopes = self.within[np.ix_(columns, inside)]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
@@ -31,7 +30,7 @@ from ..normal.rules import Rule
 from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Floats, Indices
 from ..runtime.errors import DiscrimError, Names
 from ..runtime.lazy import once
 from ..validation.assessment import Assessment
@@ -134,7 +133,7 @@ class Analysis:
         return self.chosen.summary(pooled=False).scatter
 
     @once
-    def columns(self) -> NDArray[np.intp]:
+    def columns(self) -> Indices:
         count = self.s.n_columns  # raises if nothing was selected
         return np.arange(count) if self.search is None else np.array(self.search.used_columns())
 
@@ -235,14 +234,15 @@ class Analysis:
         columns = None if self.search is None else self.columns
         return casewise(self.cases, columns, self.rule, self.model.rule, functions)
 
+    @property
+    def _decision(self) -> dict[str, Any]:
+        return {"priors": self.rule.priors, "costs": self.rule.costs}
+
     @once
     def resubstitution(self) -> Assessment:
-        fitted, rule = self.cases.fitted, self.rule
-        labels = self.casewise.predicted[self.cases.used]
+        fitted, labels = self.cases.fitted, self.casewise.predicted[self.cases.used]
         counts = cross_table(fitted.codes, labels, fitted.weights, len(self.groups))
-        return Assessment.of(
-            fitted.classes, counts, np.nan, priors=rule.priors, costs=rule.costs, sizes=self.s.sizes
-        )
+        return Assessment.of(fitted.classes, counts, np.nan, sizes=self.s.sizes, **self._decision)
 
     @once
     def holdout(self) -> Assessment:
@@ -298,8 +298,7 @@ class Analysis:
         X = copy.copy(self.prepared.raw)
         if steps and isinstance(X, Table):
             X.names = None  # the settings of the steps give columns by number
-        decision = {"priors": self.rule.priors, "costs": self.rule.costs}
-        steps.append(clone(estimator_of(self.model)).set_params(**decision))
+        steps.append(clone(estimator_of(self.model)).set_params(**self._decision))
         pipeline = make_pipeline(*(step.set_params(missing="raise") for step in steps))
         seed = self.settings.random_state
         settings = ValidationSettings(cv, random_state=seed, keep_rows=keep_rows)

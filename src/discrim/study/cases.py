@@ -10,11 +10,11 @@ from ..clustering.tree import Tree
 from ..data.labelled import LabelledRows, RowLabels, classes_to_keep, usable_rows
 from ..data.labels import Encoded, as_list, categories_of, encode
 from ..data.loading import Loaded, load_variables
-from ..data.unused import mention_unused
+from ..data.unused import warn_of_unused
 from ..rows.scatter import check_weights
 from ..rows.table import Table
-from ..runtime.arrays import Floats, to_host
-from ..runtime.errors import Checks, DiscrimError, Names
+from ..runtime.arrays import Flags, Floats, Indices, to_host
+from ..runtime.errors import DiscrimError, Names
 from .preparation import Prepared
 from .settings import StudySettings
 
@@ -25,7 +25,7 @@ _PLOTTED, _PLOTTED_OF_A_GROUP = 5000, 100
 class Plotted(NamedTuple):
     """The cases that plots show one by one."""
 
-    rows: NDArray[np.intp]
+    rows: Indices
     codes: NDArray[np.int32]
     X: Floats
     remark: str
@@ -53,14 +53,13 @@ class Cases:
         else:
             labels = _clusters(self.tree, settings.n_clusters, self.complete, table)
         self.codes = to_host(labels.codes).astype(np.int32)  # -1 for a row with no group
-        self.unused = loaded.passed_over  # columns that are not variables, and why
-        mention_unused(self.unused)
+        self.unused = loaded.unused  # columns that are not variables, and why
+        warn_of_unused(self.unused)
         self.weights = None if settings.weights is None else columns.numbers(settings.weights)
         self.used = usable_rows(self.complete, self.codes, self.weights)
         n_incomplete = int(np.count_nonzero(~self.used))
         if self.weights is not None:
-            known = np.where(np.isnan(self.weights), 0, self.weights)
-            check_weights(known, Checks.starting_on(self.codes))
+            check_weights(np.where(np.isnan(self.weights), 0, self.weights))
             self.used &= self.weights > 0
         classes = self._drop_empty_groups(labels.classes, group)
 
@@ -94,14 +93,12 @@ class Cases:
             self.codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[self.codes]
         return np.asarray(classes[classes_to_keep(classes, present)])
 
-    def _prepare(
-        self, categories: dict[Any, Encoded], loaded: Loaded, settings: StudySettings
-    ) -> None:
+    def _prepare(self, coded: dict[Any, Encoded], loaded: Loaded, settings: StudySettings) -> None:
         self.prepared.table.refuse_bad_cell(self.complete)
         y = np.maximum(self.codes, 0)
         weights = self.used * (1.0 if self.weights is None else np.nan_to_num(self.weights))
-        if categories:
-            self.prepared.code(categories, loaded, settings, y, weights)
+        if coded:
+            self.prepared.code(coded, loaded, settings, y, weights)
         if settings.transform is not None:
             self.prepared.transform(settings.transform, loaded, y, weights)
         self.complete = self.prepared.table.complete_rows()
@@ -118,20 +115,19 @@ class Cases:
         return Plotted(rows, self.codes[rows], self.table.gather(rows, np.float64), remark)
 
 
-def _used_rows(table: Table, used: NDArray[np.bool]) -> Table:
+def _used_rows(table: Table, used: Flags) -> Table:
     rows = copy.copy(table) if used.all() else table.subset(np.flatnonzero(used))
     rows.missing = "raise"
     return rows
 
 
-def _clusters(tree: Tree, count: int | None, complete: NDArray[np.bool], table: Table) -> Encoded:
+def _clusters(tree: Tree, count: int | None, complete: Flags, table: Table) -> Encoded:
     """The tree may be of all the rows, or of the complete ones."""
-    if tree.of != "cases" or len(tree) not in (len(complete), complete.sum()):
-        raise DiscrimError(
-            f"The data have {len(complete):,} cases, but the tree has {len(tree):,} {tree.of}."
-        )
-    codes = np.full(len(complete), -1)
-    rows = np.flatnonzero(complete | (len(tree) == len(complete)))
+    n = len(complete)
+    if tree.of != "cases" or len(tree) not in (n, complete.sum()):
+        raise DiscrimError(f"The data have {n:,} cases, but the tree has {len(tree):,} {tree.of}.")
+    codes = np.full(n, -1)
+    rows = np.flatnonzero(complete | (len(tree) == n))
     tree.require_same_order(table, rows)
     codes[rows] = tree.cut(count)
     return Encoded(np.arange(codes.max() + 1), codes)

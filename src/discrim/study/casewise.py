@@ -3,16 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtri
 
 from ..normal.canonical_functions import Canonical
 from ..normal.decision import DecisionRule
 from ..normal.rules import Rule
-from ..normal.tails import chi2_tail
+from ..normal.typicality import chi2_tail
 from ..rows.score_function import Output
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, numerical
+from ..runtime.arrays import Array, Flags, Floats, Indices, numerical
 from ..runtime.errors import DiscrimError
 from ..runtime.kernels import engine_of_whole_table
 from ..runtime.parallel import in_order
@@ -25,12 +24,12 @@ OUTLIER_LEVEL = 0.001
 class Casewise(NamedTuple):
     """One entry for each row of the data; -1 or NaN for an incomplete one."""
 
-    predicted: NDArray[np.intp]
-    second: NDArray[np.intp]  # the likeliest of the other groups
+    predicted: Indices
+    second: Indices  # the likeliest of the other groups
     posterior: Floats  # rows x groups
     distances: Floats  # rows x groups, on the variables
     typicality: Floats  # in the predicted group
-    outlier: NDArray[np.bool]  # for its own group, or the predicted one if it has none
+    outlier: Flags  # for its own group, or the predicted one if it has none
     scores: Floats  # rows x functions
     to_centroid: Floats  # of the predicted group, among the functions
     centroid_typicality: Floats

@@ -1,6 +1,6 @@
 """The steps from a study's variables to its columns: coding, and then a transformation."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,9 @@ from ..estimators.box_cox import BoxCox
 from ..estimators.coder import Coder
 from ..estimators.monotone import Monotone
 from ..estimators.ranks import Ranks
-from ..fitted.coder import MOST_INDICATORS, CoderFit
+from ..fitted.base import Settings
+from ..fitted.coder import MOST_INDICATORS
 from ..fitted.selection import forced_columns
-from ..fitted.state import Settings
 from ..rows.table import Table
 from ..runtime.arrays import Floats
 from ..runtime.errors import check_choice, quietly
@@ -67,7 +67,7 @@ class Prepared:
         weights: Floats,
     ) -> None:
         names, used, k = self.variables, np.flatnonzero(weights), int(y.max()) + 1
-        numbers = zip(names, self.table.read(slice(0, self.table.n), np.float64).T, strict=True)
+        numbers = zip(names, self.table.read_all(np.float64).T, strict=True)
         whole = NamedColumns(dict(numbers) | categories, loaded.columns.origin)
         orders = {name: order for name in categories if (order := loaded.columns.order_of(name))}
         orders |= settings.ordered or {}
@@ -79,7 +79,7 @@ class Prepared:
                 self.nominal[name] = Nominal(counts.astype(float), [])
         coding = settings.nominal or self._nominal_coding(settings, len(used) - self.table.p)
         coder = Coder(list(categories), orders, nominal=coding, missing="drop")
-        fitted = cast(CoderFit, coder.fit(whole, y, weights).fitted_)
+        fitted = coder.fit(whole, y, weights).fitted_
         coded = fitted.with_settings(unseen="allow").transform(whole)  # rows with no group too
         inputs = fitted.inputs()
         for name, nominal in self.nominal.items():

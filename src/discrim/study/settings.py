@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..data.loading import as_names
+from ..fitted.base import Settings
 from ..fitted.classifier import FittedClassifier
 from ..fitted.normal import LinearFit, NormalFit, QuadraticFit
 from ..fitted.selection import SelectionFit
-from ..fitted.state import Settings
 from ..registry import kind_named, kind_of, rules
 from ..runtime.errors import DiscrimError, check_choice
 

@@ -10,7 +10,7 @@ from ..rows.scatter import check_weights, per_row
 from ..rows.summation import class_sizes
 from ..rows.table import Table, placeholder
 from ..runtime.arrays import numerical, to_host
-from ..runtime.errors import Checks, DiscrimError, Names
+from ..runtime.errors import DiscrimError, Names
 from .assessment import Assessment
 from .tally import cross_table, log_loss_sum
 
@@ -42,9 +42,7 @@ def assess(
     n, k = len(codes), len(every)
     posterior = None if posterior is None else to_host(posterior)
     if len(labels) != n or (posterior is not None and posterior.shape != (n, k)):
-        raise DiscrimError(
-            f"For {n} labels of {k} classes, give {n} predictions and {n} x {k} posteriors."
-        )
+        raise DiscrimError(f"For {n} labels, give {n} predictions and {n} x {k} posteriors.")
     if posterior is not None and ((posterior < 0) | (posterior > 1 + 1e-6)).any():
         raise DiscrimError("posterior must hold probabilities, from 0 to 1.")
     if classes is not None and (np.diff(to_host(groups[2].codes).astype(int)) < 0).any():
@@ -52,7 +50,7 @@ def assess(
     weights = None if sample_weight is None else to_host(sample_weight)
     if weights is not None:
         weights = per_row("weights", weights, Table(placeholder((n, 1), float)))
-        check_weights(weights, Checks.starting_on(weights))
+        check_weights(weights)
     sizes = class_sizes(codes, weights, k)
     return Assessment.of(
         every,

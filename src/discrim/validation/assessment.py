@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
-from ..data.labels import as_list, labels_with_gaps
+from ..data.labels import as_list, labels_with_missing
 from ..normal.decision import code_of
 from ..normal.estimates import sample_size
 from ..rows.class_means import divide
-from ..runtime.arrays import Floats, numerical
+from ..runtime.arrays import Flags, Floats, Indices, numerical
 from ..runtime.errors import DiscrimError, check_choice
 from .ranking import Calibration, Cutoff, Gains, best_cutoff, calibration, gains
 from .skill import Skill, skill
@@ -71,7 +71,7 @@ class Assessment:
     sizes: Floats
     cross_validated: bool = False
     fold_accuracies: Floats | None = None
-    rows: NDArray[np.intp] | None = None
+    rows: Indices | None = None
     codes: NDArray[Any] | None = None
     weights: NDArray[Any] | None = None
     predicted: NDArray[Any] | None = None
@@ -90,7 +90,7 @@ class Assessment:
         filled = confusion[confusion != 0]  # with many classes, a copy of the whole table is large
         counts = confusion.astype(np.int64) if (filled == filled.round()).all() else confusion
         if labels is not None:
-            fields["predicted"] = labels_with_gaps(classes, labels)
+            fields["predicted"] = labels_with_missing(classes, labels)
         mean_loss = float(loss / confusion.sum()) if confusion.any() else np.nan
         return cls(classes, counts[:, :-1], counts[:, -1], log_loss=mean_loss, **fields)
 
@@ -135,9 +135,8 @@ class Assessment:
     @numerical
     def _per_new_case(self, spent: Floats) -> float:
         tested = self.counts > 0
-        return float(
-            self.priors[tested] @ (spent / self.counts)[tested] / self.priors[tested].sum()
-        )
+        priors = self.priors[tested]
+        return float(priors @ (spent / self.counts)[tested] / priors.sum())
 
     @numerical
     def skill(self) -> Skill:
@@ -207,7 +206,7 @@ class Assessment:
         """
         return best_cutoff(*self._one_against_the_rest(positive), cost, margin)
 
-    def _one_against_the_rest(self, positive: Any) -> tuple[Floats, NDArray[np.bool], Floats]:
+    def _one_against_the_rest(self, positive: Any) -> tuple[Floats, Flags, Floats]:
         if self.posterior is None or self.codes is None:
             raise DiscrimError("This needs the rows' posteriors, which this result does not hold.")
         if positive is None and len(self.classes) != 2:
@@ -227,6 +226,5 @@ class Assessment:
         totals = np.bincount(codes, weights, len(self.classes))
         priors = self.priors * (totals > 0)
         factors = divide(cases * priors / priors.sum(), totals)
-        return (
-            weights if np.allclose(factors[totals > 0], 1, 0, 1e-12) else weights * factors[codes]
-        )
+        unchanged = np.allclose(factors[totals > 0], 1, rtol=0, atol=1e-12)
+        return weights if unchanged else weights * factors[codes]

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from ..data.labelled import LabelledRows, RowLabels
 from ..rows.table import Table
-from ..runtime.arrays import to_host
-
-Numbers = NDArray[np.intp]
+from ..runtime.arrays import Flags, Floats, Indices, to_host
 
 _UNLIKELY = 0.05  # equals that a row could expect among the others, were the columns independent
 _RARE = 0.1  # a share of the distinct rows
@@ -23,9 +21,9 @@ _FEWEST_ROWS = 20  # a shorter table of common values may list every case that c
 class Copies(NamedTuple):
     """The rows as distinct cases, in order of first appearance."""
 
-    firsts: Numbers  # a row for each case
-    cases: Numbers  # each row's case
-    weights: NDArray[np.float64]  # of each case, over all its rows
+    firsts: Indices  # a row for each case
+    cases: Indices  # each row's case
+    weights: Floats  # of each case, over all its rows
     rows: RowLabels  # of all the rows
 
 
@@ -73,8 +71,8 @@ class _Distinct(NamedTuple):
     """
 
     counts: NDArray[Any]
-    shared: NDArray[np.bool]  # whether another class has the same row
-    points: Numbers  # equal for equal rows
+    shared: Flags  # whether another class has the same row
+    points: Indices  # equal for equal rows
     codes: NDArray[Any]
 
     def are_all_repeated(self) -> bool:
@@ -88,10 +86,8 @@ class _Distinct(NamedTuple):
 
     def repeat_by_chance(self) -> bool:
         shares = np.bincount(self.codes) / len(self.codes)
-        same_class = shares @ shares
-        return bool(
-            (self.counts > 1).sum() * (1 - same_class) <= 3 * self.shared.sum() * same_class
-        )
+        same_class, repeated = shares @ shares, (self.counts > 1).sum()
+        return bool(repeated * (1 - same_class) <= 3 * self.shared.sum() * same_class)
 
 
 def _column(table: Table, j: int) -> NDArray[Any]:
@@ -127,9 +123,7 @@ def _hashes(table: Table) -> NDArray[np.uint64]:
     return np.concatenate(list(map(of_block, table.blocks())))
 
 
-def _are_unlikely(
-    table: Table, distinct: Numbers, counts: NDArray[Any], asked: Numbers
-) -> NDArray[np.bool]:
+def _are_unlikely(table: Table, distinct: Indices, counts: NDArray[Any], asked: Indices) -> Flags:
     """Whether two cases would hardly agree on each of the rows `distinct[asked]`.
 
     A row of common values that comes far more often than others, such as all zeros, is no copy.

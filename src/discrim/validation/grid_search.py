@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -110,27 +111,17 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if errors := {i: error for fold in results.folds for i, error in fold.errors.items()}:
             scores[list(errors)] = np.nan
             index, error = next(iter(errors.items()))
-            warn(
-                f"{len(errors)} of {len(grid)} settings have no fit, such as {grid[index]}. {error}"
-            )
+            share = f"{len(errors)} of {len(grid)}"
+            warn(f"{share} settings have no fit, such as {grid[index]}. {error}")
         return scores
 
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")
     predict_log_proba = _delegated("predict_log_proba")
     decision_function = _delegated("decision_function")
-
-    @property
-    def classes_(self) -> Any:
-        return self.best_estimator_.classes_
-
-    @property
-    def n_features_in_(self) -> Any:
-        return self.best_estimator_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return self.best_estimator_.feature_names_in_
+    classes_ = property(attrgetter("best_estimator_.classes_"))
+    n_features_in_ = property(attrgetter("best_estimator_.n_features_in_"))
+    feature_names_in_ = property(attrgetter("best_estimator_.feature_names_in_"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,25 +11,27 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.model_selection import LeaveOneOut
 
 from ..data.frames import NamedColumns
-from ..data.inputs import holds_its_labels, source_of
+from ..data.inputs import count_rows, holds_its_labels, source_of
 from ..data.labelled import LabelledRows, RowLabels
 from ..data.sources import Source
+from ..estimators.base import Estimator
 from ..estimators.classifier import Classifier
-from ..fitted.base import missing_policy
-from ..normal.decision import PriorsAndCosts, priors_and_costs
+from ..estimators.coder import Coder
+from ..normal.decision import PriorsAndCosts, log_priors, priors_and_costs
 from ..normal.diagnosis import require_classes
 from ..rows.class_means import ClassSizes
-from ..rows.table import Table
-from ..runtime.arrays import to_host
-from ..runtime.errors import Checks, DiscrimError, Names, Status
-from ..runtime.progress import progress
+from ..rows.table import Table, placeholder
+from ..runtime.arrays import Flags, Indices, to_host
+from ..runtime.errors import Checks, DiscrimError, Names, Status, quietly
+from ..runtime.terminal import progress
 from .copies import Copies
-from .splits import Round, Rows, rounds
-from .steps import inner_steps, steps_of
-from .tally import Decisions, Tally, add_tallies, join
+from .splits import Round, rounds
+from .steps import fit_transformers, inner_steps, steps_of
+from .tally import DecisionCounter, Subtotal, Tally, add_tallies, join
 
 T = TypeVar("T")
 
@@ -99,13 +101,13 @@ class Job:
     @cached_property
     def source(self) -> Source:
         """For candidates whose first step is one of ours, and reads numbers."""
-        return source_of(self.X, self.y, self.weights, missing_policy(self.pipelines[0][0].missing))
+        return source_of(self.X, self.y, self.weights, self.pipelines[0][0].missing)
 
     def takes_one_copy(self, sizes: ClassSizes) -> bool:
         """Whether leave-one-out takes one unit of a row's weight, and not all of it."""
         return self.copies is None and not sizes.fractional
 
-    def classes_of_one(self, sizes: ClassSizes) -> NDArray[np.bool]:
+    def classes_of_one(self, sizes: ClassSizes) -> Flags:
         """Which classes have no rows left when one of theirs is left out."""
         return np.asarray(to_host(sizes.weights if self.takes_one_copy(sizes) else sizes.rows) == 1)
 
@@ -126,9 +128,9 @@ class Job:
 class Fold(NamedTuple):
     """How one split came out."""
 
-    rows: Rows  # in the order of the tally's results; may be empty where `Labels.by_row` is None
-    tally: Tally | Decisions
-    absent: NDArray[np.bool]  # which classes had no training rows
+    rows: Indices  # in the order of the tally's results; may be empty where `Labels.by_row` is None
+    tally: Subtotal
+    absent: Flags  # which classes had no training rows
     errors: dict[int, DiscrimError]  # for the candidates that had no fit, and so gave no answers
 
 
@@ -157,11 +159,18 @@ def attempt(fit: Callable[..., T], *arguments: Any) -> T | DiscrimError:
         return error.with_traceback(None)
 
 
+def by_priors(decisions: Sequence[PriorsAndCosts], absent: Flags, labels: RowLabels) -> Tally:
+    """Where no column was selected, the priors and costs decide."""
+    scores = np.array([log_priors(decision.priors * ~absent) for decision in decisions])
+    counter = DecisionCounter.of(decisions, with_loss=True, keep_rows=True)
+    return counter(np.tile(scores, (len(labels.codes), 1, 1)), *labels)
+
+
 def as_one_fold(folds: Iterable[Fold]) -> Fold:
     """A candidate fails only if it has no fit for any row. Otherwise such rows have no answer."""
     rows, absent, errors = [], [], []
 
-    def tallies() -> Iterator[Tally | Decisions]:
+    def tallies() -> Iterator[Subtotal]:
         for fold in folds:
             rows.append(fold.rows)
             errors.append(fold.errors)
@@ -173,3 +182,29 @@ def as_one_fold(folds: Iterable[Fold]) -> Fold:
     failed = {i: error for i, error in errors[0].items() if all(i in each for each in errors)}
     nowhere = np.zeros(tally.confusion.shape[1], bool)
     return Fold(join(rows), tally, np.any([nowhere, *absent], axis=0), failed)
+
+
+def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """The table, its labels and its weights apart, for an estimator that needs all rows at once."""
+    if not holds_its_labels(X, y):
+        return X, y, weights
+    ours = isinstance(first := inner_steps(estimator)[0], Estimator)
+    data = source_of(X, y, weights, first.missing if ours else "raise").gathered()
+    table = data.table if ours else data.table.read_all()
+    return table, data.classes[data.codes], data.weights
+
+
+def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
+    """The labels of an X that only the estimator can read. Rows that it drops get weight 0."""
+    if y is None:
+        raise DiscrimError("This requires y to be passed, but the target y is None.")
+    steps = inner_steps(estimator)
+    ours = next((i for i, step in enumerate(steps) if isinstance(step, Estimator)), None)
+    if ours is None or steps[ours].missing != "drop":
+        blank = Table(placeholder((count_rows(X), 1), float))
+        return source_of(blank, y, weights, "raise").gathered()
+    # An earlier step may fill in missing values. This fit only finds the rows that still have one.
+    fillers = steps[: ours + isinstance(steps[ours], Coder)]
+    with quietly():
+        X = fit_transformers(list(map(clone, fillers)), X, y, None)
+    return source_of(X, y, weights, "drop").gathered()

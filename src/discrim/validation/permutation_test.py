@@ -7,19 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.labels import encode
-from ..runtime.arrays import to_host
+from ..runtime.arrays import Floats, to_host
 from ..runtime.errors import DiscrimError, quietly
-from ..runtime.progress import progress
-from .job import ValidationSettings
+from ..runtime.terminal import progress
+from .job import ValidationSettings, in_memory
 from .run import job_for
-from .steps import in_memory
 from .validate import validate
 
 
 class PermutationTest(NamedTuple):
     accuracy: float
     p: float
-    permuted: NDArray[np.float64]  # the accuracy under each shuffle of the labels
+    permuted: Floats  # the accuracy under each shuffle of the labels
 
 
 def permutation_test(
@@ -53,9 +52,8 @@ def permutation_test(
 
     observed = accuracy(y)
     with quietly():
-        permuted = np.array(
-            [accuracy(shuffled()) for _ in progress(range(n_permutations), "shuffles")]
-        )
+        shuffles = progress(range(n_permutations), "shuffles")
+        permuted = np.array([accuracy(shuffled()) for _ in shuffles])
     as_good = np.count_nonzero(permuted >= observed - 1e-12)
     return PermutationTest(observed, float((1 + as_good) / (1 + n_permutations)), permuted)
 

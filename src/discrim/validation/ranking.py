@@ -4,12 +4,9 @@ from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..runtime.arrays import Floats, numerical
+from ..runtime.arrays import Flags, Floats, numerical
 from ..runtime.errors import DiscrimError
-
-Flags = NDArray[np.bool]
 
 
 class Gains(NamedTuple):
@@ -34,10 +31,8 @@ class Cutoff(NamedTuple):
     fraction: float  # of the rows that are chosen
 
 
-def _from_the_top(
-    scores: Floats, positive: Flags, weights: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """For each distinct score: it, and the rows and positives at or above it. First comes none."""
+def _cumulative(scores: Floats, positive: Flags, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Infinity and each distinct score, with the rows and the positives at or above it."""
     values, place = np.unique(-scores, return_inverse=True)
     rows, found = (np.cumsum(np.bincount(place, w)) for w in (weights, weights * positive))
     return np.append(np.inf, -values), np.append(0.0, rows), np.append(0.0, found)
@@ -49,7 +44,7 @@ def gains(scores: Floats, positive: Flags, weights: Floats, fractions: Floats) -
         raise DiscrimError("fractions must lie above 0 and at most 1.")
     if not positive.any():
         raise DiscrimError("No tested row is of the positive class, so there are no gains.")
-    _, rows, found = _from_the_top(scores, positive, weights)
+    _, rows, found = _cumulative(scores, positive, weights)
     gain = np.interp(fractions, rows / rows[-1], found / found[-1])
     return Gains(fractions, gain, gain / fractions)
 
@@ -60,9 +55,8 @@ def calibration(scores: Floats, positive: Flags, weights: Floats, bins: int) -> 
         raise DiscrimError(f"bins must be a whole number, 1 or more; got {bins!r}.")
     edges = np.linspace(0, 1, bins + 1)
     place = np.searchsorted(edges[1:-1], scores)
-    count, predicted, observed = (
-        np.bincount(place, weights * values, bins).astype(float) for values in (1, scores, positive)
-    )
+    sums = (np.bincount(place, weights * x, bins).astype(float) for x in (1, scores, positive))
+    count, predicted, observed = sums
     return Calibration(edges[:-1], edges[1:], count, predicted / count, observed / count)
 
 
@@ -71,7 +65,7 @@ def best_cutoff(
 ) -> Cutoff:
     if not (0 <= cost < np.inf and 0 < margin < np.inf):
         raise DiscrimError(f"cost must be 0 or more, and margin above 0; got {cost} and {margin}.")
-    cutoffs, rows, found = _from_the_top(scores, positive, weights)
+    cutoffs, rows, found = _cumulative(scores, positive, weights)
     profits = margin * found - cost * rows
     best = np.argmax(profits)
     return Cutoff(float(cutoffs[best]), float(profits[best]), float(rows[best] / rows[-1]))

@@ -16,10 +16,10 @@ from ..estimators.coder import Coder
 from ..rows.summation import class_sizes
 from ..runtime.arrays import Floats, to_host
 from ..runtime.errors import DiscrimError, listing, quietly, warn
-from ..runtime.options import forces_refits
+from ..runtime.options import current_options
 from .copies import Copies, find_copies
-from .job import FoldResults, Job, Strategy, ValidationSettings
-from .steps import in_memory, inner_steps, labels_for
+from .job import FoldResults, Job, Strategy, ValidationSettings, in_memory, labels_for
+from .steps import inner_steps
 from .strategies.closed_form import in_closed_form
 from .strategies.merged_scatters import by_merged_scatters
 from .strategies.refits import by_refits
@@ -68,7 +68,7 @@ def run_job(job: Job) -> FoldResults:
     settings = job.settings
     if settings.is_leave_one_out and settings.groups is not None:
         raise DiscrimError("Leave-one-out ignores groups: use cv=LeaveOneGroupOut() instead.")
-    strategies = [] if forces_refits() else FAST_STRATEGIES
+    strategies = [] if current_options().refit else FAST_STRATEGIES
     results = next(filter(None, (strategy(job) for strategy in strategies)), None) or by_refits(job)
     folds = results.folds
     failed = [fold.errors[0] for fold in folds if len(fold.errors) == len(job.candidates)]

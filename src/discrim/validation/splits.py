@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold
 
 from ..data.labels import by_code
+from ..runtime.arrays import Indices
 from ..runtime.errors import DiscrimError, warn
-
-Rows = NDArray[np.intp]
 
 _SHUFFLED_ROWS = 2**16
 
@@ -18,14 +18,14 @@ _SHUFFLED_ROWS = 2**16
 class Round(NamedTuple):
     """Sorted test sets that do not overlap. Each trains on all other rows, or else on `train`."""
 
-    tests: list[Rows]
-    train: Rows | None = None
+    tests: list[Indices]
+    train: Indices | None = None
 
-    def training_rows(self, test: Rows, n: int) -> Rows:
+    def training_rows(self, test: Indices, n: int) -> Indices:
         return rows_outside([test], n) if self.train is None else self.train
 
 
-def rows_outside(parts: Iterable[Rows], n: int) -> Rows:
+def rows_outside(parts: Iterable[Indices], n: int) -> Indices:
     outside = np.ones(n, bool)
     for part in parts:
         outside[part] = False
@@ -34,22 +34,18 @@ def rows_outside(parts: Iterable[Rows], n: int) -> Rows:
 
 def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iterator[Round]:
     """`cv` is a number of folds, a share to hold out, a splitter, or (train, test) pairs."""
-    from sklearn import model_selection
-
     n = len(codes)
     if isinstance(cv, Integral):
         check_fold_count(int(cv), n)
         if groups is None:
             return iter([Round(_stratified_folds(codes, int(cv), seed))])
-        cv = model_selection.StratifiedGroupKFold(
-            cv, shuffle=True, random_state=_random_state(seed)
-        )
+        cv = StratifiedGroupKFold(cv, shuffle=True, random_state=_random_state(seed))
     elif isinstance(cv, Real):
         if not 0 < float(cv) < 1:
             raise DiscrimError(f"A holdout share must lie between 0 and 1; got {cv}.")
         if groups is None:
             return iter([Round([_stratified_holdout(codes, float(cv), seed)])])
-        cv = model_selection.GroupShuffleSplit(1, test_size=cv, random_state=_random_state(seed))
+        cv = GroupShuffleSplit(1, test_size=cv, random_state=_random_state(seed))
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise DiscrimError(f'cv must be a count, a share, "loo", a splitter or splits; got {cv!r}.')
     return _gather(cv.split(X, codes, groups) if hasattr(cv, "split") else cv, n)
@@ -60,7 +56,7 @@ def check_fold_count(count: int, n: int) -> None:
         raise DiscrimError(f"cv must be from 2 to the number of rows (n_samples={n}); got {count}.")
 
 
-def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
+def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Indices:
     """That share of each class, to the nearest row, but never all of it."""
     rng, held = np.random.default_rng(seed), np.zeros(len(codes), bool)
     for rows in by_code(codes):
@@ -71,7 +67,7 @@ def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Rows:
     return np.flatnonzero(held)
 
 
-def _fold_quotas(sizes: Any, count: int) -> NDArray[np.intp]:
+def _fold_quotas(sizes: Any, count: int) -> Indices:
     """Classes x folds counts, when the rows are sorted by class and dealt to the folds in turn."""
     sizes = np.asarray(sizes)[:, None]
     dealt = np.cumsum(sizes, axis=0) - sizes
@@ -121,18 +117,17 @@ def shuffled_folds(sizes: Sequence[int], count: int, seed: Any) -> list[ClassFol
     return dealt
 
 
-def _stratified_folds(codes: NDArray[Any], count: int, seed: Any) -> list[Rows]:
+def _stratified_folds(codes: NDArray[Any], count: int, seed: Any) -> list[Indices]:
     members = sorted(by_code(codes), key=lambda rows: rows[0])
     folds = np.empty(len(codes), np.min_scalar_type(count))
-    for rows, dealt in zip(
-        members, shuffled_folds(list(map(len, members)), count, seed), strict=True
-    ):
-        folds[rows] = dealt.of_rows(0, len(rows))
+    by_class = shuffled_folds(list(map(len, members)), count, seed)
+    for rows, class_folds in zip(members, by_class, strict=True):
+        folds[rows] = class_folds.of_rows(0, len(rows))
     return by_code(folds)
 
 
 def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:
-    tests: list[Rows] = []
+    tests: list[Indices] = []
     tested, seen = np.zeros(n, bool), 0
     for split in splits:
         train, test = (_row_numbers(rows, n) for rows in split)
@@ -157,7 +152,7 @@ def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:
         yield Round(tests)
 
 
-def _row_numbers(rows: Any, n: int) -> Rows:
+def _row_numbers(rows: Any, n: int) -> Indices:
     rows = np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == n else rows
     if rows.dtype.kind not in "iu" or not len(rows) or rows.min() < 0 or rows.max() >= n:

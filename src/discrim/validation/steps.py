@@ -4,17 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..data.inputs import count_rows, holds_its_labels, source_of
-from ..data.labelled import LabelledRows
-from ..estimators.base import Estimator
-from ..estimators.coder import Coder
-from ..fitted.base import missing_policy
-from ..rows.table import Table, placeholder
-from ..runtime.errors import DiscrimError, Status, quietly
+from ..runtime.errors import DiscrimError, Status
 
 
 class NothingSelected(DiscrimError):
@@ -57,29 +50,3 @@ def fit_steps(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
     X = fit_transformers(transformers, X, y, weights)
     final.fit(X, y, **weights_for(final, weights, required=True))
     return estimator
-
-
-def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
-    """The table, its labels and its weights apart, for an estimator that needs all rows at once."""
-    if not holds_its_labels(X, y):
-        return X, y, weights
-    ours = isinstance(first := inner_steps(estimator)[0], Estimator)
-    data = source_of(X, y, weights, missing_policy(first.missing) if ours else "raise").gathered()
-    table = data.table if ours else data.table.read(slice(0, data.table.n), data.table.dtype)
-    return table, data.classes[data.codes], data.weights
-
-
-def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
-    """The labels of an X that only the estimator can read. Rows that it drops get weight 0."""
-    if y is None:
-        raise DiscrimError("This requires y to be passed, but the target y is None.")
-    steps = inner_steps(estimator)
-    ours = next((i for i, step in enumerate(steps) if isinstance(step, Estimator)), None)
-    if ours is None or steps[ours].missing != "drop":
-        blank = Table(placeholder((count_rows(X), 1), float))
-        return source_of(blank, y, weights, "raise").gathered()
-    # An earlier step may fill the gaps. Only where they remain is learned from this fit.
-    fillers = steps[: ours + isinstance(steps[ours], Coder)]
-    with quietly():
-        X = fit_transformers(list(map(clone, fillers)), X, y, None)
-    return source_of(X, y, weights, "drop").gathered()

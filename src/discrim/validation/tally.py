@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.labelled import RowLabels
-from ..normal.decision import DecisionRule, PriorsAndCosts, log_priors
+from ..normal.decision import DecisionRule, PriorsAndCosts
 from ..rows.score_function import Output, from_scores
-from ..runtime.arrays import Array, Floats, numerical, to_device, to_host
+from ..runtime.arrays import Array, Floats, Indices, numerical, to_device, to_host
 from ..runtime.kernels import cpu_kernel
 
 _MOST_CLASSES_COUNTED = 256  # with more, a block's confusion matrix is larger than its scores
@@ -21,7 +21,7 @@ class Tally(NamedTuple):
 
     confusion: Floats  # rules x true x assigned, and a last column for no answer
     loss: Floats  # -Σ w ln P(true class), for each rule
-    labels: NDArray[np.intp] | None = None
+    labels: Indices | None = None
     posterior: NDArray[Any] | None = None
 
 
@@ -30,10 +30,10 @@ class Decisions(NamedTuple):
 
     n_classes: int
     codes: NDArray[Any]
-    assigned: NDArray[np.intp]  # rows x rules; -1 for no answer
+    assigned: Indices  # rows x rules; -1 for no answer
     weights: NDArray[Any]
     loss: Floats
-    labels: NDArray[np.intp] | None = None
+    labels: Indices | None = None
     posterior: NDArray[Any] | None = None
 
     @property
@@ -50,10 +50,11 @@ class Decisions(NamedTuple):
         return confusion
 
 
-T = TypeVar("T", Tally, Decisions, Tally | Decisions)
+Subtotal = Tally | Decisions
+T = TypeVar("T", Tally, Decisions, Subtotal)
 
 
-def add_tallies(parts: Iterable[Tally | Decisions]) -> Tally:
+def add_tallies(parts: Iterable[Subtotal]) -> Tally:
     """Add up the counts as they come, and join the per-row results."""
     confusion: Any = None
     loss: Any = 0
@@ -73,7 +74,7 @@ def add_tallies(parts: Iterable[Tally | Decisions]) -> Tally:
     return Tally(confusion, loss, join(labels), join(posteriors))
 
 
-def subtotal(parts: Iterable[Tally | Decisions]) -> Tally | Decisions:
+def subtotal(parts: Iterable[Subtotal]) -> Subtotal:
     """The sum of one chunk's blocks, to be added to others'. Lists of decisions stay lists."""
     parts = iter(parts)
     if isinstance(first := next(parts), Tally):
@@ -105,7 +106,7 @@ def log_loss_sum(log_posterior: Array, codes: Array, weights: Array | None) -> f
     return float(-own.sum() if weights is None else -own[weights > 0] @ weights[weights > 0])
 
 
-def only_rows(tally: T, places: NDArray[np.intp]) -> T:
+def only_rows(tally: T, places: Indices) -> T:
     """With the results of just these rows. The others had weight 0, so the counts stay."""
     if tally.labels is None or tally.posterior is None or len(places) == len(tally.labels):
         return tally
@@ -126,13 +127,6 @@ def side_by_side(
         first = first or Tally(confusion, loss, nothing, np.full((len(nothing), k), np.nan))
         first = first._replace(confusion=confusion, loss=loss)
     return first if keep_rows else Tally(first.confusion, first.loss)
-
-
-def by_priors(decisions: Sequence[PriorsAndCosts], absent: Array, labels: RowLabels) -> Tally:
-    """Where no column was selected, the priors and costs decide."""
-    scores = np.array([log_priors(decision.priors * ~absent) for decision in decisions])
-    counter = DecisionCounter.of(decisions, with_loss=True, keep_rows=True)
-    return counter(np.tile(scores, (len(labels.codes), 1, 1)), *labels)
 
 
 class DecisionCounter(NamedTuple):
@@ -160,7 +154,7 @@ class DecisionCounter(NamedTuple):
         tally = Tally(confusion, loss, assigned[:, 0], posterior)
         return tally if self.keep_rows else Tally(confusion, loss)
 
-    def of_block(self, scores: Array, true: RowLabels) -> Tally | Decisions:
+    def of_block(self, scores: Array, true: RowLabels) -> Subtotal:
         """The same for one block of many, in the smaller form. `add_tallies` takes both forms."""
         n, _, k = scores.shape
         if k <= _MOST_CLASSES_COUNTED:

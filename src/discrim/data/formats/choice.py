@@ -10,20 +10,10 @@ import pyarrow as pa
 
 from ...runtime.arrays import Floats
 from ...runtime.errors import DiscrimError, listing, warn
-from ..identifiers import FIRST_ROWS, identifies_rows
 from ..labels import as_text
-from ..unused import IDENTIFIER, NOT_NUMERIC, WEIGHT, no_variables
+from ..unused import FIRST_ROWS, IDENTIFIER, NOT_NUMERIC, WEIGHT, identifies_rows, no_variables
+from . import numbers
 from .columns import FileColumns
-from .numbers import (
-    MARK_ROWS,
-    decimal_mark,
-    has_leading_zeros,
-    has_mark,
-    is_text,
-    numbers_or_nan,
-    numeric_share,
-    starts_with_fractions,
-)
 
 MOST_VARIABLES = 20_000
 _MOST_CELLS_SEARCHED = 2**20  # for repeated values, which show that a column is not an id
@@ -34,7 +24,7 @@ class Choice(NamedTuple):
 
     variables: list[str]
     categorical: list[str]
-    passed_over: dict[str, str]
+    unused: dict[str, str]
 
 
 def choose(columns: FileColumns, roles: Sequence[Any]) -> Choice:
@@ -54,7 +44,7 @@ def choose(columns: FileColumns, roles: Sequence[Any]) -> Choice:
         columns.place(name)  # raises if it is not there
     named = [as_text(name) for name in file.categorical]
     if file.variables is None:
-        return _by_default(columns, taken, named, codes_categories=group is not None)
+        return _by_default(columns, taken, named, can_code=group is not None)
     return _as_asked(columns, file.variables, [n for n in named if n not in taken], group)
 
 
@@ -84,33 +74,31 @@ def _as_asked(
         raise DiscrimError(f"Column {group!r} is the group, so it is not a variable.")
 
     def holds_categories(name: str) -> bool:
-        head = columns.head(name)
+        head, na = columns.head(name), columns.missing_cells(name)
         if name in named or (group and columns.is_nominal(name)):
             return True
-        return is_text(head) and numeric_share(head, columns.missing_cells(name)) == 0
+        return numbers.is_text(head) and numbers.numeric_share(head, na) == 0
 
     return Choice(names, list(filter(holds_categories, names)), {})
 
 
-def _by_default(
-    columns: FileColumns, taken: set[str], named: list[str], codes_categories: bool
-) -> Choice:
+def _by_default(columns: FileColumns, taken: set[str], named: list[str], can_code: bool) -> Choice:
     named = list(map(columns.own_name, named))
     names, nominal = _others(columns, taken), columns.contents.nominal
     _refuse_too_many(columns, len(names))
     _require_a_header(columns)
-    coded = [name for name in names if name in named or (codes_categories and name in nominal)]
+    coded = [name for name in names if name in named or (can_code and name in nominal)]
     reasons = {name: None if name in coded else _why_unused(columns, name) for name in names}
     numeric = [name for name in names if not reasons[name] and name not in coded]
     reasons |= dict.fromkeys(_identifiers(columns, numeric), IDENTIFIER)
     variables = [name for name, reason in reasons.items() if not reason]
-    passed_over = {name: reason for name, reason in reasons.items() if reason}
+    unused = {name: reason for name, reason in reasons.items() if reason}
     if not columns.contents.n and not variables:
         raise DiscrimError(f"{columns.title} has no rows.")
     if not variables:
-        raise no_variables(columns.title, passed_over)
+        raise no_variables(columns.title, unused)
     _warn_of_labelled(columns, [name for name in variables if name not in coded])
-    return Choice(variables, coded, passed_over)
+    return Choice(variables, coded, unused)
 
 
 def _warn_of_labelled(columns: FileColumns, numeric: list[str]) -> None:
@@ -152,7 +140,7 @@ def _why_unused(columns: FileColumns, name: str) -> str | None:
 
 def _identifiers(columns: FileColumns, numeric: list[str]) -> list[str]:
     # This test is quicker than reading a column as numbers, and rules out most.
-    names = [name for name in numeric if not starts_with_fractions(columns.head(name))]
+    names = [name for name in numeric if not numbers.starts_with_fractions(columns.head(name))]
     n = columns.contents.n
     read_top = functools.cache(functools.partial(_read_top, columns, names))
 
@@ -161,9 +149,9 @@ def _identifiers(columns: FileColumns, numeric: list[str]) -> list[str]:
         needs_more = count > FIRST_ROWS and len(head) < min(count, n)
         pieces = read_top(count).get(name) if needs_more else None
         cells, mark = pa.concat_arrays(pieces or [head])[:count], columns.file.decimal
-        if mark is None and has_mark(cells):
-            mark = decimal_mark([cells[:MARK_ROWS]])
-        return numbers_or_nan(cells, mark)
+        if mark is None and numbers.has_mark(cells):
+            mark = numbers.decimal_mark([cells[: numbers.MARK_ROWS]])
+        return numbers.numbers_or_nan(cells, mark)
 
     return [name for name in names if identifies_rows(name, functools.partial(values, name), n)]
 
@@ -172,16 +160,16 @@ def _why_not_numbers(columns: FileColumns, name: str) -> str | None:
     if name in columns.contents.unreadable:
         return "cannot be read"
     head, na = columns.head(name), columns.missing_cells(name)
-    share = numeric_share(head, na)
+    share = numbers.numeric_share(head, na)
     if np.isnan(share):  # the first rows are empty, so read further
         batches = columns.contents.read([columns.place(name)], False)
-        shares = (numeric_share(column, na) for (column,) in batches)
+        shares = (numbers.numeric_share(column, na) for (column,) in batches)
         share = next((each for each in shares if not np.isnan(each)), np.nan)
     if np.isnan(share):
         return "empty"
     if share < 0.5:
         return NOT_NUMERIC
-    if has_leading_zeros(head):
+    if numbers.has_leading_zeros(head):
         return "codes with leading zeros"
     return "codes, some with letters" if share <= 0.9 and _holds_codes(head, na) else None
 

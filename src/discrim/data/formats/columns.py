@@ -116,7 +116,7 @@ class FileColumns:
         """
         own = {as_text(name): self.own_name(name) for name in names if name is not None}
         found = self.contents.declared._replace(na=self.file.na).of_columns(own)
-        return found.adding(self._remembered.of_columns({name: name for name in own}))
+        return found.combined_with(self._remembered.of_columns({name: name for name in own}))
 
     def conventions_of(self, name: Any) -> Conventions:
         if (text := as_text(name)) not in self._conventions:

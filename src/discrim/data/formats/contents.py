@@ -52,9 +52,8 @@ def in_memory(names: list[str], columns: Columns, typed: bool) -> Contents:
         for start in range(0, len(kept[0]) if places else 0, step):
             yield [kept[j].slice(start, step) for j in places]
 
-    return Contents(
-        names, [column[:_HEAD_ROWS] for column in columns], len(columns[0]), read, typed
-    )
+    head = [column[:_HEAD_ROWS] for column in columns]
+    return Contents(names, head, len(columns[0]), read, typed)
 
 
 def distinct_cells(column: pa.Array) -> list[str]:

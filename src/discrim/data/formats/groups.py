@@ -26,7 +26,7 @@ class Labelling:
         conventions, head = columns.conventions_of(name), columns.head(name)
         self._title = f"In {columns.title}, column {name!r}"
         self._missing_texts = conventions.missing_cells(name)
-        self._missing_ranges = conventions.numeric_gaps(name)
+        self._missing_ranges = conventions.missing_numbers(name)
         self._na_is_given = conventions.na is not None  # if not, a cell such as NA is ambiguous
         self._value_labels = conventions.value_labels.get(as_text(name), {})
         if self._value_labels and is_text(head) and _holds_the_labels(head, self._value_labels):
@@ -70,9 +70,8 @@ class Labelling:
                 return text
             if self._numbered or self._value_labels:
                 return None
-            raise ValueError(
-                'which may be a name or a missing value: list the missing values (--na, or --na "")'
-            )
+            advice = 'list the missing values (--na, or --na "")'
+            raise ValueError(f"which may be a name or a missing value: {advice}")
         if self._value_labels:
             code = text if text in self._value_labels or number != number else as_text(number)
             label = self._value_labels.get(code, code)

@@ -62,9 +62,8 @@ def _start_of_data(is_data: list[bool]) -> int | None:
 
 
 def _is_word(cell: str) -> bool:
-    return (
-        cell not in MISSING_CELLS and not looks_like_a_number(cell) and any(map(str.isalpha, cell))
-    )
+    has_letters = any(map(str.isalpha, cell))
+    return has_letters and cell not in MISSING_CELLS and not looks_like_a_number(cell)
 
 
 class _ColumnKinds:

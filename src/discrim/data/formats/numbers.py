@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ...runtime.arrays import Floats
+from ...runtime.arrays import Flags, Floats
 from ...runtime.errors import DiscrimError
 from .contents import Columns, Contents, cast_or_none
 
@@ -53,7 +52,7 @@ def _cleaned(column: pa.Array, na: Iterable[str]) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(["", *na])), None, cells)
 
 
-def _matches_by_mark(cells: pa.Array) -> list[NDArray[np.bool]]:
+def _matches_by_mark(cells: pa.Array) -> list[Flags]:
     """Which cells are numbers with a decimal point, and which with a decimal comma."""
     matches = (pc.match_substring_regex(cells, pattern) for pattern in _NUMBER.values())
     return [match.fill_null(False).to_numpy(zero_copy_only=False) for match in matches]

@@ -14,8 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...runtime.errors import DiscrimError, warn
-from ...runtime.extras import optional
+from ...runtime.errors import DiscrimError, optional, warn
 from ..conventions import Conventions
 from ..labels import as_text
 from .contents import Contents, distinct_cells, in_memory, whole_where_possible
@@ -118,9 +117,8 @@ def open_package_file(path: Path, encoding: str | None) -> Contents:
 
 
 def _unreadable_file(path: Path, reason: Exception | str) -> DiscrimError:
-    return DiscrimError(
-        f"Cannot read {path.name}: {reason}. If its text is the cause, set the encoding option."
-    )
+    advice = "If its text is the cause, set the encoding option."
+    return DiscrimError(f"Cannot read {path.name}: {reason}. {advice}")
 
 
 def _iconv_name(encoding: str) -> str:

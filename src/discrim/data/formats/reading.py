@@ -11,7 +11,7 @@ from ...rows.table import Missing, Table
 from ...runtime.arrays import Floats
 from ...runtime.errors import DiscrimError, first
 from ...runtime.parallel import in_order
-from ...runtime.progress import progress
+from ...runtime.terminal import progress
 from ..conventions import Conventions
 from ..file import File
 from ..frames import Origin, table_of_arrays
@@ -105,7 +105,7 @@ class Batch(NamedTuple):
         column, reading = self.columns[name], self.reading
         decimal = self.decimal if is_text(column) else None
         values = as_numbers(column, decimal, reading.missing_cells(name), self.where(name))
-        for low, high in reading.conventions_of(name).numeric_gaps(name, decimal):
+        for low, high in reading.conventions_of(name).missing_numbers(name, decimal):
             values = np.where((low <= values) & (values <= high), np.nan, values)
         return values
 

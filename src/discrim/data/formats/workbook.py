@@ -6,8 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...runtime.errors import DiscrimError, listing, warn
-from ...runtime.extras import optional
+from ...runtime.errors import DiscrimError, listing, optional, warn
 from ..labels import as_text
 from .contents import Contents, in_memory, whole_where_possible
 from .footer import Footer

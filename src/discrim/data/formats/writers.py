@@ -12,8 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...runtime.errors import DiscrimError, warn
-from ...runtime.extras import optional
+from ...runtime.errors import DiscrimError, optional, warn
 from ..atomic import PathLike, replacing
 from ..drafts import new_draft, remove_draft
 from .numbers import is_text

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from ...runtime.arrays import Floats
+from ...runtime.arrays import Floats, Indices
 from ...runtime.errors import DiscrimError
 from ..analysis import Analysis
 from .maps import axis_name
@@ -18,7 +17,7 @@ _BOXES = "Medians, quartiles, and whiskers from the 5th to the 95th percentile."
 _MOST_VARIABLES, _MOST_BOXES, _MOST_FUNCTIONS = 20, 48, 4
 
 
-def _chosen_variables(a: Analysis, most: int) -> tuple[NDArray[np.intp], str]:
+def _chosen_variables(a: Analysis, most: int) -> tuple[Indices, str]:
     """The columns that differ most between the groups, in their own order, and a remark."""
     strength = np.nan_to_num(a.anova.eta_squared, nan=-1)
     chosen = np.sort([j for j in np.argsort(-strength)[:most] if strength[j] >= 0]).astype(int)

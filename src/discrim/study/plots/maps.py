@@ -7,14 +7,13 @@ from contourpy import contour_generator
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patheffects import withStroke
-from numpy.typing import NDArray
 from scipy.ndimage import find_objects
 from scipy.special import chdtri
 
 from ...normal.estimates import class_covariances
 from ...normal.fit_rule import fit_rule
 from ...normal.rule_spec import RuleSpec
-from ...runtime.arrays import Floats
+from ...runtime.arrays import Floats, Indices
 from ...runtime.errors import DiscrimError
 from ..analysis import Analysis
 from .palette import MOST_NAMED, colour, label, legend, marker
@@ -59,7 +58,7 @@ def plane(a: Analysis, ax: Axes) -> str:
     return f"Cases, centroids, and ellipses that would hold 95% of a normal group.{sample.remark}"
 
 
-def _borders(grid: Floats, codes: NDArray[np.intp]) -> Floats:
+def _borders(grid: Floats, codes: Indices) -> Floats:
     """The outlines of all the territories, as one line with a NaN between its pieces.
 
     Each is traced in the box that holds it, because the whole grid for each would take gigabytes.

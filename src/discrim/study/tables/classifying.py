@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data.labels import labels_with_gaps
+from ...data.labels import labels_with_missing
 from ...normal.rules import LinearRule
 from ...runtime.errors import DiscrimError
 from ..analysis import HOLDOUT_SHARE, Analysis
@@ -80,9 +80,7 @@ def supporting_chance(rates: Result, a: Analysis) -> Result:
     chance = {"hit rate": a.chance_rate, "error, weighted by priors": 1 - a.chance_rate}
     ((heading, methods),) = rates.index
     methods = np.insert(methods.astype(object), -1, "chance")
-    columns = {
-        name: np.insert(x.astype(float), -1, chance.get(name, np.nan)) for name, x in rates.columns
-    }
+    columns = {k: np.insert(x.astype(float), -1, chance.get(k, np.nan)) for k, x in rates.columns}
     columns["supported"] = methods == "chance"
     note = (
         "There is no clear evidence that the groups differ, so the estimate to quote is chance. If "
@@ -158,10 +156,10 @@ def gains(a: Analysis) -> Result | None:
 def casewise(a: Analysis) -> Result:
     found, classes = a.casewise, a.cases.fitted.classes
     starts = np.arange(len(found.predicted)) * len(classes)
-    figures: Figures = {"group": (labels_with_gaps(classes, a.cases.codes), "text")}
+    figures: Figures = {"group": (labels_with_missing(classes, a.cases.codes), "text")}
     for name, codes in ("predicted", found.predicted), ("second", found.second):
         places = starts + np.maximum(codes, 0)  # an incomplete row is NaN throughout
-        figures[name] = labels_with_gaps(classes, codes), "text"
+        figures[name] = labels_with_missing(classes, codes), "text"
         figures[f"{name} posterior"] = found.posterior.take(places), "fixed"
         figures[f"{name} D²"] = found.distances.take(places), "fixed"
     figures |= {"typicality": (found.typicality, "p"), "outlier": (found.outlier, "flag")}

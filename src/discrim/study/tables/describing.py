@@ -160,9 +160,8 @@ def steps(a: Analysis) -> Result | None:
         heading: ([getattr(step, field) for step in a.search.steps], style)
         for field, (heading, style) in headings.items()
     }
-    return table(
-        {"step": np.arange(1, len(a.search.steps) + 1)}, figures, p_value_caution(a).strip()
-    )
+    numbers = np.arange(len(a.search.steps)) + 1
+    return table({"step": numbers}, figures, p_value_caution(a).strip())
 
 
 def after_steps(inside: bool, a: Analysis) -> Result | None:

@@ -22,7 +22,7 @@ from ...rows.score_function import Output, ScoreFunction
 from ...rows.scoring import score_rows
 from ...rows.sums import Scatter
 from ...rows.table import Table
-from ...runtime.arrays import Array, namespace, numerical
+from ...runtime.arrays import Array, is_foreign, namespace, numerical
 from ...runtime.errors import Checks, DiscrimError, Names
 from ...runtime.parallel import blocks
 from ..job import Job, attempt
@@ -107,9 +107,8 @@ def _shrinkage_path(specs: Sequence[RuleSpec], s: Scatter, names: Names) -> dict
 def scorer(rules: Sequence[Rule], dtype: Any) -> Callable[[Table], Array]:
     """A function from rows to their scores, as rows x rules x classes."""
     first = rules[0].model
-    if isinstance(first.origin, np.ndarray) and all(
-        isinstance(rule, LinearRule) and (rule.model.origin == first.origin).all() for rule in rules
-    ):
+    linear = not is_foreign(first.origin) and all(isinstance(x, LinearRule) for x in rules)
+    if linear and all((rule.model.origin == first.origin).all() for rule in rules):
         each = [rule.score_function(single=dtype == np.float32) for rule in rules]
         if all(function.points is None for function in each):  # one product serves them all
             slopes = np.concatenate([function.matrices for function in each], axis=2)

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -22,18 +22,17 @@ from ...normal.rules import Rule
 from ...rows.scatter import scatter
 from ...rows.sums import Scatter
 from ...rows.table import Table
-from ...runtime.arrays import Array, Floats, namespace, to_device, to_host
-from ...runtime.dtypes import dtype_for, widest_float
+from ...runtime.arrays import Array, Floats, Indices, namespace, to_device, to_host
+from ...runtime.dtypes import to_indices, widest_float
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table, uses_cpu_kernel
 from ...runtime.parallel import blocks, in_order
-from ...runtime.progress import progress
+from ...runtime.terminal import progress
 from ..job import Fold, FoldResults, Job, Labels, ValidationSettings, attempt
-from ..tally import DecisionCounter, Decisions, Tally, add_tallies, side_by_side, subtotal
+from ..tally import DecisionCounter, Subtotal, Tally, add_tallies, side_by_side, subtotal
 from .candidates import are_plain_normal_rules, is_quicker_by_refits, model_key, rules_for, spec_of
 from .regularized import Regularized
 
-_Part = Tally | Decisions
 _REFITTED_SCORES = 2**20  # how many are held at a time
 
 
@@ -59,15 +58,15 @@ def in_closed_form(job: Job) -> FoldResults | None:
 class _HighLeverage(NamedTuple):
     """Rows of high leverage, on the host."""
 
-    numbers: NDArray[np.intp]  # in the source
+    numbers: Indices  # in the source
     X: NDArray[Any]
-    codes: NDArray[np.intp]
+    codes: Indices
     weights: Floats
 
 
 class _ChunkResult(NamedTuple):
     n: int
-    tally: _Part
+    tally: Subtotal
     held: list[_HighLeverage]  # these need a refit, and are not counted yet
     labels: RowLabels | None
 
@@ -75,13 +74,13 @@ class _ChunkResult(NamedTuple):
 class _Block(NamedTuple):
     start: int
     X: Table
-    codes: NDArray[np.intp]
-    weights: NDArray[np.float64] | None
+    codes: Indices
+    weights: Floats | None
 
-    def take(self, rows: NDArray[np.intp]) -> _HighLeverage:
+    def take(self, rows: Indices) -> _HighLeverage:
         X = self.X.subset(rows)
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        values = to_host(X.read(slice(0, X.n), X.dtype))
+        values = to_host(X.read_all())
         return _HighLeverage(self.start + rows, values, self.codes[rows], weights)
 
 
@@ -96,9 +95,7 @@ class _LeaveOneOut:
         self.one_copy, self.on_host = job.takes_one_copy(found.scatter), found.scatter.to_host()
         self.log_priors = np.array([to_host(log_priors(rule.priors)) for rule in rules], float)
         keys = [(model_key(spec), spec.n_functions) for spec in specs]
-        self.shared_with = [
-            keys.index(key) for key in keys
-        ]  # rules that differ in priors share work
+        self.shared_with = list(map(keys.index, keys))  # rules that differ in priors share work
         self.methods = {i: self._method(specs[i], rules[i]) for i in set(self.shared_with)}
         self.closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
 
@@ -113,9 +110,9 @@ class _LeaveOneOut:
         counter = DecisionCounter.of(self.rules, settings.with_loss, settings.keep_rows)
         held: list[_HighLeverage] = []
         labels: list[RowLabels] = []
-        refitted: list[tuple[NDArray[Any], _Part]] = []
+        refitted: list[tuple[NDArray[Any], Subtotal]] = []
 
-        def parts() -> Iterator[_Part]:
+        def parts() -> Iterator[Subtotal]:
             n, starts = 0, first_rows(self.found.chunk_rows)
             for chunk in source.map(functools.partial(self._of_chunk, counter), starts):
                 n += chunk.n
@@ -138,7 +135,7 @@ class _LeaveOneOut:
 
     def _by_refits(
         self, source: Source, counter: DecisionCounter, parts: list[_HighLeverage]
-    ) -> Iterator[tuple[NDArray[Any], _Part]]:
+    ) -> Iterator[tuple[NDArray[Any], Subtotal]]:
         """Refit without each high-leverage row. Gives the rows' numbers and tally, by blocks."""
         held = _HighLeverage(*map(np.concatenate, zip(*parts, strict=True)))
         without, count = functools.partial(self._without, held.numbers), len(held.numbers)
@@ -153,7 +150,7 @@ class _LeaveOneOut:
         chunk, table = chunk.among(self.found.classes), chunk.table
         postponed: list[_HighLeverage] = []
 
-        def work(piece: slice) -> tuple[_Part, list[_HighLeverage]]:
+        def work(piece: slice) -> tuple[Subtotal, list[_HighLeverage]]:
             block = self._read(chunk, start, piece)
             scores, nearness = self._scores(block)
             xp, weights, held = namespace(scores), block.weights, []
@@ -162,7 +159,7 @@ class _LeaveOneOut:
                 weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
             return self._decide(counter, scores, nearness, RowLabels(block.codes, weights)), held
 
-        def tallies(pieces: list[slice]) -> Iterator[_Part]:
+        def tallies(pieces: list[slice]) -> Iterator[Subtotal]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
             results = in_order(work, pieces) if self.closed else map(work, pieces)
             for tally, held in progress(results, "leave-one-out", len(pieces)):
@@ -171,13 +168,12 @@ class _LeaveOneOut:
 
         with engine_of_whole_table(self.found.n, table.p, table.like):
             tally = subtotal(tallies(self._pieces(table)))
-        return _ChunkResult(
-            table.n, tally, postponed, chunk.labels() if counter.keep_rows else None
-        )
+        labels = chunk.labels() if counter.keep_rows else None
+        return _ChunkResult(table.n, tally, postponed, labels)
 
     def _decide(
         self, counter: DecisionCounter, scores: Array, nearness: Array, true: RowLabels
-    ) -> _Part:
+    ) -> Subtotal:
         part = counter.of_block(scores, true)
         if not self.nearest:
             return part
@@ -203,27 +199,28 @@ class _LeaveOneOut:
     def _scores(self, block: _Block) -> tuple[Array, Array]:
         """Scores, and if `nearest` minus the distances, as rows x rules x classes."""
         results = {i: self._distances(i, block) for i in self.methods}
-        like = results[0][0]
+        deviances, distances = zip(*(results[i] for i in self.shared_with), strict=True)
+        like = deviances[0]
 
-        def stacked(part: int) -> Array:
-            each = [to_device(results[i][part], like) for i in self.shared_with]
+        def stacked(by_rule: Sequence[Array]) -> Array:
+            each = [to_device(x, like) for x in by_rule]
             return namespace(like).stack(each, axis=1) if len(each) > 1 else each[0][:, None, :]
 
-        scores = stacked(0) * -0.5
+        scores = stacked(deviances) * -0.5
         scores += to_device(self.log_priors, like)
-        return scores, -stacked(1) if self.nearest else None
+        return scores, -stacked(distances) if self.nearest else None
 
     def _distances(self, index: int, block: _Block) -> tuple[Array, Array]:
         """d² + ln|S|, and d² alone where `nearest` needs it."""
         method, divisor = self.methods[index], self.specs[index].divisor
         s = self.found.scatter if isinstance(method, ClosedForm) else self.on_host
-        codes = to_device(block.codes, s.weights, dtype_for(s.weights, "signed integer"))
+        codes = to_indices(block.codes, s.weights)
         weights = None if block.weights is None else to_device(block.weights, s.weights)
         removed = removal(s, codes, weights, self.one_copy, divisor)
         if isinstance(method, ClosedForm):
             deviances = method(block.X, codes, removed)
             return deviances, deviances
-        X = to_host(block.X.read(slice(0, block.X.n), block.X.dtype))
+        X = to_host(block.X.read_all())
         distances, volumes = method(X.astype(float, copy=False), codes, removed)
         return distances + volumes, distances
 

@@ -4,26 +4,26 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...data.labelled import LabelledRows, RowLabels, codes_among
 from ...data.labels import by_code
 from ...data.summary import LabelCounts, first_rows
+from ...runtime.arrays import Indices
 from ...runtime.errors import DiscrimError
 from ..job import Job
-from ..splits import ClassFolds, Rows, check_fold_count, rows_outside, shuffled_folds
+from ..splits import ClassFolds, check_fold_count, rows_outside, shuffled_folds
 
 
 class ListedParts(NamedTuple):
     """Some sets of one chunk's rows."""
 
-    sets: list[Rows]
+    sets: list[Indices]
     with_rest: bool = False  # whether the rows in none of them form a last set
 
     def choose(self, tests: slice, with_rest: bool) -> "ListedParts":
         return ListedParts(self.sets[tests], with_rest)
 
-    def rows_in(self, chunk: LabelledRows) -> dict[int, Rows]:
+    def rows_in(self, chunk: LabelledRows) -> dict[int, Indices]:
         """The sets that have rows in this chunk, by their numbers."""
         sets = [*self.sets, rows_outside(self.sets, chunk.table.n)] if self.with_rest else self.sets
         return {i: rows for i, rows in enumerate(sets) if len(rows)}
@@ -34,15 +34,15 @@ class DealtParts(NamedTuple):
 
     n_folds: int
     by_class: dict[int, ClassFolds]
-    before: NDArray[np.intp]  # how many rows of each class the earlier chunks have
-    here: NDArray[np.intp]
+    before: Indices  # how many rows of each class the earlier chunks have
+    here: Indices
     tests: slice | None = None
     with_rest: bool = False
 
     def choose(self, tests: slice, with_rest: bool) -> "DealtParts":
         return self._replace(tests=tests, with_rest=with_rest)
 
-    def rows_in(self, chunk: LabelledRows) -> dict[int, Rows]:
+    def rows_in(self, chunk: LabelledRows) -> dict[int, Indices]:
         if self.here.sum() != chunk.table.n:
             raise DiscrimError("The source gave other chunks when it was read again.")
         folds = np.empty(chunk.table.n, np.min_scalar_type(self.n_folds))
@@ -84,7 +84,7 @@ def plans_for(job: Job, counts: LabelCounts, by_row: RowLabels | None) -> Iterat
         yield FoldPlan(len(round_.tests), _by_chunk(round_.tests, counts), training)
 
 
-def _by_chunk(sets: list[Rows], counts: LabelCounts) -> dict[int, ListedParts]:
+def _by_chunk(sets: list[Indices], counts: LabelCounts) -> dict[int, ListedParts]:
     """From sorted rows of the whole source."""
     if len(sizes := counts.chunk_rows) == 1:
         return dict.fromkeys(sizes, ListedParts(sets))

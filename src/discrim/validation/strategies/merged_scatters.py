@@ -25,23 +25,12 @@ from ...normal.rule_spec import RuleSpec
 from ...normal.rules import Rule
 from ...rows.scatter import scatters_by_part
 from ...rows.sums import Scatter, merge
-from ...runtime.arrays import to_host
+from ...runtime.arrays import Flags, Indices, to_host
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table
 from ...runtime.parallel import blocks, in_order
-from ..job import Fold, FoldResults, Job, Labels, ValidationSettings, attempt
-from ..splits import Rows
-from ..tally import (
-    DecisionCounter,
-    Decisions,
-    Tally,
-    add_tallies,
-    by_priors,
-    join,
-    only_rows,
-    side_by_side,
-    subtotal,
-)
+from ..job import Fold, FoldResults, Job, Labels, ValidationSettings, attempt, by_priors
+from ..tally import DecisionCounter, Subtotal, add_tallies, join, only_rows, side_by_side, subtotal
 from .candidates import are_plain_normal_rules, is_quicker_by_refits, rules_for, scorer, spec_of
 from .fold_plans import ChunkParts, FoldPlan, plans_for
 
@@ -83,8 +72,8 @@ def _applies(job: Job) -> bool:
 class _FoldFit(NamedTuple):
     """The candidates, fitted to one training set."""
 
-    absent: NDArray[np.bool]
-    columns: NDArray[np.intp] | None  # those selected, or None for all
+    absent: Flags
+    columns: Indices | None  # those selected, or None for all
     rules: dict[int, Rule]
     errors: dict[int, DiscrimError]
 
@@ -146,7 +135,7 @@ class _Folds:
                 specs = [self._on_columns(spec, columns) for spec in specs]
             return _FoldFit(absent, columns, *rules_for(specs, s, names))
 
-    def _on_columns(self, spec: RuleSpec, columns: NDArray[np.intp]) -> RuleSpec:
+    def _on_columns(self, spec: RuleSpec, columns: Indices) -> RuleSpec:
         if self.job.settings.is_leave_one_out and isinstance(spec.shrinkage, str):
             model = attempt(normal_model, self.whole.scatter.with_columns(columns), spec)
             if isinstance(model, NormalModel):
@@ -159,8 +148,8 @@ class _Folds:
         listed = self.by_row is not None
         tester = _Tester(self.counts.classes, decisions, settings, self.whole.n, listed)
         chunks = self.source.map(functools.partial(tester.of_chunk, fits), plan.to_test(tests))
-        rows: list[list[Rows]] = [[] for _ in fits]
-        tallies: list[list[Tally | Decisions]] = [[] for _ in fits]
+        rows: list[list[Indices]] = [[] for _ in fits]
+        tallies: list[list[Subtotal]] = [[] for _ in fits]
         for start, chunk in zip(first_rows(self.counts.chunk_rows).values(), chunks, strict=True):
             for i, (tested, tally) in chunk.items():
                 rows[i].append(tested + start if start else tested)
@@ -186,7 +175,7 @@ def _scatters_of_chunk(
     chunk, table = chunk.among(classes), chunk.table
     rows = parts.rows_in(chunk)
 
-    def of_rows(rows: Rows) -> Scatter:
+    def of_rows(rows: Indices) -> Scatter:
         return chunk.covering(rows)[0].scatter(pooled)
 
     try:
@@ -212,11 +201,11 @@ class _Tester(NamedTuple):
 
     def of_chunk(
         self, fits: list[_FoldFit], chunk: LabelledRows, parts: ChunkParts
-    ) -> dict[int, tuple[Rows, Tally | Decisions]]:
+    ) -> dict[int, tuple[Indices, Subtotal]]:
         chunk, table = chunk.among(self.classes), chunk.table
         tests = parts.rows_in(chunk)
 
-        def test(i: int) -> tuple[Rows, Tally | Decisions]:
+        def test(i: int) -> tuple[Indices, Subtotal]:
             listed = tests[i] if self.lists_rows else np.empty(0, np.intp)
             return listed, self._tally(fits[i], chunk, tests[i])
 
@@ -225,7 +214,7 @@ class _Tester(NamedTuple):
             results = (in_order if worth_threads else map)(test, list(tests))
             return dict(zip(tests, results, strict=True))
 
-    def _tally(self, fit: _FoldFit, chunk: LabelledRows, rows: Rows) -> Tally | Decisions:
+    def _tally(self, fit: _FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
         count, k, keep_rows = len(self.decisions), len(self.classes), self.settings.keep_rows
         if len(fit.rules) == count:
             return self._by_rules(fit, chunk, rows)
@@ -236,7 +225,7 @@ class _Tester(NamedTuple):
             found[tuple(range(count))] = by_priors(self.decisions, fit.absent, labels)
         return side_by_side(found, labels, count, k, keep_rows)
 
-    def _by_rules(self, fit: _FoldFit, chunk: LabelledRows, rows: Rows) -> Tally | Decisions:
+    def _by_rules(self, fit: _FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
         if fit.columns is None:
             test, places = chunk.covering(rows)
         else:
@@ -245,7 +234,7 @@ class _Tester(NamedTuple):
         counter = DecisionCounter.of(rules, self.settings.with_loss, self.settings.keep_rows)
         score = scorer(rules, table.dtype)
 
-        def block(rows: slice) -> Tally | Decisions:
+        def block(rows: slice) -> Subtotal:
             return counter.of_block(score(table.span(rows, table.dtype)), labels.take(rows))
 
         tally = subtotal(map(block, table.spans(len(rules) * len(self.classes))))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 
 from ...data.frames import read_table
@@ -27,20 +26,12 @@ from ...registry import kind_of
 from ...rows.class_means import divide
 from ...rows.summation import class_sizes
 from ...rows.table import Table
-from ...runtime.arrays import Floats, numerical, to_host
+from ...runtime.arrays import Flags, Floats, Indices, numerical, to_host
 from ...runtime.errors import DiscrimError, quietly
-from ..job import Fold, FoldResults, Job, Labels, attempt
-from ..splits import Round, Rows
-from ..steps import (
-    NothingSelected,
-    fit_transformers,
-    in_memory,
-    inner_steps,
-    labels_for,
-    steps_of,
-    weights_for,
-)
-from ..tally import Tally, by_priors, cross_table, log_loss_sum, side_by_side
+from ..job import Fold, FoldResults, Job, Labels, attempt, by_priors, in_memory, labels_for
+from ..splits import Round
+from ..steps import NothingSelected, fit_transformers, inner_steps, steps_of, weights_for
+from ..tally import Tally, cross_table, log_loss_sum, side_by_side
 
 
 def by_refits(job: Job) -> FoldResults:
@@ -54,7 +45,7 @@ def by_refits(job: Job) -> FoldResults:
 
 
 class _Training(NamedTuple):
-    rows: Rows
+    rows: Indices
     weights: Floats | None
     sizes: Floats  # of the classes
 
@@ -66,7 +57,7 @@ class _Refits:
         self.one_copy = job.takes_one_copy(self.labels.sizes)
         self._whole_fits: dict[int, tuple[FittedClassifier, LabelledRows]] = {}
 
-    def fold(self, round_: Round, test: Rows) -> Fold:
+    def fold(self, round_: Round, test: Indices) -> Fold:
         training, tested = self._training_set(round_, test), self.data.subset(test)
         absent, tallies, errors = training.sizes == 0, dict[tuple[int, ...], Tally](), {}
         for i, decision in enumerate(self.decisions):
@@ -81,7 +72,7 @@ class _Refits:
         shape, keep_rows = (len(self.decisions), len(absent)), self.job.settings.keep_rows
         return Fold(test, side_by_side(tallies, tested.labels(), *shape, keep_rows), absent, errors)
 
-    def _training_set(self, round_: Round, test: Rows) -> _Training:
+    def _training_set(self, round_: Round, test: Indices) -> _Training:
         data, weights = self.data, self.data.weights
         if self.job.settings.is_leave_one_out and weights is not None:
             rows, weights = np.arange(data.table.n), weights_without(data, test[0], self.one_copy)
@@ -93,7 +84,7 @@ class _Refits:
         sizes = class_sizes(data.codes[rows], weights, len(data.classes))
         return _Training(rows, weights, sizes.weights)
 
-    def _fit_and_tally(self, index: int, training: _Training, test: Rows) -> Tally:
+    def _fit_and_tally(self, index: int, training: _Training, test: Indices) -> Tally:
         estimator, settings = clone(self.job.candidates[index]), self.job.settings
         *transformers, final = steps_of(estimator)
         self._adjust(inner_steps(estimator)[:-1], training.sizes > 0)
@@ -115,7 +106,7 @@ class _Refits:
             final.fit(X, y, **extras)
         return _tally(final, X_test, self.data.subset(test))
 
-    def _adjust(self, transformers: Sequence[Any], present: NDArray[np.bool]) -> None:
+    def _adjust(self, transformers: Sequence[Any], present: Flags) -> None:
         for step in transformers:
             if isinstance(step, Stepwise) and step.priors is None:
                 sizes = self.labels.sizes.weights[present]
@@ -132,10 +123,10 @@ class _Refits:
         model.priors = priors[present] / priors[present].sum()
         model.costs = None if costs is None else costs[np.ix_(present, present)]
 
-    def _joined(self, X: Any, rows: Rows, X_test: Any, test: Rows) -> Table:
+    def _joined(self, X: Any, rows: Indices, X_test: Any, test: Indices) -> Table:
         """The transformed training and test rows, each in its own place."""
         parts = [read_table(part, "drop") for part in (X, X_test)]
-        X, X_test = (to_host(part.read(slice(0, part.n), part.dtype)) for part in parts)
+        X, X_test = (to_host(part.read_all()) for part in parts)
         joined = np.zeros((self.data.table.n, X.shape[1]), X.dtype)
         joined[rows], joined[test] = X, X_test
         return Table(joined)

@@ -3,7 +3,7 @@
 Without a row, class g's covariance is proportional to A - D - β u u'. A is the same for all rows of
 a class. D is diagonal: it is what the shrinkage target loses. With many rows D is tiny, so A⁻¹
 solves with A - D in a few rounds, and a short series gives the determinant. Where the series'
-bound is too large, that row's matrix is factored. Sherman and Morrison then take out u u'.
+bound is too large, that row's matrix is factored. The Sherman-Morrison formula takes out u u'.
 """
 
 import math
@@ -18,7 +18,7 @@ from ...normal.model import NormalModel
 from ...normal.rank import whiten
 from ...normal.rule_spec import RuleSpec
 from ...rows.sums import Scatter
-from ...runtime.arrays import Floats, numerical
+from ...runtime.arrays import Flags, Floats, numerical
 from ...runtime.parallel import blocks
 
 _ACCURACY = 1e-12
@@ -72,15 +72,12 @@ class Regularized:
         u = x - self.centres[codes]
         distances, volumes = np.empty((2, len(self.centres), len(x)))
         for g, centre in enumerate(self.centres):
-            if len(rows := np.flatnonzero(codes != g)):
-                gaps, others = x.take(rows, 0) - centre, _of_rows(removed, rows)
-                solved, volumes[g, rows] = self._solve(
-                    gaps[:, None], u.take(rows, 0), g, False, others
-                )
-                distances[g, rows] = np.vecdot(solved[:, 0], gaps)
-            if len(rows := np.flatnonzero(codes == g)):
-                gaps, members = u[rows] * removed.stretch[rows, None], _of_rows(removed, rows)
-                solved, volumes[g, rows] = self._solve(gaps[:, None], u[rows], g, True, members)
+            for members in False, True:
+                if not len(rows := np.flatnonzero((codes == g) == members)):
+                    continue
+                own, part = u.take(rows, 0), _of_rows(removed, rows)
+                gaps = own * part.stretch[:, None] if members else x.take(rows, 0) - centre
+                solved, volumes[g, rows] = self._solve(gaps[:, None], own, g, members, part)
                 distances[g, rows] = np.vecdot(solved[:, 0], gaps)
         return distances.T, volumes.T
 
@@ -116,9 +113,7 @@ class Regularized:
         own_factor = removed.own_after if members else self.own_factors[g]
         own = (1 - self.pooling) * own_factor / removed.pooled_after * self.s.present[g]
         pull = removed.loss * (self.pooling + own if members else self.pooling)
-        shrinking = (
-            self._target_loss(u, g, own, pull, removed.loss) if gamma else np.zeros((len(u), 1))
-        )
+        shrinking = self._target_loss(u, g, own, pull, removed.loss)
         reach = shrinking.max(axis=1)  # bounds the eigenvalues of A⁻¹D
         D = gamma * shrinking * self._target(g, own)
 
@@ -135,15 +130,14 @@ class Regularized:
         beta, along = (1 - gamma) * pull, np.vecdot(solved, u[:, None])
         left = 1 - beta * along[:, -1]
         left[~(regular & (left > self.least))] = np.nan
-        solved = (
-            solved[:, :-1] + ((beta / left)[:, None] * along[:, :-1])[..., None] * solved[:, -1:]
-        )
+        steps = (beta / left)[:, None] * along[:, :-1]
+        solved = solved[:, :-1] + steps[..., None] * solved[:, -1:]
         factor = removed.pooled_after
         return solved / factor[:, None, None], volume + np.log(left) + p * np.log(factor)
 
     def _iterate(
         self, vectors: Floats, D: Floats, g: int, own: Floats, reach: Floats
-    ) -> tuple[Floats, Floats, NDArray[np.bool]]:
+    ) -> tuple[Floats, Floats, Flags]:
         """(A - D)⁻¹ vectors and ln|A - D|, and the rows for which those are accurate."""
         inverse, volume = self._inverse(g, float(own[0]))
         done, volumes = (own == own[0]) & (reach < 0.6), np.zeros(len(D))
@@ -163,9 +157,8 @@ class Regularized:
 
     def _inverse(self, g: int, own: float) -> tuple[Floats, float]:
         if (known := self._inverses.get((g, own))) is None:
-            whiteners, volumes = whiten(
-                self._base(g, np.array([own])), np.ones(len(self.kept), bool)
-            )
+            matrix = self._base(g, np.array([own]))
+            whiteners, volumes = whiten(matrix, np.ones(len(self.kept), bool))
             known = whiteners[0] @ whiteners[0].T, float(volumes[0])
             if len(self._inverses) < 4 * len(self.gammas):  # weights can make every row differ
                 self._inverses[g, own] = known
@@ -189,6 +182,8 @@ class Regularized:
 
     def _target_loss(self, u: Floats, g: int, own: Floats, pull: Floats, loss: Floats) -> Floats:
         """The share of each target variance that goes with the row."""
+        if not self.gammas[g]:
+            return np.zeros((len(u), 1))
         if self.spec.shrinkage_target == "diagonal":
             return np.asarray(loss[:, None] * u**2 / self.target)
         trace = self._trace(g, own)

@@ -11,12 +11,11 @@ from ...estimators.neighbors import NeighborsDA
 from ...nonparametric.rule import DensityRule, map_sums, scores_of
 from ...nonparametric.training_rows import TrainingRows
 from ...rows.table import Table
-from ...runtime.arrays import Floats, numerical
+from ...runtime.arrays import Floats, Indices, numerical
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table
-from ...runtime.progress import progress
+from ...runtime.terminal import progress
 from ..job import Fold, FoldResults, Job, Labels, as_one_fold, attempt
-from ..splits import Rows
 from ..tally import DecisionCounter, Tally, add_tallies, only_rows, side_by_side
 
 
@@ -49,7 +48,7 @@ class _SharedSearch:
             self.families.setdefault(key, []).append(i)
 
     @numerical
-    def fold(self, train: Rows, test: Rows) -> Fold:
+    def fold(self, train: Indices, test: Indices) -> Fold:
         training, errors = self.data.subset(train), dict[int, DiscrimError]()
         with quietly():
             tallies = {tuple(x): self._held_out(x, test) for x in self._rules(training, errors)}
@@ -63,7 +62,7 @@ class _SharedSearch:
         tally = self._combined({key: add_tallies([x.tally]) for key, x in folds.items()}, rows)
         return Fold(rows, tally, self.job.classes_of_one(self.labels.sizes), errors)
 
-    def _combined(self, tallies: dict[tuple[int, ...], Tally], rows: Rows) -> Tally:
+    def _combined(self, tallies: dict[tuple[int, ...], Tally], rows: Indices) -> Tally:
         shape = len(self.models), len(self.labels.classes)
         return side_by_side(tallies, self.data.labels().take(rows), *shape, self.settings.keep_rows)
 
@@ -103,7 +102,7 @@ class _SharedSearch:
         with engine_of_whole_table(table.n, len(rules) * len(self.labels.classes), table.like):
             return add_tallies(map_sums(rules[0].estimate, settings, table, finish, own))
 
-    def _held_out(self, by_number: dict[int, DensityRule], rows: Rows) -> Tally:
+    def _held_out(self, by_number: dict[int, DensityRule], rows: Indices) -> Tally:
         rules, table = list(by_number.values()), self.data.table.subset(rows)
         table.missing = "drop"  # only a row of weight 0 can be incomplete here
         labels = self.data.labels().take(rows)
