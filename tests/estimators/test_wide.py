@@ -96,3 +96,15 @@ def test_overflow_outside_the_span_of_the_rows_is_named(size, dtype):
     for use in QDA(shrinkage=0.5).fit(X, Y).predict, LDA(shrinkage=0.5).fit(X, Y).mahalanobis:
         with pytest.raises(DiscrimError, match="overflow: row 1"):
             use(rows)
+
+
+@pytest.mark.parametrize("Model", [LDA, QDA])
+def test_boundary_and_error_rates_equal_those_from_the_scatter(Model):
+    rows, y = np.vstack([X, 1.03 * X + 0.05 * X[::-1]]), np.repeat([0, 1], len(X))
+    model = Model(shrinkage=0.9, shrinkage_target="identity")
+    wide, whole = clone(model).fit(rows, y), clone(model).partial_fit(rows, y)
+    assert not wide.rule_.model.covariance.is_dense
+    close(wide.boundary(0, 1).quadratic, whole.boundary(0, 1).quadratic, 1e-7)
+    close(wide.boundary(0, 1).statistic(NEW), whole.boundary(0, 1).statistic(NEW), 1e-7)
+    assert whole.error_rates().min() > 0.05
+    np.testing.assert_allclose(wide.error_rates(), whole.error_rates(), atol=1e-3)

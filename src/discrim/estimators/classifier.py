@@ -39,7 +39,7 @@ class Classifier(ClassifierMixin, Estimator[F | Unsolved]):
     @property
     def _classifier(self) -> F:
         if isinstance(fitted := self.fitted_, Unsolved):
-            raise NotFittedError(f"The rows given to partial_fit make no rule yet. {fitted.cause}")
+            raise NotFittedError(f"The rows seen so far make no rule. {fitted.cause}")
         return fitted
 
     def _by_class(self, work: Callable[[Table], Array], X: Any) -> Array:

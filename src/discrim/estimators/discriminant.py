@@ -39,10 +39,10 @@ class Discriminant(Classifier[N]):
         too few for a rule, they are kept, and scoring says what is lacking. Bad input raises and
         leaves the model as it was.
         """
-        earlier = self.fitted_ if hasattr(self, "fitted_") else None
+        earlier = self.fitted_ if self._fitted else None
         if isinstance(earlier, NormalFit) and earlier.is_population:
             raise DiscrimError("A rule made from known parameters cannot learn from rows.")
-        matcher = earlier.matcher._replace(used=range(earlier.columns.width)) if earlier else None
+        matcher = earlier.matching(range(earlier.columns.width)) if earlier else None
         source = source_of(X, y, sample_weight, self.missing, matcher)
         return self._store(fit_more(self.record, self._settings(), earlier, source, classes))
 

@@ -119,9 +119,12 @@ class Fitted(ABC):
         """The columns that can change a result. A frame or a file need not have the others."""
         return range(self.columns.width)
 
+    def matching(self, needed: Sequence[int]) -> ColumnMatcher:
+        return ColumnMatcher(self.columns, needed, self.kind.name)
+
     @cached_property
     def matcher(self) -> ColumnMatcher:
-        return ColumnMatcher(self.columns, self.used_columns(), self.kind.name)
+        return self.matching(self.used_columns())
 
     def apply(
         self, work: Callable[[Table], Array], X: Any, result_names: Callable[[], Sequence[Any]]

@@ -64,7 +64,7 @@ def fit_more(
         new = source.summary(record.pooled)
     parts = [(new.classes, new.scatter)]
     if earlier is not None:
-        earlier.matcher.require_width(new.scatter.n_columns)
+        earlier.matching(()).require_width(new.scatter.n_columns)
         columns = earlier.columns.merged(new.columns)
         new = new._replace(columns=columns, n_incomplete=earlier.n_incomplete + new.n_incomplete)
         no_rows_to_fit = source.missing == "drop" and not to_host(new.scatter.present).any()

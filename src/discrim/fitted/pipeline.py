@@ -44,7 +44,7 @@ class NarrowedModel(NamedTuple):
                 places = np.unique(step.inputs()[places])
             else:
                 raise DiscrimError(misplaced)
-        inputs = ColumnMatcher(steps[0].columns, places.tolist(), steps[0].kind.name)
+        inputs = steps[0].matching(places.tolist())
         if transformers:
             transformers[0] = _reading_as(transformers[0], inputs)
         elif head and not used_only:
