@@ -107,4 +107,4 @@ def test_boundary_and_error_rates_equal_those_from_the_scatter(Model):
     close(wide.boundary(0, 1).quadratic, whole.boundary(0, 1).quadratic, 1e-7)
     close(wide.boundary(0, 1).statistic(NEW), whole.boundary(0, 1).statistic(NEW), 1e-7)
     assert whole.error_rates().min() > 0.05
-    np.testing.assert_allclose(wide.error_rates(), whole.error_rates(), atol=1e-3)
+    close(wide.error_rates(), whole.error_rates(), 1e-6)

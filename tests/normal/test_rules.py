@@ -226,6 +226,28 @@ def test_error_rates_match_simulation(Model, settings):
         assert abs(np.mean(model.predict(rows) != c) - rate) < 4 * (rate / 400_000) ** 0.5
 
 
+@pytest.mark.parametrize("p", [1, 2, 10, 300])
+@pytest.mark.parametrize(("variance", "gap"), [(0.01, 1), (0.97, 0.01), (1.2, 1), (4, 20)])
+def test_error_rates_of_spherical_classes_are_noncentral_chi_squared(p, variance, gap):
+    model = QDA.from_parameters(np.outer([0, gap], np.eye(p)[0]), [np.eye(p), variance * np.eye(p)])
+    centre = gap / (1 - variance)  # of the sphere that holds the narrower class
+    radius2 = (p * np.log(variance) + gap**2 / variance) / (1 - 1 / variance) + centre**2
+    first = stats.ncx2(p, centre**2)
+    second = stats.ncx2(p, (gap - centre) ** 2 / variance, scale=variance)
+    if variance > 1:
+        expected = [first.sf(radius2), second.cdf(radius2)]
+    else:
+        expected = [first.cdf(radius2), second.sf(radius2)]
+    np.testing.assert_allclose(model.error_rates(), expected, rtol=1e-6, atol=1e-100)
+
+
+def test_error_rates_of_crossed_and_of_equal_covariances():
+    crossed = QDA.from_parameters(np.zeros((2, 2)), [np.diag([9.0, 1]), np.diag([1.0, 9])])
+    close(crossed.error_rates(), [2 / np.pi * np.arctan(1 / 3)] * 2, 1e-6)  # P(|y| > |x|)
+    equal = QDA.from_parameters([[0, 0], [3, 4]], [np.eye(2)] * 2)
+    close(equal.error_rates(), [stats.norm.cdf(-2.5)] * 2, 1e-6)
+
+
 @pytest.mark.parametrize("divisor", ["df", "n"])
 def test_error_rates_from_the_unbiased_distance(divisor):
     sizes, means, _, pooled = estimates(X2, Y2)

@@ -1,7 +1,10 @@
 """The error rates of a two-class rule, if the classes are normal with the rule's own parameters."""
 
+from collections.abc import Callable
+from itertools import pairwise
+
 import numpy as np
-from scipy.special import chdtri, ndtr, ndtri
+from scipy.special import ndtr
 
 from ..normal.covariance import LowRankCovariance
 from ..normal.estimates import sample_size
@@ -10,14 +13,11 @@ from ..rows.sums import Scatter
 from ..runtime.arrays import Array, Floats, to_host
 from ..runtime.errors import DiscrimError
 
-_SOBOL_POINTS = 2**16
-
 
 def normal_error_rates(rule: Rule, sample: Scatter | None, *, nearest: bool) -> Floats:
     """P(assigned to the second class | the first), and P(assigned to the first | the second).
 
-    Exact for a linear rule and for one column. A quadratic rule on more columns is integrated
-    numerically, to about 1e-4.
+    Exact for a linear rule. A quadratic rule is integrated numerically, to about six digits.
 
     Parameters
     ----------
@@ -86,38 +86,47 @@ def _probability_farther(
 ) -> float:
     """P(d²_own - d²_other > limit) for a member of the own class, whose mean is `gap` away.
 
-    On suitable axes the difference is Σ a z² + b z + c in independent standard normals. The term
-    of largest variance is integrated exactly, and the rest over Sobol points. In `outside` further
-    dimensions the means are equal, and the own variance is `ratio` times the other.
+    On suitable axes the difference is Σ (a z² + b z) + c in independent standard normals. In
+    `outside` further dimensions the means are equal, and the variances have the ratio `ratio`.
     """
-    from scipy.stats import qmc
-
     _, stretch, rotation = np.linalg.svd(np.linalg.solve(own, other))
     shift = rotation @ (gap @ other)
     a, b, c = 1 - stretch**2, -2 * stretch * shift, -shift @ shift - limit
-    if not np.isfinite(c):
+    a, b, df = np.append(a, 1 - ratio), np.append(b, 0), np.append(np.ones(len(a)), outside)
+    if not np.isfinite(c) or not (deviation := np.sqrt(df @ (2 * a**2 + b**2))):
         return float(c > 0)
-    order = np.argsort(-(2 * a**2 + b**2))
-    a, b, rest = a[order], b[order], np.full(_SOBOL_POINTS, c)
-    first_normal = 1 if outside else 0  # the first Sobol coordinate is for the outside dimensions
-    if dimensions := len(a) - 1 + first_normal:
-        sobol = qmc.Sobol(dimensions, seed=0)
-        for part in np.split(rest, 64):
-            points = sobol.random(len(part)) + 2.0**-31
-            z = ndtri(points[:, first_normal:])
-            part += z**2 @ a[1:] + z @ b[1:]
-            if outside:
-                part += (1 - ratio) * chdtri(outside, points[:, 0])
-    return float(np.mean(_probability_positive(a[0], abs(b[0]), rest)))
+
+    def log_transform(s: complex) -> complex:
+        """log(M(s) / s), where M, the moment generating function, is finite for 2as < 1."""
+        u = 1 - 2 * a * s
+        return complex(c * s + df @ ((b * s) ** 2 / u - np.log(u)) / 2 - np.log(s))
+
+    return _upper_tail(log_transform, 0.5 / max(a.max(), 1e-12 * deviation))
 
 
-def _probability_positive(a: float, b: float, c: Floats) -> Floats:
-    """P(a z² + b z + c > 0) for a standard normal z and b >= 0."""
-    if a == 0:
-        return np.asarray(ndtr(c / b) if b else c > 0)
-    real = b * b > 4 * a * c
-    q = -(b + np.sqrt(np.where(real, b * b - 4 * a * c, 1.0))) / 2  # this avoids cancellation
-    low, high = np.minimum(q / a, c / q), np.maximum(q / a, c / q)
-    if a > 0:
-        return np.where(real, ndtr(low) + ndtr(-high), 1.0)
-    return np.where(real, ndtr(-low) - ndtr(-high), 0.0)
+def _upper_tail(log_transform: Callable[[complex], complex], s_max: float) -> float:
+    """P(Q > 0) = (1 / π) ∫ Re(M(s + it) / (s + it)) dt over t > 0, for 0 < s < `s_max`.
+
+    With s at the saddle point, even a very small probability keeps its digits.
+    """
+    from scipy import integrate, optimize
+
+    log_range = np.log(s_max) + np.array([-100, 0])
+    saddle = optimize.minimize_scalar(lambda x: log_transform(np.exp(x)).real, bounds=log_range)
+    s, total = np.exp(saddle.x), 0.0
+
+    def log_integrand(t: float) -> complex:  # t is in units of s
+        return complex(log_transform(s + 1j * s * t) - saddle.fun)
+
+    def amplitude(t: float, frequency: float, factor: complex) -> float:
+        return float((factor * np.exp(log_integrand(t) - 1j * frequency * t)).real)
+
+    # The integrand oscillates. Over each interval, the mean frequency is left to `quad`'s weights.
+    for start, end in pairwise([0, *4.0 ** np.arange(-4, 30)]):
+        frequency = (log_integrand(end) - log_integrand(start)).imag / (end - start)
+        for weight, factor in ("cos", 1), ("sin", 1j):
+            how = {"weight": weight, "wvar": frequency, "full_output": True}  # with no warnings
+            total += integrate.quad(amplitude, start, end, (frequency, factor), **how)[0]
+        if end * np.exp(log_integrand(end).real) < 1e-7 * total:
+            break
+    return float(np.clip(s * np.exp(saddle.fun) * total / np.pi, 0, 1))
