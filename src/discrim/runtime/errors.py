@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
+from traceback import walk_stack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,13 +68,11 @@ def quietly() -> Iterator[None]:
 
 
 def warn(message: str) -> None:
-    """Warn, pointing at the caller's own line."""
-    if _quiet.get():
-        return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, DiscrimWarning, stacklevel=level)
+    """Warn, pointing at the line that first called discrim."""
+    if not _quiet.get():
+        files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
+        outermost = max(level for level, file in enumerate(files, 1) if file.startswith(_PACKAGE))
+        warnings.warn(message, DiscrimWarning, stacklevel=outermost + 1)
 
 
 class Checks:
