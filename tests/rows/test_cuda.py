@@ -19,6 +19,7 @@ import discrim
 from discrim.rows.score_function import Output, ScoreFunction, score_block
 from discrim.rows.scoring import score_with_cuda_kernel
 from discrim.rows.summation import centre_by_class
+from discrim.runtime.arrays import namespace
 from libraries import ON_GPU
 from textbook import close, random_table
 
@@ -94,7 +95,8 @@ def test_centring_kernel(n, p, weighted):
     if weighted:
         X[0, 0] = np.nan  # its weight is 0
     on_device = (None if array is None else xp.asarray(array) for array in (X, y, weights))
-    totals, rows, anchors, offsets, centred = map(host, centre.centre_by_class(*on_device, 4, xp))
+    found = centre.centre_by_class(*on_device, 4, namespace(xp.zeros(1)))
+    totals, rows, anchors, offsets, centred = map(host, found)
     expected = centre_by_class(X.astype("f8"), y, weights, 4)
     close([totals, rows], expected[:2])
     close(anchors + offsets, expected[2] + expected[3], 1e-14)
