@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils import get_tags
 
 import discrim
 from discrim import LDA, QDA, DiscrimWarning, GridSearch, KernelDA, NeighborsDA, Stepwise
@@ -245,3 +246,158 @@ def test_estimator_command_study_and_file_hold_one_rule(options, weighted, tmp_p
     scored = pd.read_parquet("scored.parquet")[1:]
     assert_allclose(scored.filter(like="p_"), posterior, atol=1e-9)
     assert scored["predicted"].tolist() == labels.tolist()
+
+
+def test_a_permutation_test_leaves_out_rows_with_no_label():
+    frame = as_frame(*simulate(shares=(0.5, 0.5))).drop(columns="customer_id")
+    frame.loc[::6, "group"] = None
+    found = discrim.permutation_test(LDA(missing="drop"), frame, "group", n_permutations=9)
+    whole = frame.dropna()
+    expected = discrim.permutation_test(LDA(), whole.iloc[:, :4], whole.group, n_permutations=9)
+    assert found.accuracy == expected.accuracy
+    assert_array_equal(found.permuted, expected.permuted)
+
+
+@pytest.mark.parametrize(
+    ("by_estimator", "by_name"),
+    [
+        ({"rule": QDA()}, {"rule": "quadratic"}),
+        ({"rule": LDA(priors="equal"), "shrinkage": 0.5}, {"priors": "equal", "shrinkage": 0.5}),
+        ({"rule": LDA(robust=True)}, {"robust": True}),
+    ],
+)
+def test_a_study_takes_a_rule_as_an_estimator_or_by_name(by_estimator, by_name):
+    frame = as_frame(*simulate(shares=(0.6, 0.4))).drop(columns="customer_id")
+    first, second = (discrim.analyze(frame, "group", **x) for x in (by_estimator, by_name))
+    assert first.to_dict() == second.to_dict()
+
+
+def test_a_study_decides_by_distance_if_its_rule_does():
+    frame = as_frame(*simulate()).drop(columns="customer_id")
+    study = discrim.analyze(frame, "group", rule=LDA(decision="nearest"))
+    expected = LDA(priors="equal").fit(frame, "group").predict(frame)
+    assert (expected != LDA().fit(frame, "group").predict(frame)).any()
+    assert_array_equal(study.tables["casewise"].to_frame()["predicted"], expected)
+
+
+@pytest.mark.filterwarnings("ignore:A training fold")
+@pytest.mark.parametrize("cv", ["loo", 4])
+@pytest.mark.parametrize("model", [LDA(n_functions=2), LDA(n_components=2)])
+def test_a_training_set_may_have_too_few_classes_for_the_functions(model, cv):
+    X, y = simulate(40, shares=(0.5, 0.5))
+    y[0] = 2
+    with discrim.options(refit=True):
+        expected = discrim.cross_validate(model, X, y, cv)
+    assert_allclose(discrim.cross_validate(model, X, y, cv).posterior, expected.posterior, 1e-8)
+
+
+def test_a_subclass_that_changes_nothing_stands_for_its_base(tmp_path):
+    class Chain(Pipeline): ...
+
+    class Linear(LDA): ...
+
+    X, y = simulate()
+    weights, costs = np.arange(len(y)) % 3, [[0, 9, 1], [1, 0, 1], [1, 1, 0]]
+    plain = make_pipeline(Stepwise(), LDA(costs=costs))
+    found, expected = (
+        discrim.cross_validate(model, X, y, 3, weights) for model in (Chain(plain.steps), plain)
+    )
+    assert found.expected_cost == expected.expected_cost
+    discrim.save(Chain(plain.steps).fit(X, y), tmp_path / "m")
+    assert_allclose(discrim.load(tmp_path / "m").predict_proba(X), plain.predict_proba(X))
+    frame = as_frame(X, y).iloc[:, :4]
+    assert discrim.to_sql(Linear().fit(frame, y), "t") == discrim.to_sql(LDA().fit(frame, y), "t")
+
+
+def test_a_pipeline_with_its_own_fit_keeps_its_costs_weights_and_missing_rows():
+    class Chain(Pipeline):
+        def fit(self, X, y, **params):
+            return super().fit(X, y, **params)
+
+    X, y = simulate()
+    X[[3, 50], 0], weights = np.nan, np.arange(len(y)) % 4 + 1
+    model = LDA([0.2, 0.3, 0.5], costs=[[0, 9, 1], [1, 0, 1], [1, 1, 0]], missing="drop")
+    found, expected = (
+        discrim.cross_validate(each, X, y, 3, weights) for each in (Chain([("lda", model)]), model)
+    )
+    assert_allclose(found.confusion, expected.confusion)
+    assert_allclose(found.expected_cost, expected.expected_cost)
+    assert_allclose(found.log_loss, expected.log_loss)
+
+
+def test_a_subclass_with_its_own_fit_gets_an_array_and_is_not_exported():
+    frame = as_frame(*simulate()).drop(columns="customer_id")
+    X, model = frame.iloc[:, :4].to_numpy(), without_first_column(LDA)()
+    found = discrim.cross_validate(model, frame, "group", 3)
+    assert_allclose(found.posterior, discrim.cross_validate(model, X, frame.group, 3).posterior)
+    with pytest.raises(TypeError, match="Subclass is not one of discrim's own"):
+        discrim.to_sql(model.fit(X, frame.group), "t")
+
+
+def test_a_coder_never_loses_the_text_of_a_frame():
+    frame = as_frame(*simulate()).assign(region=["north", "south"] * 60)
+    with pytest.raises(discrim.DiscrimError, match="needs X and y separately"):
+        discrim.cross_validate(make_pipeline(discrim.Coder(), LDA()), frame, "group")
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DiscrimWarning")
+def test_a_gap_in_an_unused_column_matters_in_no_kind_of_input():
+    X, y = simulate()
+    X[:, 3] = 1
+    frame = as_frame(X, y)
+    model = LDA(missing="drop").fit(frame, "group")
+    expected, score = model.predict(frame), model.score(frame, "group")
+    frame.loc[:40, "x3"] = np.nan
+    assert_array_equal(model.predict(frame.iloc[:, :4].to_numpy()), expected)
+    assert_array_equal(model.predict(dict(frame.items())), expected)
+    assert model.score([(frame, frame.group)]) == score
+    search = GridSearch(LDA(), {}).fit(frame.iloc[:, :3], frame.group)
+    assert search.score(frame, "group") == score
+
+
+def test_only_parameters_are_saved_and_they_may_be_the_keys_of_a_dict(tmp_path):
+    X, y = simulate()
+    model = LDA()
+    model.note = "not a parameter"
+    discrim.save(model.fit(X, y), tmp_path / "m")
+    assert_array_equal(discrim.load(tmp_path / "m").predict(X), model.predict(X))
+    assert 3 in Stepwise(forced={3: "noise"}.keys()).fit(X, y).selected_
+    model.classes_ = np.array(["z", "y", "x"])
+    with pytest.raises(discrim.DiscrimError, match="distinct and sorted"):
+        discrim.save(model, tmp_path / "m")
+
+
+def test_the_command_names_its_steps_as_make_pipeline_does(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    as_frame(*simulate()).drop(columns="customer_id").to_csv("t.csv", index=False)
+    assert main(["fit", "t.csv", "--group", "group", "--stepwise", "--model", "m"]) == 0
+    assert list(discrim.load("m").named_steps) == ["stepwise", "lda"]
+    assert main(["export", "m", "--output", "-"]) == 0
+    assert "SELECT" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("model", [LDA(), Stepwise(), discrim.BoxCox(), discrim.Ranks()])
+def test_transformers_declare_that_they_keep_float32(model):
+    assert "float32" in get_tags(model).transformer_tags.preserves_dtype
+
+
+def test_normal_error_rates_needs_only_a_rule():
+    X, y = simulate(shares=(0.5, 0.5))
+    rule = discrim.linear_rule(discrim.scatter(X, y))
+    assert_allclose(discrim.normal_error_rates(rule), LDA().fit(X, y).error_rates())
+
+
+def test_the_group_of_a_file_may_also_name_the_cases(tmp_path):
+    frame = as_frame(*simulate()).drop(columns="customer_id")
+    frame.to_parquet(tmp_path / "t.parquet")
+    found, expected = (
+        discrim.analyze(data, "group", ids="group").tables["casewise"].to_frame().index
+        for data in (tmp_path / "t.parquet", frame)
+    )
+    assert list(found) == list(expected) == list(frame.group)
+
+
+def test_a_misspelt_decision_is_refused_after_fitting_too():
+    X, y = simulate()
+    with pytest.raises(discrim.DiscrimError, match="decision must be"):
+        LDA().fit(X, y).set_params(decision="neerest").predict(X)

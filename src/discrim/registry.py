@@ -24,7 +24,6 @@ class Kind(NamedTuple):
         return resolve_name(self.record)
 
 
-# fmt: off
 KINDS = [
     Kind("discrim.estimators.lda:LDA", "discrim.fitted.normal:LinearFit", "linear"),
     Kind("discrim.estimators.qda:QDA", "discrim.fitted.normal:QuadraticFit", "quadratic"),
@@ -35,8 +34,7 @@ KINDS = [
     Kind("discrim.estimators.box_cox:BoxCox", "discrim.fitted.monotone:BoxCoxFit"),
     Kind("discrim.estimators.ranks:Ranks", "discrim.fitted.monotone:RanksFit"),
     Kind("discrim.estimators.coder:Coder", "discrim.fitted.coder:CoderFit"),
-]
-# fmt: on
+]  # fmt: skip
 
 
 def rules() -> dict[str, Kind]:
@@ -51,3 +49,15 @@ def kind_of(cls: type) -> Kind | None:
     """The kind whose estimator or record is exactly this class, and not a base of it."""
     path = f"{cls.__module__}:{cls.__name__}"
     return next((kind for kind in KINDS if path in (kind.estimator, kind.record)), None)
+
+
+def behaves_as(model: Any, base: type) -> bool:
+    """Whether it is of that class, or of a subclass that fits and predicts in the same way."""
+    added = {name for cls in type(model).__mro__ if not issubclass(base, cls) for name in vars(cls)}
+    return isinstance(model, base) and not added & {"fit", "transform", "predict", "predict_proba"}
+
+
+def is_own(model: Any) -> bool:
+    """Whether it is one of these estimators, so that its record can stand for it."""
+    kind = kind_of(getattr(type(model), "record", object))
+    return kind is not None and behaves_as(model, kind.estimator_class())

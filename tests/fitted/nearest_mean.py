@@ -1,6 +1,7 @@
 """A whole new classifier in one file: normal classes with the identity as their covariance."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,10 +43,10 @@ class NearestMeanFit(FittedClassifier):
         return cls.with_rule(stored, p, rule)
 
 
+@dataclass(eq=False, repr=False)
 class NearestMean(Classifier):
     record = NearestMeanFit
 
-    def __init__(self, priors=None, costs=None, missing="raise"):
-        self.priors = priors
-        self.costs = costs
-        self.missing = missing
+    priors: Any = None
+    costs: Any = None
+    missing: str = "raise"

@@ -141,7 +141,7 @@ def test_outlier_in_one_fold_does_not_touch_its_own_training_set(engine):
 
 def test_too_many_folds_to_hold(monkeypatch):
     expected = cross_validate(QDA(), X, Y, 7).posterior
-    monkeypatch.setattr("discrim.validation.strategies.merged_scatters._HELD_BYTES", 0)
+    monkeypatch.setattr("discrim.validation.strategies.merged_scatters._MOST_BYTES", 0)
     close(cross_validate(QDA(), X, Y, 7).posterior, expected)
 
 
@@ -247,7 +247,7 @@ def test_least_risk_is_judged_by_the_estimators_own_priors_and_costs():
 @pytest.mark.parametrize("cv", [3, "loo"])
 def test_setting_with_no_fit_scores_nan(cv):
     rows, y = random_table(0, 30, 40)
-    with pytest.warns(DiscrimWarning, match="1 of 2 settings have no fit.*Too few rows"):
+    with pytest.warns(DiscrimWarning, match="1 of 2 settings could not be fitted.*Too few rows"):
         search = GridSearch(LDA(), {"shrinkage": [None, 0.5]}, cv).fit(rows, y)
     assert search.best_params_ == {"shrinkage": 0.5}
     assert search.cv_results_["rank_test_score"].tolist() == [2, 1]

@@ -226,6 +226,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         command.epilog = f"Example: discrim {name} {example}"
         define(command)
     options = parser.parse_args(arguments)
+    if getattr(options, "output", None) == "-":  # standard output, which is the default
+        options.output = None
     if options.command == "demo" and not 1000 <= options.rows <= 100_000_000:
         parser.error("--rows must be from 1,000 to 100,000,000")
     for name, (other, value) in _NEEDS.items():

@@ -118,9 +118,8 @@ def _description(steps: Sequence[Fitted], sizes: ClassSizes) -> Iterator[str]:
 def score(options: Namespace) -> None:
     from ..export.batch_scoring import BatchScorer
 
-    output = None if options.output == "-" else options.output
-    refuse_overwriting([options.file, options.model], [output])
-    file, target = _file(options), output or sys.stdout.buffer
+    refuse_overwriting([options.file, options.model], [options.output])
+    file, target = _file(options), options.output or sys.stdout.buffer
     steps, _ = read_model(options.model)
     scorer = BatchScorer(steps, file, options.id, options.scores, options.typicality)
     rows, incomplete = scorer.write(target, options.verbatim)

@@ -1,1 +1,1 @@
-"""Users' tables and labels, turned into what the core reads."""
+"""Users' tables and labels, turned into rows and class codes."""

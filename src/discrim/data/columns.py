@@ -23,7 +23,7 @@ class Columns(NamedTuple):
         return Columns(len(places), names, self.conventions)
 
     def merged(self, other: "Columns") -> "Columns":
-        """Those of two chunks, which must agree."""
+        """The columns of two chunks. Their names must be equal."""
         if self.names is not None and other.names is not None:
             check_same_columns(self.names, other.names)
         return Columns(self.width, self.names or other.names, other.conventions or self.conventions)
@@ -58,13 +58,14 @@ class ColumnMatcher(NamedTuple):
     def read(self, X: Any, missing: Missing) -> Table:
         """A table in memory, on the fitted columns."""
         names, given = self.columns.names, column_names(X)
-        if names is None or given is None:
-            self.require_width((table := read_table(X, missing)).p)
-        elif list(given) != list(names):
+        if names is not None and given is not None and list(given) != list(names):
             self.require_names(given)
             table = self.padded(named_table(X, self.used_names or (), missing))
-        elif self._has_unused_missing(table := read_table(X, missing)):
-            table = self.padded(table.subset(columns=np.array(self.used)))
+        else:
+            self.require_width((table := read_table(X, missing)).p)
+            allows_gaps = missing == "drop" or (names is not None and given is not None)
+            if allows_gaps and self._has_unused_missing(table):
+                table = self.padded(table.subset(columns=np.array(self.used)))
         return with_missing(table, self.columns.missing_ranges())
 
     def _has_unused_missing(self, table: Table) -> bool:
@@ -78,7 +79,7 @@ class ColumnMatcher(NamedTuple):
         return padded(table, self.used, self.columns.width, self.columns.names)
 
     def require_names(self, given: Sequence[Any]) -> None:
-        """Just the fitted columns in another order are refused too, as in scikit-learn."""
+        """Raise if a used column is missing or, as in scikit-learn, if only the order differs."""
         names, needed = self.columns.names or (), set(self.used_names or ())
         if not needed or not needed <= set(given) or set(given) == set(names):
             check_same_columns(names, given)

@@ -35,7 +35,7 @@ class Partitions(Source):
             X = _in_whole_rows(X)
         elif any(isinstance(other, str) for other in others):
             self._variables = variables or _default_variables(X, y, weights)
-        # Optimized apart, a frame and its labels may have their partitions fused differently.
+        # If Dask optimizes X and y separately, their partitions may no longer match.
         alone = all(isinstance(other, str) for other in others)
         rows = _pieces(X, optimized=alone)
         self._parts = list(zip(rows, *(_split_as(X, x, len(rows)) for x in others), strict=True))

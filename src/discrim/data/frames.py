@@ -22,8 +22,8 @@ def read_table(X: Any, missing: Missing) -> Table:
     """An array, a frame or nested lists, with the frame's column names if it has any."""
     if isinstance(X, Table):
         return X
-    if isinstance(X, NamedColumns):
-        return named_table(X, X.variables or X.names, missing)
+    if type(X) in (NamedColumns, dict):
+        return named_table(X := NamedColumns(X), X.variables or X.names, missing)
     if (block := _single_block(X)) is not None:
         return Table(block, list(X.columns), missing)
     if not isinstance(X, np.ndarray) and hasattr(type(X), "collect"):
@@ -44,6 +44,8 @@ def is_dask(X: Any) -> bool:
 def column_names(X: Any) -> Sequence[Any] | None:
     if type(X) is np.ndarray:
         return None
+    if type(X) is dict:
+        return list(X)
     if isinstance(X, Table | NamedColumns):
         return X.names
     if nw.dependencies.is_pyarrow_table(X):
@@ -65,7 +67,7 @@ class Origin(NamedTuple):
     """Where some columns were read. The defaults are those of a frame."""
 
     first_row: int = 0  # the number that messages give it
-    place: str = ""  # what they say after the number of a row
+    place: str = ""  # what follows a row number in messages
     conventions: Conventions | None = None
 
 
@@ -187,7 +189,7 @@ def _reads_as_number(cell: Any) -> bool:
 
 
 def _single_block(frame: Any) -> NDArray[Any] | None:
-    """The matrix of a frame of one type, if it can be had for next to nothing."""
+    """The matrix of a frame of one type, if getting it needs no large copy."""
     if type(frame) is np.ndarray:
         return None
     if nw.dependencies.is_polars_dataframe(frame):
@@ -210,7 +212,7 @@ def _pieces(series: nw.Series[Any]) -> list[Any]:
         return [_parse(series)]
     if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
         if series.dtype == nw.String and any(map(_reads_as_number, series[:20].to_list())):
-            _parse(series)  # names the stray word, if that is why the column is text
+            _parse(series)  # raises an error that names a cell that is not a number
         raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
     if _has_mask(series):
         return [_Converted(series)]
@@ -318,7 +320,7 @@ class FrameTable(Table):
 
     def read(self, rows: slice, dtype: Any) -> NDArray[Any]:
         count = rows.stop - rows.start
-        block = np.empty((self.p, count + 8), dtype)[:, :count]  # the gap spreads the cache's load
+        block = np.empty((self.p, count + 8), dtype)[:, :count]  # padding avoids cache conflicts
         for out, column in zip(block, self._columns, strict=True):
             column.copy_to(out, rows.start)
         return block.T

@@ -67,7 +67,7 @@ def source_of(
             "Chunks may be read more than once, so give a list, or a function that returns an "
             "iterator. Each is (X, y) or (X, y, weights)."
         )
-    return Chunks(X, missing)
+    return Chunks(X, missing, fitted)
 
 
 def _in_memory(

@@ -1,6 +1,5 @@
 """Rows with their classes and weights."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,21 +11,12 @@ from ..rows.scatter import check_weights, per_row, scatter
 from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import (
-    Array,
-    Flags,
-    Floats,
-    Indices,
-    is_foreign,
-    namespace,
-    to_device,
-    to_host,
-)
+from ..runtime.arrays import Array, Flags, Floats, Indices, namespace, to_device, to_host
 from ..runtime.dtypes import widest_float
 from ..runtime.errors import DiscrimError, Names, listing, warn
 from .columns import Columns
 from .conventions import Conventions
-from .labels import Encoded, as_list, encode, places_in, sorted_classes
+from .labels import as_list, encode_target, places_in, sorted_classes
 
 
 class RowLabels(NamedTuple):
@@ -85,13 +75,13 @@ class LabelledRows(NamedTuple):
         return class_sizes(self.codes, self.weights, len(self.classes))
 
     def present(self) -> Flags:
-        """Which classes have a row to fit, where every class labels some row."""
+        """Which classes have a row to fit. It assumes that every class occurs in `codes`."""
         if self.weights is None or self.table.missing == "raise":
             return np.ones(len(self.classes), bool)
         k = len(self.classes)
         return np.bincount(self.codes, self.weights > 0, k)[:k] > 0
 
-    def among(self, classes: Array) -> "LabelledRows":
+    def with_classes(self, classes: Array) -> "LabelledRows":
         """With codes for other sorted classes, which include all that have a row to fit."""
         return self._replace(classes=classes, codes=codes_among(classes, self.classes, self.codes))
 
@@ -108,7 +98,7 @@ class LabelledRows(NamedTuple):
         codes, weights = self.labels().take(rows)
         return LabelledRows(self.table.subset(rows, columns), self.classes, codes, weights)
 
-    def covering(self, rows: Array) -> tuple["LabelledRows", Array | None]:
+    def weighted_range(self, rows: Array) -> tuple["LabelledRows", Array | None]:
         """A table in which only these rows have weight, and their places if it has other rows too.
 
         Rows that fill a third of a range are read in place, and the rows between them get weight 0.
@@ -128,7 +118,7 @@ def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -
 
     A `partial` table is a chunk of a larger one, so it need not have any labelled row.
     """
-    labels, incomplete = _encode_target(y, table.n), 0
+    labels, incomplete = encode_target(y, table.n), 0
     codes, weights = labels.codes, None if weights is None else per_row("weights", weights, table)
     if table.missing == "raise":
         labels.refuse_missing(table.row_name)
@@ -156,7 +146,7 @@ def usable_rows(complete: Array, codes: Array, weights: Array | None) -> Array:
 
 
 def classes_to_keep(classes: Array, present: Flags) -> Indices:
-    """Where incomplete rows are dropped, so is a class that has no other rows."""
+    """The classes that have a row to fit. A warning names the others."""
     if present.all() or not present.any():
         return np.arange(len(present))
     lost = listing(map(repr, as_list(to_host(classes)[~present])))
@@ -178,31 +168,6 @@ def merge_by_label(
         for classes, s in parts
     )
     return every, sum(others, first)
-
-
-def _encode_target(y: Any, n: int) -> Encoded:
-    if y is None:
-        raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
-    if isinstance(y, Encoded):
-        return y
-    if isinstance(y, str):
-        raise DiscrimError(f"y is the name {y!r}, but X has no such column: pass the labels.")
-    if not hasattr(y, "__len__") and not is_foreign(y):
-        y = np.asarray(y)
-    nested = isinstance(y, list) and y and isinstance(y[0], list)
-    shape = np.shape(y) if nested else tuple(getattr(y, "shape", (0,)))
-    if shape[1:] == (1,):
-        from sklearn.exceptions import DataConversionWarning
-
-        message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
-        y = [row[0] for row in y] if nested else (y if is_foreign(y) else np.asanyarray(y))[:, 0]
-    elif len(shape) != 1:
-        raise DiscrimError(f"y should be a 1d array of labels, but its shape is {shape}.")
-    labels = encode(y)
-    if labels.codes.shape[0] != n:
-        raise DiscrimError(f"X has {n} rows, but y has {labels.codes.shape[0]} labels.")
-    return labels
 
 
 def _zero_unless(complete: Array, weights: Array | None) -> Array:

@@ -3,6 +3,7 @@
 import functools
 import numbers
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -238,6 +239,32 @@ def as_list(classes: Array) -> list[Any]:
 def places_in(classes: NDArray[Any], labels: Array) -> Indices:
     """The positions of some labels among sorted classes that include them."""
     return np.searchsorted(classes, to_host(labels).astype(classes.dtype))
+
+
+def encode_target(y: Any, n: int) -> Encoded:
+    """As `encode`, for the y of a table of n rows."""
+    if y is None:
+        raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
+    if isinstance(y, Encoded):
+        return y
+    if isinstance(y, str):
+        raise DiscrimError(f"y is the column name {y!r}, but this step needs X and y separately.")
+    if not hasattr(y, "__len__") and not is_foreign(y):
+        y = np.asarray(y)
+    nested = isinstance(y, list) and y and isinstance(y[0], list)
+    shape = np.shape(y) if nested else tuple(getattr(y, "shape", (0,)))
+    if shape[1:] == (1,):
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        y = [row[0] for row in y] if nested else (y if is_foreign(y) else np.asanyarray(y))[:, 0]
+    elif len(shape) != 1:
+        raise DiscrimError(f"y should be a 1d array of labels, but its shape is {shape}.")
+    labels = encode(y)
+    if labels.codes.shape[0] != n:
+        raise DiscrimError(f"X has {n} rows, but y has {labels.codes.shape[0]} labels.")
+    return labels
 
 
 def labels_with_missing(classes: Array, codes: Array) -> NDArray[Any]:

@@ -65,7 +65,7 @@ def load_variables(
             raise DiscrimError(f"{error} If it holds categories, name it as categorical.") from None
         return Loaded(columns, chosen, coded, {})
     others = [name for name in columns.names if name not in (group, weights, ids)]
-    reasons = {name: None if name in categorical else _objection(columns, name) for name in others}
+    reasons = {name: None if name in categorical else _why_unused(columns, name) for name in others}
     chosen = [name for name, reason in reasons.items() if not reason]
     unused = {name: reason for name, reason in reasons.items() if reason}
     if not chosen:
@@ -88,7 +88,7 @@ def _differs_in_every_row(columns: NamedColumns, name: Any) -> bool:
     return name is not None and len(encode(columns[name]).classes) == columns.shape[0]
 
 
-def _objection(columns: NamedColumns, name: Any) -> str | None:
+def _why_unused(columns: NamedColumns, name: Any) -> str | None:
     """Why a column of a frame is not a variable by default."""
     if not columns.holds_numbers(name):
         return NOT_NUMERIC
@@ -111,21 +111,21 @@ def load_columns(
     refuse_too_many_cells(n := reading.contents.n, len(variables))
     if most_rows and n > most_rows:
         raise DiscrimError(f"{reading.title} has about {n:,} rows: too many to cluster.")
-    ways = {name: "labels" if name in categorical else "numbers" for name in variables}
-    for name, way in (group, "groups"), (weights, "weights"), (ids, "cells"):
+    readers = {name: "labels" if name in categorical else "numbers" for name in variables}
+    for name, reader in (group, "groups"), (weights, "weights"), (ids, "cells"):
         if name is not None:
-            ways.setdefault(name, way)
+            readers.setdefault(name, reader)
 
     def convert_batch(batch: Any) -> list[Any]:
-        return [getattr(batch, way)(name) for name, way in ways.items()]
+        return [getattr(batch, reader)(name) for name, reader in readers.items()]
 
-    batches = list(reading.map(convert_batch, variables, list(ways), weights))
+    batches = list(reading.map(convert_batch, variables, list(readers), weights))
     if not batches:
         raise DiscrimError(f"{reading.title} has no rows.")
     parts: Sequence[Any] = list(zip(*batches, strict=True))
     columns = {
-        name: (join_encoded if way in ("labels", "groups") else np.concatenate)(pieces)
-        for (name, way), pieces in zip(ways.items(), parts, strict=True)
+        name: (join_encoded if reader in ("labels", "groups") else np.concatenate)(pieces)
+        for (name, reader), pieces in zip(readers.items(), parts, strict=True)
     }
     origin = reading.origin([*variables, group])
     return Loaded(NamedColumns(columns, origin), variables, categorical, unused)

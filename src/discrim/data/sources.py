@@ -24,7 +24,7 @@ MOST_CELLS_IN_MEMORY = 2**30
 
 
 class Source:
-    """Labelled rows in chunks, whose keys rise with their order. Empty chunks are skipped.
+    """Labelled rows in chunks. A later chunk has a larger key, and empty chunks are skipped.
 
     It remembers its summary, so that several fits share one pass. With `missing` set to "drop",
     its results leave out a class that has no complete row.
@@ -92,7 +92,7 @@ class Source:
         table = chunks[0].table
         if self.in_memory is None:
             table = Table(np.concatenate([c.table.data for c in chunks]), table.names, self.missing)
-        labels = join_labels([chunk.among(classes).labels() for chunk in chunks])
+        labels = join_labels([chunk.with_classes(classes).labels() for chunk in chunks])
         incomplete = sum(chunk.n_incomplete for chunk in chunks)
         self.in_memory = LabelledRows(table, classes, *labels, incomplete, chunks[0].conventions)
         return self.in_memory
@@ -135,14 +135,14 @@ def _on_columns(work: Work[T], places: Sequence[int], chunk: LabelledRows, argum
 def refuse_too_many_cells(n: int, p: int) -> None:
     if n * p > MOST_CELLS_IN_MEMORY:
         raise DiscrimError(
-            f"This holds all the rows in memory, and {n:,} rows of {p:,} columns are past the "
+            f"This method needs all rows in memory, and {n:,} rows of {p:,} columns exceed the "
             f"limit of {MOST_CELLS_IN_MEMORY:,} cells. Fitting LDA or QDA has no such limit."
         )
 
 
 def argument(each: ByChunk, key: int) -> Any:
     if each is not None and key not in each:
-        raise DiscrimError("The source gave other chunks when it was read again.")
+        raise DiscrimError("The source gave different chunks when it was read again.")
     return key if each is None else each[key]
 
 

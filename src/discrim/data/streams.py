@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..rows.table import Missing
 from ..runtime.errors import DiscrimError
 from .atomic import PathLike
+from .columns import ColumnMatcher
 from .conventions import Conventions
 from .file import File, as_file
 from .frames import read_table
@@ -27,14 +28,15 @@ def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> LabelledRo
 class Chunks(Source):
     """A list of (X, y) or (X, y, weights), or a function that returns an iterator of them."""
 
-    def __init__(self, chunks: Any, missing: Missing) -> None:
+    def __init__(self, chunks: Any, missing: Missing, fitted: ColumnMatcher | None) -> None:
         super().__init__(missing)
-        self._chunks = chunks
+        self._chunks, self._read = chunks, fitted.read if fitted else read_table
 
     def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
-        for key, parts in enumerate(chunks):
-            if (chunk := read_chunk(f" of chunk {key}", self.missing, *parts)) is not None:
+        for key, (X, *labels) in enumerate(chunks):
+            table = self._read(X, self.missing)
+            if (chunk := read_chunk(f" of chunk {key}", self.missing, table, *labels)) is not None:
                 yield work(chunk, argument(each, key))
 
 
@@ -67,8 +69,8 @@ class FileSource(Source):
                 return
             advice += " Or list the variables: if it is among them, its codes are used as numbers."
         raise DiscrimError(
-            f"Column {name!r} holds categories, which analyze and the command line code by "
-            f"themselves. {advice}"
+            f"Column {name!r} holds categories. analyze and the command turn those into numbers, "
+            f"but fit does not. {advice}"
         )
 
     def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:

@@ -1,1 +1,1 @@
-"""scikit-learn shells around the core. They hold labels and names, and no mathematics."""
+"""The scikit-learn interface to the fitted records. It has no mathematics."""

@@ -1,16 +1,18 @@
 """What every estimator is: its settings, and once it is fitted, a record of the fit."""
 
 import copy
+import functools
+import inspect
+from collections.abc import Iterator, KeysView, ValuesView
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from ..fitted.base import SCORING_SETTINGS, Fitted, Settings
-from ..fitted.coder import CoderFit
 from ..fitted.columnwise import ColumnwiseFit
-from ..fitted.incremental import Unsolved
+from ..fitted.incremental import PendingFit
 from ..runtime.arrays import is_foreign
 
 R = TypeVar("R", bound=Fitted)
@@ -31,10 +33,16 @@ class Estimator(BaseEstimator, Generic[R]):
                 fitted = fitted.with_settings(**{name: value})
         return cast(R, fitted)
 
+    @classmethod
+    @functools.cache
+    def _parameter_names(cls) -> set[str]:
+        """With those of the base classes, which a subclass may set without listing them."""
+        return {name for base in cls.__mro__[:-1] for name in inspect.signature(base).parameters}
+
     def _settings(self) -> Settings:
         """Copies of the parameters, since the caller may change an array in place."""
-        given = {name: x for name, x in vars(self).items() if "_" not in (name[0], name[-1])}
-        return {name: copy.deepcopy(x) if _needs_a_copy(x) else x for name, x in given.items()}
+        names = self._parameter_names()
+        return {name: _copied(x) for name, x in vars(self).items() if name in names}
 
     def _store(self, fitted: Fitted) -> Self:
         self._fitted, self.n_features_in_ = fitted, fitted.columns.width
@@ -44,14 +52,21 @@ class Estimator(BaseEstimator, Generic[R]):
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._fitted is not None and not isinstance(self._fitted, Unsolved)
+        return self._fitted is not None and not isinstance(self._fitted, PendingFit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "drop"
         tags.target_tags.required = not issubclass(self.record, ColumnwiseFit)
-        if tags.transformer_tags and self.record is not CoderFit:
-            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class FloatTransformer(TransformerMixin):
+    """A transformer that gives float32 results for float32 rows."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
@@ -61,8 +76,11 @@ def estimator_of(fitted: Fitted) -> Estimator[Any]:
     return model._store(fitted.with_settings(**model._settings()))
 
 
-def _needs_a_copy(value: Any) -> bool:
-    return not (value is None or type(value) in (str, bool, int, float) or _holds_foreign(value))
+def _copied(value: Any) -> Any:
+    if value is None or type(value) in (str, bool, int, float) or _holds_foreign(value):
+        return value
+    is_view = isinstance(value, KeysView | ValuesView | Iterator)  # these cannot be copied
+    return copy.deepcopy(list(value) if is_view else value)
 
 
 def _holds_foreign(value: Any) -> bool:

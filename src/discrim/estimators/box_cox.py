@@ -1,5 +1,6 @@
 """Power transformations that bring skewed variables nearer to normal."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..runtime.errors import DiscrimError
 from .monotone import Monotone
 
 
+@dataclass(eq=False, repr=False)
 class BoxCox(Monotone):
     """((x + shift)^τ - 1) / τ for each column, and ln(x + shift) at τ = 0.
 
@@ -28,7 +30,7 @@ class BoxCox(Monotone):
         Those to transform, by name or number. The others pass through.
     missing
         "raise", or "drop" to fit on the complete rows. Missing values then pass through, and a new
-        value that is not positive becomes one.
+        value that is not positive becomes NaN.
 
     Attributes
     ----------
@@ -38,18 +40,11 @@ class BoxCox(Monotone):
 
     record = BoxCoxFit
 
-    def __init__(
-        self,
-        method: str = "likelihood",
-        shift: Any = 0.0,
-        *,
-        columns: Any = None,
-        missing: str = "raise",
-    ) -> None:
-        self.method = method
-        self.shift = shift
-        self.columns = columns
-        self.missing = missing
+    method: str = "likelihood"
+    shift: Any = 0.0
+    _: KW_ONLY
+    columns: Any = None
+    missing: str = "raise"
 
     @property
     def powers_(self) -> Floats:

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from ..data.inputs import source_of
 from ..fitted.classifier import FittedClassifier
-from ..fitted.incremental import Unsolved
+from ..fitted.incremental import PendingFit
 from ..normal.decision import DecisionRule
 from ..normal.move import copied
 from ..rows.table import Table
@@ -20,7 +20,7 @@ from .base import Estimator
 F = TypeVar("F", bound=FittedClassifier)
 
 
-class Classifier(ClassifierMixin, Estimator[F | Unsolved]):
+class Classifier(ClassifierMixin, Estimator[F | PendingFit]):
     """A subclass names its `record`, and takes `priors`, `costs` and `missing` as parameters."""
 
     record: ClassVar[type[FittedClassifier]]
@@ -38,8 +38,8 @@ class Classifier(ClassifierMixin, Estimator[F | Unsolved]):
 
     @property
     def _classifier(self) -> F:
-        if isinstance(fitted := self.fitted_, Unsolved):
-            raise NotFittedError(f"The rows seen so far make no rule. {fitted.cause}")
+        if isinstance(fitted := self.fitted_, PendingFit):
+            raise NotFittedError(f"The rows seen so far are too few for a rule. {fitted.cause}")
         return fitted
 
     def _by_class(self, work: Callable[[Table], Array], X: Any) -> Array:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..runtime.arrays import Floats
 from .base import Estimator
 
 
+@dataclass(eq=False, repr=False)
 class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator[CoderFit]):
     """Numbers for categories. Numeric columns pass through.
 
@@ -49,22 +51,13 @@ class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator[CoderFit]):
 
     record = CoderFit
 
-    def __init__(
-        self,
-        categorical: Any = (),
-        ordered: Mapping[Any, Any] | None = None,
-        *,
-        nominal: str = "scores",
-        levels: Mapping[Any, Any] | None = None,
-        unseen: str = "mean",
-        missing: str = "raise",
-    ) -> None:
-        self.categorical = categorical
-        self.ordered = ordered
-        self.nominal = nominal
-        self.levels = levels
-        self.unseen = unseen
-        self.missing = missing
+    categorical: Any = ()
+    ordered: Mapping[Any, Any] | None = None
+    _: KW_ONLY
+    nominal: str = "scores"
+    levels: Mapping[Any, Any] | None = None
+    unseen: str = "mean"
+    missing: str = "raise"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self._store(CoderFit.fit(self._settings(), X, y, sample_weight))

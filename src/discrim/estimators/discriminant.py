@@ -10,7 +10,7 @@ from ..data.columns import Columns
 from ..data.inputs import source_of
 from ..data.labels import as_list, encode
 from ..data.summary import DataSummary
-from ..fitted.incremental import Unsolved, fit_more
+from ..fitted.incremental import PendingFit, fit_more
 from ..fitted.normal import NormalFit
 from ..inference.normal_error_rates import normal_error_rates, require_unshrunk
 from ..normal.boundary import Boundary
@@ -111,7 +111,7 @@ class Discriminant(Classifier[N]):
     @property
     def means_(self) -> Array:
         fitted = self.fitted_
-        return (fitted.scatter if isinstance(fitted, Unsolved) else fitted.means).means
+        return (fitted.scatter if isinstance(fitted, PendingFit) else fitted.means).means
 
     @property
     def support_(self) -> Array:

@@ -1,5 +1,6 @@
 """Discriminant analysis by kernel estimates of the class densities."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
 from ..fitted.density import KernelFit
@@ -8,6 +9,7 @@ from ..runtime.arrays import Array
 from .classifier import Classifier
 
 
+@dataclass(eq=False, repr=False)
 class KernelDA(Classifier[KernelFit]):
     """The Bayes rule on kernel estimates of the class densities, as in SAS.
 
@@ -36,24 +38,14 @@ class KernelDA(Classifier[KernelFit]):
 
     record = KernelFit
 
-    def __init__(
-        self,
-        kernel: str = "normal",
-        radius: float | None = None,
-        priors: Any = None,
-        costs: Any = None,
-        *,
-        metric: str = "mahalanobis",
-        pooled: bool = True,
-        missing: str = "raise",
-    ) -> None:
-        self.kernel = kernel
-        self.radius = radius
-        self.priors = priors
-        self.costs = costs
-        self.metric = metric
-        self.pooled = pooled
-        self.missing = missing
+    kernel: str = "normal"
+    radius: float | None = None
+    priors: Any = None
+    costs: Any = None
+    _: KW_ONLY
+    metric: str = "mahalanobis"
+    pooled: bool = True
+    missing: str = "raise"
 
     @property
     def radii_(self) -> Array:

@@ -1,18 +1,21 @@
 """Linear discriminant analysis."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from ..fitted.normal import LinearFit
 from ..normal.canonical_functions import Canonical
 from ..normal.move import copied
 from ..normal.rule_spec import Divisor, Target
 from ..runtime.arrays import Array
+from .base import FloatTransformer
 from .discriminant import Discriminant
 
 
-class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant[LinearFit]):
+@dataclass(eq=False, repr=False)
+class LDA(ClassNamePrefixFeaturesOutMixin, FloatTransformer, Discriminant[LinearFit]):
     """Linear discriminant analysis: a classifier, and a transformer to canonical scores.
 
     Parameters
@@ -23,7 +26,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant[Linear
         `costs[true][assigned]`, or a mapping by label in which errors left out cost 1.
         They change `predict`, never the posteriors.
     shrinkage
-        γ from 0 to 1 in (1 - γ) S + γ T, or "auto", with which any table with some spread fits.
+        γ from 0 to 1 in (1 - γ) S + γ T, or "auto", which fits any table that is not constant.
     n_components
         How many canonical functions `transform` gives. It never affects classification.
     n_functions
@@ -35,8 +38,8 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant[Linear
     decision
         "bayes", or "nearest" for `predict` to go by Mahalanobis distance alone.
     robust
-        Estimate the means and the covariance from the rows that the minimum covariance
-        determinant finds regular. This holds the rows in memory, and has no `partial_fit`.
+        Estimate the means and the covariance without the outliers that the minimum covariance
+        determinant finds. This keeps the rows in memory, and has no `partial_fit`.
     missing
         "raise", or "drop" to leave incomplete rows out of the fit and give them empty results.
 
@@ -54,30 +57,17 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Discriminant[Linear
 
     record = LinearFit
 
-    def __init__(
-        self,
-        priors: Any = None,
-        costs: Any = None,
-        shrinkage: float | str | None = None,
-        n_components: int | None = None,
-        *,
-        n_functions: int | None = None,
-        shrinkage_target: Target = "diagonal",
-        divisor: Divisor = "df",
-        decision: str = "bayes",
-        robust: bool = False,
-        missing: str = "raise",
-    ) -> None:
-        self.priors = priors
-        self.costs = costs
-        self.shrinkage = shrinkage
-        self.n_components = n_components
-        self.n_functions = n_functions
-        self.shrinkage_target = shrinkage_target
-        self.divisor = divisor
-        self.decision = decision
-        self.robust = robust
-        self.missing = missing
+    priors: Any = None
+    costs: Any = None
+    shrinkage: float | str | None = None
+    n_components: int | None = None
+    _: KW_ONLY
+    n_functions: int | None = None
+    shrinkage_target: Target = "diagonal"
+    divisor: Divisor = "df"
+    decision: str = "bayes"
+    robust: bool = False
+    missing: str = "raise"
 
     def transform(self, X: Any) -> Array:
         """Canonical scores, with grand mean 0 and pooled variance 1 on the fitted rows."""

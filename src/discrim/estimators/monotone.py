@@ -3,16 +3,16 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 
 from ..data.frames import read_table
 from ..data.inputs import is_streamed, missing_policy, source_of
 from ..fitted.monotone import MonotoneFit
 from ..runtime.arrays import Array
-from .base import Estimator
+from .base import Estimator, FloatTransformer
 
 
-class Monotone(OneToOneFeatureMixin, TransformerMixin, Estimator[MonotoneFit]):
+class Monotone(OneToOneFeatureMixin, FloatTransformer, Estimator[MonotoneFit]):
     """An increasing function of each numeric column."""
 
     record: ClassVar[type[MonotoneFit]]

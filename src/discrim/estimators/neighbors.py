@@ -1,11 +1,13 @@
 """Discriminant analysis by nearest neighbours."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..fitted.density import NeighborsFit
 from .classifier import Classifier
 
 
+@dataclass(eq=False, repr=False)
 class NeighborsDA(Classifier[NeighborsFit]):
     """The k-nearest-neighbour rule of SAS: P(class | row) ∝ prior x votes / class size.
 
@@ -24,17 +26,9 @@ class NeighborsDA(Classifier[NeighborsFit]):
 
     record = NeighborsFit
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        priors: Any = None,
-        costs: Any = None,
-        *,
-        metric: str = "mahalanobis",
-        missing: str = "raise",
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.priors = priors
-        self.costs = costs
-        self.metric = metric
-        self.missing = missing
+    n_neighbors: int = 5
+    priors: Any = None
+    costs: Any = None
+    _: KW_ONLY
+    metric: str = "mahalanobis"
+    missing: str = "raise"

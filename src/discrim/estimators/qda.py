@@ -1,5 +1,6 @@
 """Quadratic and regularized discriminant analysis."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..fitted.normal import QuadraticFit
@@ -9,6 +10,7 @@ from ..runtime.arrays import Array
 from .discriminant import Discriminant
 
 
+@dataclass(eq=False, repr=False)
 class QDA(Discriminant[QuadraticFit]):
     """Quadratic discriminant analysis: a covariance matrix for each class.
 
@@ -34,28 +36,16 @@ class QDA(Discriminant[QuadraticFit]):
 
     record = QuadraticFit
 
-    def __init__(
-        self,
-        priors: Any = None,
-        costs: Any = None,
-        shrinkage: float | str | None = None,
-        pooling: float = 0.0,
-        *,
-        shrinkage_target: Target = "diagonal",
-        divisor: Divisor = "df",
-        decision: str = "bayes",
-        robust: bool = False,
-        missing: str = "raise",
-    ) -> None:
-        self.priors = priors
-        self.costs = costs
-        self.shrinkage = shrinkage
-        self.pooling = pooling
-        self.shrinkage_target = shrinkage_target
-        self.divisor = divisor
-        self.decision = decision
-        self.robust = robust
-        self.missing = missing
+    priors: Any = None
+    costs: Any = None
+    shrinkage: float | str | None = None
+    pooling: float = 0.0
+    _: KW_ONLY
+    shrinkage_target: Target = "diagonal"
+    divisor: Divisor = "df"
+    decision: str = "bayes"
+    robust: bool = False
+    missing: str = "raise"
 
     @property
     def covariance_(self) -> Array:

@@ -1,11 +1,13 @@
 """Ranks in place of values."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..fitted.monotone import RanksFit
 from .monotone import Monotone
 
 
+@dataclass(eq=False, repr=False)
 class Ranks(Monotone):
     """Each value's mid-rank among the fitted rows of all groups together.
 
@@ -21,6 +23,6 @@ class Ranks(Monotone):
 
     record = RanksFit
 
-    def __init__(self, *, columns: Any = None, missing: str = "raise") -> None:
-        self.columns = columns
-        self.missing = missing
+    _: KW_ONLY
+    columns: Any = None
+    missing: str = "raise"

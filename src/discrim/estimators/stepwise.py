@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +17,11 @@ from ..rows.sums import Scatter
 from ..runtime.arrays import Array, Flags, Indices
 from ..runtime.errors import warn
 from ..selection.search import Step, Variables
-from .base import Estimator
+from .base import Estimator, FloatTransformer
 
 
-class Stepwise(SelectorMixin, Estimator[SelectionFit]):
+@dataclass(eq=False, repr=False)
+class Stepwise(SelectorMixin, FloatTransformer, Estimator[SelectionFit]):
     """Stepwise discriminant analysis, as in SPSS and SAS's STEPDISC.
 
     Each step removes the variable with the smallest F-to-remove, if that fails its limit. Otherwise
@@ -66,38 +68,21 @@ class Stepwise(SelectorMixin, Estimator[SelectionFit]):
 
     record = SelectionFit
 
-    def __init__(
-        self,
-        direction: str = "both",
-        criterion: str = "wilks",
-        p_enter: float = 0.05,
-        p_remove: float = 0.10,
-        max_features: int | None = None,
-        *,
-        f_enter: float | None = None,
-        f_remove: float | None = None,
-        tolerance: float = 0.001,
-        min_gain: float = 0.0,
-        forced: Sequence[Any] = (),
-        blocks: Mapping[Any, Sequence[Any]] | None = None,
-        degrees: Mapping[Any, int] | None = None,
-        priors: Any = None,
-        missing: str = "raise",
-    ) -> None:
-        self.direction = direction
-        self.criterion = criterion
-        self.p_enter = p_enter
-        self.p_remove = p_remove
-        self.max_features = max_features
-        self.f_enter = f_enter
-        self.f_remove = f_remove
-        self.tolerance = tolerance
-        self.min_gain = min_gain
-        self.forced = forced
-        self.blocks = blocks
-        self.degrees = degrees
-        self.priors = priors
-        self.missing = missing
+    direction: str = "both"
+    criterion: str = "wilks"
+    p_enter: float = 0.05
+    p_remove: float = 0.10
+    max_features: int | None = None
+    _: KW_ONLY
+    f_enter: float | None = None
+    f_remove: float | None = None
+    tolerance: float = 0.001
+    min_gain: float = 0.0
+    forced: Sequence[Any] = ()
+    blocks: Mapping[Any, Sequence[Any]] | None = None
+    degrees: Mapping[Any, int] | None = None
+    priors: Any = None
+    missing: str = "raise"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Search the columns of X, which may be anything that `LDA` takes, or a `Scatter`."""
@@ -121,7 +106,7 @@ class Stepwise(SelectorMixin, Estimator[SelectionFit]):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """If y names a column of a frame, the result keeps that column for the next step."""
         self.fit(X, y, sample_weight)
-        if not (isinstance(y, str) and NamedColumns.can_hold(X)):
+        if not (isinstance(y, str) and NamedColumns.can_hold(X) and self.fitted_.selected):
             return self.transform(X)
         frame = NamedColumns(X)
         frame.variables = self.fitted_.matcher.used_names

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..estimators.base import Estimator, estimator_of
 from ..fitted.base import Fitted
+from ..registry import is_own
 from ..validation.grid_search import GridSearch
 from ..validation.steps import steps_of
 
@@ -19,8 +20,8 @@ def own_steps(model: Any) -> list[Estimator[Any]]:
         check_is_fitted(last)
         steps = [*head, *own_steps(last.best_estimator_)]
     for step in steps:
-        if not isinstance(step, Estimator):
-            raise TypeError(f"{type(step).__name__} is not one of discrim's estimators.")
+        if not is_own(step):
+            raise TypeError(f"{type(step).__name__} is not one of discrim's own estimators.")
     return steps
 
 

@@ -15,7 +15,5 @@ def load(path: PathLike, like: Any = None) -> Any:
     their `Scatter`, so `partial_fit` goes on where they stopped.
     """
     steps, names = read_model(path)
-    if names is None and len(steps) > 1:
-        names = [f"{step.kind.name.lower()}-{i}" for i, step in enumerate(steps)]
     with reporting_damage(path):
         return model_of(steps if like is None else [step.to_device(like) for step in steps], names)

@@ -12,7 +12,7 @@ from ..data.sources import InMemory
 from ..data.summary import DataSummary
 from ..fitted.base import Fitted, State, Stored, require
 from ..fitted.classifier import FittedClassifier
-from ..fitted.incremental import Unsolved, rule_or_cause
+from ..fitted.incremental import PendingFit, fit_or_postpone
 from ..fitted.normal import NormalFit
 from ..fitted.normal_state import stored_scatter, triangles
 from ..normal.wide import is_wide
@@ -30,7 +30,6 @@ def write_model(
 
 
 def _stored(step: Fitted, keep_rows: bool) -> Stored:
-    _ = step.missing  # raises if it is not valid
     _, names, conventions = step.columns
     columns = None if names is None else list(names)
     return Stored(step.kind.name, columns, step.settings, step.state(keep_rows), conventions)
@@ -47,7 +46,9 @@ def read_model(path: PathLike) -> tuple[list[Fitted], list[str] | None]:
 
 def _record_of(stored: Stored) -> Fitted:
     """From a step in the current format."""
-    record = Unsolved if "no_rule" in stored.state else kind_named(stored.estimator).record_class()
+    record = (
+        PendingFit if "no_rule" in stored.state else kind_named(stored.estimator).record_class()
+    )
     return cast(Fitted, record.from_state(stored))
 
 
@@ -83,7 +84,7 @@ def _from_scatter(record: Any, stored: Stored) -> Fitted:
     s = stored_scatter(stored._replace(state=state), record.pooled)
     columns, incomplete = stored.fitted_columns(s.n_columns), int(state["n_incomplete"])
     found = DataSummary(s, stored.classes(), columns, incomplete, {})
-    fitted = rule_or_cause(record, stored.settings, found)
+    fitted = fit_or_postpone(record, stored.settings, found)
     if isinstance(fitted, NormalFit) and state.get("from_parameters"):
         return replace(fitted, is_population=True)
     return fitted

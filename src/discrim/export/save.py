@@ -13,7 +13,7 @@ from .model_file import write_model
 def save(model: Any, path: PathLike, *, keep_rows: bool = False) -> None:
     """Write a fitted estimator, or a pipeline of them, with no pickle.
 
-    Of a `GridSearch`, the best estimator is kept. An older file stays whole until the new one is.
+    Of a `GridSearch`, the best estimator is kept. If writing fails, an existing file is unchanged.
     The file holds the training rows only if the posteriors need them: for neighbour and kernel
     rules, and for a shrunk QDA with far more columns than rows.
 
@@ -24,9 +24,8 @@ def save(model: Any, path: PathLike, *, keep_rows: bool = False) -> None:
         `mahalanobis`, `typicality`, `covariance_`, `scatter_` and `partial_fit`.
     """
     steps = own_steps(model)
-    for step in steps:
-        if kind_of(type(step)) is None:
-            raise TypeError(f"A model file cannot hold a {type(step).__name__}.")
+    if subclasses := [type(step).__name__ for step in steps if kind_of(type(step)) is None]:
+        raise TypeError(f"A model file cannot hold a {subclasses[0]}.")
     flat = isinstance(model, Pipeline) and [step for _, step in model.steps] == steps
     names = [name for name, _ in model.steps] if flat else None
     write_model(path, [step.fitted_ for step in steps], names, keep_rows)

@@ -72,7 +72,7 @@ class Stored(NamedTuple):
 
 def require(holds: Any, what: str) -> None:
     if not holds:
-        raise ValueError(f"{what} do not fit together")
+        raise ValueError(f"{what} are inconsistent")
 
 
 def floats(values: Any, *shape: int) -> Floats:
@@ -112,7 +112,7 @@ class Fitted(ABC):
         return changed
 
     def to_device(self, like: Array) -> Self:
-        """In the library and on the device of `like`, for a record that can be held there."""
+        """In the library and on the device of `like`, for a record that can be stored there."""
         return self
 
     def used_columns(self) -> Sequence[int]:

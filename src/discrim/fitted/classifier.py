@@ -17,6 +17,7 @@ from ..rows.score_function import ScoreFunction
 from ..rows.scoring import Postprocess
 from ..rows.table import Table
 from ..runtime.arrays import Array, Flags, Floats, to_host
+from ..runtime.errors import DiscrimError
 from ..runtime.tracing import is_traced
 from .base import Fitted, Settings, State, Stored
 
@@ -25,7 +26,7 @@ class ExportedRule(NamedTuple):
     """A rule as plain arithmetic, for SQL and ONNX."""
 
     scores: ScoreFunction  # the log posteriors, up to a constant
-    nearness: ScoreFunction | None  # what decides instead, for a rule that goes by distance alone
+    nearness: ScoreFunction | None  # minus the squared distances, if `decision` is "nearest"
     maybe_boolean: Flags  # which columns may have held only 0 and 1
 
 
@@ -45,6 +46,8 @@ class FittedClassifier(Fitted):
         """The one way to fit: for the estimator, the command, the study and validation."""
 
     def state(self, keep_rows: bool) -> State:
+        if not np.array_equal(sorted_classes([labels := to_host(self.classes)]), labels):
+            raise DiscrimError("classes_ must be distinct and sorted for the model to be saved.")
         decision = {"priors": self.rule.priors, "costs": self.rule.costs}
         return {"classes": self.classes, "n_incomplete": self.n_incomplete, **decision}
 
@@ -65,7 +68,7 @@ class FittedClassifier(Fitted):
 
     @classmethod
     def counts_votes(cls, settings: Settings) -> bool:
-        """If so, leave-one-out holds the weight of a vote, and not the priors."""
+        """Whether the rule counts votes. Leave-one-out then holds their weight, not the priors."""
         return False
 
     @classmethod
@@ -106,6 +109,6 @@ class FittedClassifier(Fitted):
         own = to_host(self.classes)
         every = sorted_classes([own, data.classes])
         codes = to_host(self.codes(self.matcher.read(data.table, self.missing)))
-        hit = places_in(every, own)[codes] == data.among(every).codes
+        hit = places_in(every, own)[codes] == data.with_classes(every).codes
         weights = np.ones(len(hit), bool) if data.weights is None else data.weights
         return np.array([weights[hit].sum(), weights.sum()], float)

@@ -19,7 +19,7 @@ from .normal_state import scatter_state, stored_scatter
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Unsolved(Fitted):
+class PendingFit(Fitted):
     """The rows that `partial_fit` has seen, while they are too few for a rule."""
 
     estimator: str
@@ -41,7 +41,7 @@ class Unsolved(Fitted):
         return state | scatter_state(self.scatter) | cause
 
     @classmethod
-    def from_state(cls, stored: Stored) -> "Unsolved":
+    def from_state(cls, stored: Stored) -> "PendingFit":
         state = stored.state
         s = stored_scatter(stored, pooled=kind_named(stored.estimator).record_class().pooled)
         cause = DiscrimError(str(state["no_rule"]), Status(state["status"]))
@@ -53,10 +53,10 @@ class Unsolved(Fitted):
 def fit_more(
     record: type[NormalFit],
     settings: Settings,
-    earlier: NormalFit | Unsolved | None,
+    earlier: NormalFit | PendingFit | None,
     source: Source,
     classes: Any,
-) -> NormalFit | Unsolved:
+) -> NormalFit | PendingFit:
     """The fit to the earlier rows and those of the source. `classes` may declare all the labels."""
     if earlier and source.in_memory is not None and not source.in_memory.table.n:
         return earlier
@@ -74,12 +74,12 @@ def fit_more(
     if declared and (others := np.setdiff1d(to_host(new.classes), declared[0]).tolist()):
         raise DiscrimError(f"y holds labels that are not in classes: {others}.")
     every = to_device(every, new.classes) if is_foreign(new.classes) else every
-    return rule_or_cause(record, settings, new._replace(scatter=s, classes=every))
+    return fit_or_postpone(record, settings, new._replace(scatter=s, classes=every))
 
 
-def rule_or_cause(
+def fit_or_postpone(
     record: type[NormalFit], settings: Settings, found: DataSummary
-) -> NormalFit | Unsolved:
+) -> NormalFit | PendingFit:
     try:
         return record.from_summary(settings, found)
     except DiscrimError as error:
@@ -87,4 +87,4 @@ def rule_or_cause(
             raise
         seen = found.classes, found.n_incomplete, found.scatter
         name = cast(Kind, kind_of(record)).name
-        return Unsolved(found.columns, settings, name, *seen, error.with_traceback(None))
+        return PendingFit(found.columns, settings, name, *seen, error.with_traceback(None))

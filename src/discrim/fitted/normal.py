@@ -31,9 +31,11 @@ from .base import Settings, State, Stored, WeightedRows
 from .classifier import ExportedRule, FittedClassifier
 from .normal_state import model_state, stored_functions, stored_model
 
+_DECISIONS = "bayes", "nearest"
+
 
 def rule_spec(pooled: bool, settings: Settings) -> RuleSpec:
-    check_choice("decision", decision := settings.get("decision", "bayes"), ("bayes", "nearest"))
+    check_choice("decision", decision := settings.get("decision", "bayes"), _DECISIONS)
     if decision == "nearest" and settings.get("costs") is not None:
         raise DiscrimError('decision="nearest" uses distance alone, so it takes no costs.')
     return RuleSpec.of(pooled, settings)
@@ -111,8 +113,8 @@ class NormalFit(FittedClassifier):
         return list(np.flatnonzero(to_host(kept)).tolist())
 
     def codes(self, table: Table, postprocess: Postprocess = None) -> Array:
-        nearest = self.settings.get("decision") == "nearest"
-        return (self.rule.nearest if nearest else self.rule.classify)(table, postprocess)
+        check_choice("decision", how := self.settings.get("decision", "bayes"), _DECISIONS)
+        return (self.rule.nearest if how == "nearest" else self.rule.classify)(table, postprocess)
 
     def to_device(self, like: Array) -> Self:
         if self.wide_rows is not None:

@@ -1,4 +1,4 @@
-"""Scatters and normal models as they are stored. Making them again is arithmetic alone."""
+"""Scatters and normal models as they are stored. Loading only computes, and decides nothing."""
 
 from typing import Any, NamedTuple
 

@@ -11,7 +11,7 @@ from ..runtime.errors import DiscrimError
 from .base import Fitted
 from .classifier import FittedClassifier
 from .columnwise import ColumnwiseFit
-from .incremental import Unsolved
+from .incremental import PendingFit
 from .selection import SelectionFit
 
 F = TypeVar("F", bound=Fitted)
@@ -29,8 +29,8 @@ class NarrowedModel(NamedTuple):
     def of(cls, steps: Sequence[Fitted], *, used_only: bool) -> "NarrowedModel":
         """`used_only` also leaves out columns that the rule dropped as constant or redundant."""
         *head, final = steps
-        if isinstance(final, Unsolved):
-            raise DiscrimError(f"The rows that this model has seen make no rule yet. {final.cause}")
+        if isinstance(final, PendingFit):
+            raise DiscrimError(f"The rows seen so far are too few for a rule. {final.cause}")
         misplaced = "The model must end in a classifier, after nothing but transformers."
         if not isinstance(final, FittedClassifier):
             raise DiscrimError(misplaced)

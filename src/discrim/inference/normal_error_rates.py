@@ -14,7 +14,9 @@ from ..runtime.arrays import Array, Floats, to_host
 from ..runtime.errors import DiscrimError
 
 
-def normal_error_rates(rule: Rule, sample: Scatter | None, *, nearest: bool) -> Floats:
+def normal_error_rates(
+    rule: Rule, sample: Scatter | None = None, *, nearest: bool = False
+) -> Floats:
     """P(assigned to the second class | the first), and P(assigned to the first | the second).
 
     Exact for a linear rule. A quadratic rule is integrated numerically, to about six digits.

@@ -31,7 +31,7 @@ class DensityRule(DecisionRule):
     estimate: DensityEstimate
     setting: Any  # a number of neighbours, or a `Window`
 
-    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
+    def apply(self, X: Any, output: Output, then: Postprocess = None) -> Array:
         table = as_table(X)
         in_float32 = table.dtype == table.xp.float32 and output is not Output.LABEL
 
@@ -42,7 +42,7 @@ class DensityRule(DecisionRule):
             return from_scores(scores, output, self.costs)
 
         result = self._each_row(table, finish)
-        return postprocess(result) if postprocess else result
+        return then(result) if then else result
 
     def log_density(self, X: Any) -> Array:
         sizes = self.estimate.sample.sizes

@@ -18,7 +18,7 @@ from .estimates import per_cross_product
 from .rule_spec import Divisor
 from .rules import Rule, distances_apart
 
-_MOST_CLASSES_HELD = 1024  # the distances between this many means take 8 MB
+_MOST_CLASSES_KEPT = 1024  # the distances between this many means take 8 MB
 
 
 class Removal(NamedTuple):
@@ -102,8 +102,8 @@ class ClosedForm:
     def __init__(self, s: Scatter, rule: Rule, least: float) -> None:
         self.rule, self.pooled, self.least = rule, rule.model.pooling is None, least
         self.p = to_device(rule.dimensions, s.weights)
-        held = self.pooled and s.n_classes <= _MOST_CLASSES_HELD
-        self._all_apart = distances_apart(rule.centroids) if held else None
+        kept = self.pooled and s.n_classes <= _MOST_CLASSES_KEPT
+        self._all_apart = distances_apart(rule.centroids) if kept else None
 
     def __call__(self, table: Table, codes: Array, removed: Removal) -> Array:
         """d² + ln|S| for each row and class, without that row."""

@@ -29,7 +29,7 @@ class DecisionRule(ABC):
     costs: Array | None
 
     @abstractmethod
-    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
+    def apply(self, X: Any, output: Output, then: Postprocess = None) -> Array:
         """Any output of the discriminant scores, which are log posteriors up to a row constant."""
 
     def posterior(self, X: Any) -> Array:
@@ -38,8 +38,8 @@ class DecisionRule(ABC):
     def log_posterior(self, X: Any) -> Array:
         return self.apply(X, Output.LOG_POSTERIOR)
 
-    def classify(self, X: Any, postprocess: Postprocess = None) -> Array:
-        return self.apply(X, Output.LABEL, postprocess)
+    def classify(self, X: Any, then: Postprocess = None) -> Array:
+        return self.apply(X, Output.LABEL, then)
 
 
 def priors_and_costs(

@@ -11,7 +11,8 @@ import numpy as np
 from ..rows.class_means import ClassMeans, divide
 from ..rows.rounding import FLOAT64_EPS, epsilon_of, noise_share, regress_in_order, variance_from
 from ..rows.sums import Scatter
-from ..runtime.arrays import Array, at_least, identity, namespace
+from ..runtime.arrays import Array, identity, namespace
+from ..runtime.special_functions import at_least
 from ..runtime.tracing import branch, detach, inverse_cholesky
 
 

@@ -61,11 +61,11 @@ class Rule(DecisionRule):
         few = self._score_few(X, Output.LOG_POSTERIOR)
         return self.apply(X, Output.LOG_POSTERIOR) if few is None else few
 
-    def classify(self, X: Any, postprocess: Postprocess = None) -> Array:
+    def classify(self, X: Any, then: Postprocess = None) -> Array:
         """The code of the likeliest class, or of least expected cost. The first wins a tie."""
         if (few := self._score_few(X, Output.LABEL)) is None:
-            return self.apply(X, Output.LABEL, postprocess)
-        return postprocess(few) if postprocess else few
+            return self.apply(X, Output.LABEL, then)
+        return then(few) if then else few
 
     def _score_few(self, X: Any, output: Output) -> Array | None:
         X = X.data if type(X) is Table else X
@@ -91,12 +91,12 @@ class Rule(DecisionRule):
         """Squared distances to the class means, as rows x classes."""
         return self._of_distances(X, None)
 
-    def nearest(self, X: Any, postprocess: Postprocess = None) -> Array:
+    def nearest(self, X: Any, then: Postprocess = None) -> Array:
         """The code of the nearest class by Mahalanobis distance; priors and costs play no part.
 
         With a covariance for each class this is not the Bayes rule: it leaves out ln|S_k|.
         """
-        return self._score(self.distance_function(-1.0), X, Output.LABEL, postprocess)
+        return self._score(self.distance_function(-1.0), X, Output.LABEL, then)
 
     def typicality(self, X: Any, distribution: str = "F") -> Array:
         """The chance that a new member of each class lies farther from its mean than the row does.
@@ -116,8 +116,8 @@ class Rule(DecisionRule):
     def _distribution(self) -> ScaledF:
         return distance_distribution(self.model)
 
-    def _of_distances(self, X: Any, postprocess: Postprocess) -> Array:
-        return self._score(self.distance_function(1.0), X, Output.SCORES, postprocess)
+    def _of_distances(self, X: Any, then: Postprocess) -> Array:
+        return self._score(self.distance_function(1.0), X, Output.SCORES, then)
 
     @numerical
     def _on_all_columns(self) -> "Rule":
@@ -141,8 +141,8 @@ class Rule(DecisionRule):
         """Where the rule is undecided between two classes, and the cut-off that it uses."""
         return boundary(self.model, self.axes, self, first, second)
 
-    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
-        return self._score(self.score_function(single=False), X, output, postprocess)
+    def apply(self, X: Any, output: Output, then: Postprocess = None) -> Array:
+        return self._score(self.score_function(single=False), X, output, then)
 
     def decision_function(self, X: Any) -> Array:
         """The discriminant scores; for two classes, the log odds of the second."""
@@ -166,15 +166,13 @@ class Rule(DecisionRule):
         centroids = (self.model.centres[:, None, :] @ axes)[:, 0, :]
         return replace(self, axes=axes, centroids=centroids, triangular=True, has_residual=False)
 
-    def _score(
-        self, function: ScoreFunction, X: Any, output: Output, postprocess: Postprocess
-    ) -> Array:
+    def _score(self, function: ScoreFunction, X: Any, output: Output, then: Postprocess) -> Array:
         if not self.has_residual or (output is Output.LABEL and not self._needs_residual):
-            return score_rows(function, X, output, postprocess)
+            return score_rows(function, X, output, then)
         scores = cast(LowRankCovariance, self.model.covariance).span.scores(function, as_table(X))
         costs = None if function.costs is None else to_device(function.costs, scores)
         result = numerical(from_scores)(scores, output, costs)
-        return postprocess(result) if postprocess else result
+        return then(result) if then else result
 
     def score_function(self, single: bool) -> ScoreFunction:
         """The discriminant scores as arithmetic, for float32 rows if `single`."""
@@ -233,14 +231,14 @@ class LinearRule(Rule):
         """The function of `decision_coefficients`, even where a class is far."""
         return score_rows(self._linear(), X, self._decision_output)
 
-    def apply(self, X: Any, output: Output, postprocess: Postprocess = None) -> Array:
+    def apply(self, X: Any, output: Output, then: Postprocess = None) -> Array:
         table = as_table(X)
         single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
         far = self.far_in_float32 if single else self.far_in_float64
         return branch(
             far,
-            lambda: score_rows(self._by_distance(), table, output, postprocess),
-            lambda: score_rows(self._linear(), table, output, postprocess),
+            lambda: score_rows(self._by_distance(), table, output, then),
+            lambda: score_rows(self._linear(), table, output, then),
         )
 
     def score_function(self, single: bool) -> ScoreFunction:

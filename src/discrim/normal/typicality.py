@@ -9,18 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..rows.class_means import divide
-from ..runtime.arrays import (
-    Array,
-    at_least,
-    at_most,
-    is_foreign,
-    namespace,
-    numerical,
-    to_device,
-    to_host,
-)
+from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device, to_host
 from ..runtime.dtypes import widest_float
-from ..runtime.special_functions import lower_beta, upper_gamma
+from ..runtime.special_functions import at_least, at_most, lower_beta, upper_gamma
 from ..runtime.tracing import detach
 from .estimates import Estimate, class_covariances, effective_scatter, pooled_covariance
 from .model import NormalModel

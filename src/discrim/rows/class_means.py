@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from ..runtime.arrays import Array, at_least, namespace, record, to_device, total
+from ..runtime.arrays import Array, namespace, record, to_device, total
 from ..runtime.dtypes import widest_float
+from ..runtime.special_functions import at_least
 from ..runtime.tracing import detach, is_traced
 
 

@@ -26,7 +26,7 @@ LARGEST_SCATTER_BYTES = 2**32
 
 _RANGE_WORK = 6e7  # multiply-adds, or equivalent work, that justify a thread for a range
 _CACHED_CELLS = 2**18  # the total size of the matrices that one pass can keep in cache
-_MERGED_MEAN_CELLS = 2**19  # the ranges' means are held together until they merge
+_MERGED_MEAN_CELLS = 2**19  # the ranges' means stay in memory until they merge
 
 
 @numerical

@@ -118,7 +118,7 @@ def _first_zero(shifted: Array) -> Array:
 def score_few(function: ScoreFunction, X: NDArray[Any], output: Output) -> NDArray[Any] | None:
     """`score_block` for a few NumPy rows, in as few calls as possible. None if one is not finite.
 
-    Scores are held as classes x rows, since NumPy is slow along a short last axis.
+    Scores are stored as classes x rows, since NumPy is slow along a short last axis.
     """
     centred = (X - function.origin).T
     if function.points is None:

@@ -52,7 +52,7 @@ def class_sizes(codes: Array, weights: Array | None, k: int) -> ClassSizes:
 
 
 def _summarize_on_host(codes: Array, weights: Array, totals: Array) -> tuple[Array, Array]:
-    """In blocks, so that nothing is held for every row."""
+    """In blocks, so that nothing is stored for every row."""
     squares, fractional, unit = np.zeros(len(totals)), False, max(totals.max(), 1e-300)
     for rows in blocks(slice(0, len(codes)), 2**14):
         block = weights[rows]

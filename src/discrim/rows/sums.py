@@ -186,7 +186,7 @@ def _check_parameters(means: Array, covariances: Array, eps: float, checks: Chec
 def merge(parts: Iterable[Scatter]) -> Scatter:
     """The scatter of all the parts' rows: their cross-products, plus those of their means.
 
-    Only the means of the parts are held at once, so `parts` may stream.
+    Only the means of the parts are in memory at once, so `parts` may stream.
     """
     stream = iter(parts)
     whole = next(stream)

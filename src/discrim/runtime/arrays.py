@@ -154,15 +154,6 @@ def total(x: Array) -> Array:
     return namespace(x).sum(x, axis=-1, keepdims=True)
 
 
-def at_least(x: Array, floor: Any) -> Array:
-    """`maximum`, which not every library takes with a Python number."""
-    return namespace(x).where(x < floor, floor, x)
-
-
-def at_most(x: Array, ceiling: Any) -> Array:
-    return namespace(x).where(x > ceiling, ceiling, x)
-
-
 def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
     """The m smallest values of each row, in increasing order, and their indices."""
     if is_jax(x):

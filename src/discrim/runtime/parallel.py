@@ -30,7 +30,7 @@ def even_ranges(n: int, most: float) -> list[slice]:
 
 
 def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
-    """`map(work, items)` on threads, with few results held at a time.
+    """`map(work, items)` on threads, with few results in memory at a time.
 
     The threads live for one call: a pool that outlived it would hang in a forked child.
     """

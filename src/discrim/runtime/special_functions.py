@@ -1,11 +1,12 @@
-"""The incomplete gamma and beta functions, which the Array API lacks."""
+"""Elementwise functions that the Array API lacks, or that not every library has."""
 
 import sys
 from importlib import import_module
+from typing import Any
 
 import array_api_compat as compat
 
-from .arrays import Array, is_cupy, is_jax, to_device, to_host
+from .arrays import Array, is_cupy, is_jax, namespace, to_device, to_host
 
 
 def upper_gamma(shape: Array, x: Array) -> Array:
@@ -44,3 +45,12 @@ def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
     logs = a * x.log() + b * (-x).log1p() + (a + b).lgamma() - (a + 1).lgamma() - b.lgamma()
     result = logs.exp() / fraction
     return torch.where(swap, 1 - result, result)
+
+
+def at_least(x: Array, floor: Any) -> Array:
+    """`maximum`, which not every library takes with a Python number."""
+    return namespace(x).where(x < floor, floor, x)
+
+
+def at_most(x: Array, ceiling: Any) -> Array:
+    return namespace(x).where(x > ceiling, ceiling, x)

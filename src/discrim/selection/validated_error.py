@@ -44,7 +44,7 @@ class ValidatedError:
 def _chunk_errors(
     summary: DataSummary, priors: Floats, state: Swept, chunk: LabelledRows, _: int
 ) -> Floats:
-    s, data = summary.scatter, chunk.among(summary.classes)
+    s, data = summary.scatter, chunk.with_classes(summary.classes)
     present, table, least = s.present, data.table, least_share(s.resolution.max())
     kernel = cpu_kernel("leave_out", table.n, table.p)
     origin = s.origin()

@@ -59,7 +59,7 @@ class Analysis:
         self.group = settings.group if self.tree is None else "cluster"
         self.groups = list(cases.names.classes or ())
         self.variables = list(cases.names.columns or ())
-        self.priors, self.costs = settings.decision().values()
+        self.priors, self.costs = settings.priors, settings.costs
         self.source = InMemory(cases.fitted._replace(conventions=cases.conventions))
         priors_and_costs(self.priors, self.costs, self.everything, cases.names)
 
@@ -232,7 +232,7 @@ class Analysis:
         except DiscrimError:
             functions = None
         columns = None if self.search is None else self.columns
-        return casewise(self.cases, columns, self.rule, self.model.rule, functions)
+        return casewise(self.cases, columns, self.rule, self.model, functions)
 
     @property
     def _decision(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..clustering.tree import Tree
 from ..data.labelled import LabelledRows, RowLabels, classes_to_keep, usable_rows
-from ..data.labels import Encoded, as_list, categories_of, encode
+from ..data.labels import Encoded, as_list, categories_of, encode, labels_with_missing
 from ..data.loading import Loaded, load_variables
 from ..data.unused import warn_of_unused
 from ..rows.scatter import check_weights
@@ -72,7 +72,9 @@ class Cases:
         used_labels = RowLabels(self.codes, self.weights).take(self.used)
         rows = _used_rows(self.table, self.used)
         self.fitted = LabelledRows(rows, classes, *used_labels, n_incomplete)
-        self.ids = np.arange(table.n) if ids is None else np.asarray(columns[ids])
+        if isinstance(given := np.arange(table.n) if ids is None else columns[ids], Encoded):
+            given = labels_with_missing(given.classes, given.codes)  # it is a category or the group
+        self.ids = np.asarray(given)
         self.names = Names(list(self.table.names or ()), as_list(classes))
         self.categorical = loaded.categorical
         # After a step of preparation, the columns are no longer those of the file.

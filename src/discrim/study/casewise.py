@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from ..fitted.classifier import FittedClassifier
 from ..normal.canonical_functions import Canonical
-from ..normal.decision import DecisionRule
 from ..normal.rules import Rule
 from ..normal.typicality import chi2_tail
 from ..rows.score_function import Output
@@ -36,9 +36,9 @@ class Casewise(NamedTuple):
 
 
 def casewise(
-    cases: Cases, columns: Array, rule: Rule, deciding: DecisionRule, functions: Canonical | None
+    cases: Cases, columns: Array, rule: Rule, model: FittedClassifier, functions: Canonical | None
 ) -> Casewise:
-    """`deciding` classifies and `rule` gives the distances, on `columns`, or on all if None."""
+    """`model` classifies and `rule` gives the distances, on `columns`, or on all if None."""
     table, k, df = cases.table, len(rule.priors), rule.dimensions
     limit = chdtri(df, OUTLIER_LEVEL)
     counter = DecisionCounter.of([rule], with_loss=False, keep_rows=True)
@@ -51,11 +51,13 @@ def casewise(
         codes, complete, each = cases.codes[rows], cases.complete[rows], np.arange(X.n)
         distances = rule.mahalanobis(X)
         scores = np.zeros((X.n, 0)) if functions is None else functions.transform(X)
-        logits = deciding.apply(X, Output.SCORES)
+        logits = model.rule.apply(X, Output.SCORES)
         if not complete.all():  # a row may lack only a variable that was not selected
             distances[~complete] = scores[~complete] = logits[~complete] = np.nan
         tally = counter(logits[:, None, :].copy(), np.zeros(X.n, np.intp), None)
         predicted, posterior = np.asarray(tally.labels), np.asarray(tally.posterior)
+        if model.settings.get("decision") == "nearest":
+            predicted = np.where(complete, model.codes(X), -1)
         logits = np.maximum(logits, np.finfo(float).min)  # a posterior of 0 may still be second
         logits[each, predicted] = -np.inf
         gaps = scores - centroids.take(predicted, axis=0)
@@ -81,7 +83,7 @@ def casewise(
                 target[rows] = values
 
         with engine_of_whole_table(table.n, table.p, table.like):
-            list(in_order(fill, table.blocks(width=k if deciding is rule else 256)))
+            list(in_order(fill, table.blocks(width=k if model.rule is rule else 256)))
     except DiscrimError:  # name the row by its number in the data
         table.refuse_bad_cell(cases.complete)
         raise

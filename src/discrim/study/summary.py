@@ -174,7 +174,7 @@ def _accuracy(a: Analysis, evidence: Evidence) -> Iterator[str]:
             f"chance and {largest}."
         )
     if a.priors is not None:
-        yield "These figures give the groups the shares of the priors."
+        yield "These figures weight the groups by their priors."
     if verdicts.beats_chance:
         yield f"The rule is better than chance ({_p(result.skill().p[-1])})."
     elif verdicts.beats_chance is not None:

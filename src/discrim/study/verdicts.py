@@ -20,7 +20,7 @@ from ..runtime.errors import DiscrimError
 from ..runtime.lazy import once
 from .analysis import Analysis
 
-# A rule may find a difference that the means do not show. This second test must add little risk.
+# A rule may find a difference that the means do not. This second test must add few false positives.
 _SKILL_ALONE = 0.1  # times alpha
 _LARGE_GROUP = 1000  # the mean of so many measurements is close to normal
 

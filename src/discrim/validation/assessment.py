@@ -129,14 +129,14 @@ class Assessment:
         """The empirical risk: Σ π_k times the mean cost of the decisions on class k."""
         if (costs := self.costs) is None:
             return self.error_rate
-        spent = np.vecdot(self.confusion, costs) + self.unclassified * costs.max(axis=1)
-        return self._per_new_case(spent)
+        totals = np.vecdot(self.confusion, costs) + self.unclassified * costs.max(axis=1)
+        return self._per_new_case(totals)
 
     @numerical
-    def _per_new_case(self, spent: Floats) -> float:
+    def _per_new_case(self, totals: Floats) -> float:
         tested = self.counts > 0
         priors = self.priors[tested]
-        return float(priors @ (spent / self.counts)[tested] / priors.sum())
+        return float(priors @ (totals / self.counts)[tested] / priors.sum())
 
     @numerical
     def skill(self) -> Skill:

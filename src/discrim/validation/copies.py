@@ -13,7 +13,7 @@ from ..data.labelled import LabelledRows, RowLabels
 from ..rows.table import Table
 from ..runtime.arrays import Flags, Floats, Indices, to_host
 
-_UNLIKELY = 0.05  # equals that a row could expect among the others, were the columns independent
+_UNLIKELY = 0.05  # the expected number of equal rows, if the columns were independent
 _RARE = 0.1  # a share of the distinct rows
 _FEWEST_ROWS = 20  # a shorter table of common values may list every case that can occur
 
@@ -37,7 +37,7 @@ def find_copies(data: LabelledRows) -> Copies | None:
     _, points = np.unique(_hashes(table), return_inverse=True)
     _, firsts, cases = np.unique(points * len(data.classes) + data.codes, True, True)
     counts = np.bincount(cases, repeats)
-    if not _matter(counts, counts):
+    if not _are_many(counts, counts):
         return None
     real = counts > 0
     of_point = points[firsts]
@@ -51,7 +51,7 @@ def find_copies(data: LabelledRows) -> Copies | None:
     else:
         # A row leaves with all its weight, which would be wrong for a table of frequencies.
         frequencies = np.maximum(repeats - 1, 0)[~copied[cases]].sum()
-        if frequencies > (counts[copied] - 1).sum() or not _matter(counts[copied], counts):
+        if frequencies > (counts[copied] - 1).sum() or not _are_many(counts[copied], counts):
             return None
         if distinct.repeat_by_chance():
             return None
@@ -59,7 +59,7 @@ def find_copies(data: LabelledRows) -> Copies | None:
     return Copies(firsts, cases, np.bincount(cases, weights).astype(float), data.labels())
 
 
-def _matter(repeated: NDArray[Any], counts: NDArray[Any]) -> bool:
+def _are_many(repeated: NDArray[Any], counts: NDArray[Any]) -> bool:
     """Fewer pairs of copies than this move a hit rate by about its standard error at most."""
     return bool(repeated @ (repeated - 1) / 2 > 0.6 * np.sqrt(counts.sum()))
 
@@ -76,7 +76,7 @@ class _Distinct(NamedTuple):
     codes: NDArray[Any]
 
     def are_all_repeated(self) -> bool:
-        """Hardly a row comes once, and yet most rows come in only one class."""
+        """Almost every row is repeated, and yet most rows occur in only one class."""
         if len(self.counts) < _FEWEST_ROWS or np.mean(self.counts == 1) >= _RARE:
             return False
         shares = np.bincount(self.codes, self.counts) / self.counts.sum()

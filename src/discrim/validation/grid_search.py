@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from operator import attrgetter
 from typing import Any, Self
 
@@ -36,6 +37,7 @@ def _delegated(name: str) -> Any:
     return available_if(lambda self: hasattr(self.estimator, name))(method)
 
 
+@dataclass(eq=False, repr=False)
 class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Try every combination of settings, and refit the best on all the rows.
 
@@ -58,20 +60,12 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         As in `GridSearchCV`. Settings that have no fit in some fold score NaN, with a warning.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        param_grid: Any,
-        cv: Any = 10,
-        scoring: str = "accuracy",
-        *,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.cv = cv
-        self.scoring = scoring
-        self.random_state = random_state
+    estimator: Any
+    param_grid: Any
+    cv: Any = 10
+    scoring: str = "accuracy"
+    _: KW_ONLY
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         check_choice("scoring", self.scoring, tuple(_SCORES))
@@ -112,8 +106,13 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             scores[list(errors)] = np.nan
             index, error = next(iter(errors.items()))
             share = f"{len(errors)} of {len(grid)}"
-            warn(f"{share} settings have no fit, such as {grid[index]}. {error}")
+            warn(f"{share} settings could not be fitted, such as {grid[index]}. {error}")
         return scores
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The hit rate of the best estimator."""
+        check_is_fitted(self)
+        return float(self.best_estimator_.score(X, y, sample_weight=sample_weight))
 
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")

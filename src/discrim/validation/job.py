@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.model_selection import LeaveOneOut
+from sklearn.pipeline import Pipeline
 
 from ..data.frames import NamedColumns
-from ..data.inputs import count_rows, holds_its_labels, source_of
+from ..data.inputs import count_rows, holds_its_labels, is_streamed, source_of
 from ..data.labelled import LabelledRows, RowLabels
 from ..data.sources import Source
 from ..estimators.base import Estimator
@@ -23,6 +24,7 @@ from ..estimators.classifier import Classifier
 from ..estimators.coder import Coder
 from ..normal.decision import PriorsAndCosts, log_priors, priors_and_costs
 from ..normal.diagnosis import require_classes
+from ..registry import is_own
 from ..rows.class_means import ClassSizes
 from ..rows.table import Table, placeholder
 from ..runtime.arrays import Flags, Indices, to_host
@@ -107,7 +109,7 @@ class Job:
         """Whether leave-one-out takes one unit of a row's weight, and not all of it."""
         return self.copies is None and not sizes.fractional
 
-    def classes_of_one(self, sizes: ClassSizes) -> Flags:
+    def classes_with_one_row(self, sizes: ClassSizes) -> Flags:
         """Which classes have no rows left when one of theirs is left out."""
         return np.asarray(to_host(sizes.weights if self.takes_one_copy(sizes) else sizes.rows) == 1)
 
@@ -126,9 +128,9 @@ class Job:
 
 
 class Fold(NamedTuple):
-    """How one split came out."""
+    """The results of one split."""
 
-    rows: Indices  # in the order of the tally's results; may be empty where `Labels.by_row` is None
+    rows: Indices  # those tested, in the order of the tally; may be empty if no row is kept
     tally: Subtotal
     absent: Flags  # which classes had no training rows
     errors: dict[int, DiscrimError]  # for the candidates that had no fit, and so gave no answers
@@ -186,18 +188,19 @@ def as_one_fold(folds: Iterable[Fold]) -> Fold:
 
 def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
     """The table, its labels and its weights apart, for an estimator that needs all rows at once."""
-    if not holds_its_labels(X, y):
+    first = inner_steps(estimator)[0]
+    # A source has only numeric columns, so it would hide a frame's text from a Coder.
+    if not (is_streamed(X, y) if isinstance(first, Coder) else holds_its_labels(X, y)):
         return X, y, weights
-    ours = isinstance(first := inner_steps(estimator)[0], Estimator)
-    data = source_of(X, y, weights, first.missing if ours else "raise").gathered()
-    table = data.table if ours else data.table.read_all()
+    missing = first.missing if isinstance(first, Estimator) else "raise"
+    data = source_of(X, y, weights, missing).gathered()
+    takes_tables = is_own(first) and not isinstance(steps_of(estimator)[0], Pipeline)
+    table = data.table if takes_tables else data.table.read_all()
     return table, data.classes[data.codes], data.weights
 
 
 def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
     """The labels of an X that only the estimator can read. Rows that it drops get weight 0."""
-    if y is None:
-        raise DiscrimError("This requires y to be passed, but the target y is None.")
     steps = inner_steps(estimator)
     ours = next((i for i, step in enumerate(steps) if isinstance(step, Estimator)), None)
     if ours is None or steps[ours].missing != "drop":
@@ -206,5 +209,5 @@ def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
     # An earlier step may fill in missing values. This fit only finds the rows that still have one.
     fillers = steps[: ours + isinstance(steps[ours], Coder)]
     with quietly():
-        X = fit_transformers(list(map(clone, fillers)), X, y, None)
+        X = fit_transformers([clone(x) for x in fillers if hasattr(x, "transform")], X, y, None)
     return source_of(X, y, weights, "drop").gathered()

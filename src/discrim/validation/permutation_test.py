@@ -10,7 +10,7 @@ from ..data.labels import encode
 from ..runtime.arrays import Floats, to_host
 from ..runtime.errors import DiscrimError, quietly
 from ..runtime.terminal import progress
-from .job import ValidationSettings, in_memory
+from .job import ValidationSettings, in_memory, labels_for
 from .run import job_for
 from .validate import validate
 
@@ -39,18 +39,19 @@ def permutation_test(
     if n_permutations < 1:
         raise DiscrimError(f"n_permutations must be 1 or more; got {n_permutations}.")
     cv = list(cv) if hasattr(cv, "__next__") else cv
-    X, y, _ = in_memory(estimator, X, y, None)
-    labels, rng = encode(y), np.random.default_rng(random_state)
-    labels.refuse_missing()
-    y = to_host(labels.classes)[to_host(labels.codes).astype(np.intp)]
+    X, y, weights = in_memory(estimator, X, y, None)
+    data, rng = labels_for(estimator, X, y, weights), np.random.default_rng(random_state)
+    y = data.classes[data.codes]
+    used = np.arange(len(y)) if data.weights is None else np.flatnonzero(data.weights)
     seed = int(rng.integers(2**31))
     settings = ValidationSettings(cv, groups, seed, with_loss=False, keep_rows=False, lenient=True)
-    shuffled = _shuffler(y, None if groups is None else to_host(encode(groups).codes), rng)
+    shuffled = _shuffler(y[used], None if groups is None else encode(groups).codes[used], rng)
 
-    def accuracy(y: NDArray[Any]) -> float:
-        return validate(job_for([estimator], X, y, None, settings)).accuracy
+    def accuracy(labels: NDArray[Any]) -> float:
+        y[used] = labels
+        return validate(job_for([estimator], X, y, data.weights, settings)).accuracy
 
-    observed = accuracy(y)
+    observed = accuracy(y[used])
     with quietly():
         shuffles = progress(range(n_permutations), "shuffles")
         permuted = np.array([accuracy(shuffled()) for _ in shuffles])
@@ -61,7 +62,7 @@ def permutation_test(
 def _shuffler(y: NDArray[Any], groups: Any, rng: np.random.Generator) -> Callable[[], Any]:
     if groups is None:
         return lambda: rng.permutation(y)
-    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    _, firsts, groups = np.unique(to_host(groups), return_index=True, return_inverse=True)
     if (y == y[firsts][groups]).all():
         return lambda: rng.permutation(y[firsts])[groups]
     back = np.argsort(np.argsort(groups, kind="stable"))

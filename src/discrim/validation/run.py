@@ -67,7 +67,7 @@ def job_on_cases(
 def run_job(job: Job) -> FoldResults:
     settings = job.settings
     if settings.is_leave_one_out and settings.groups is not None:
-        raise DiscrimError("Leave-one-out ignores groups: use cv=LeaveOneGroupOut() instead.")
+        raise DiscrimError("Leave-one-out cannot use groups: use cv=LeaveOneGroupOut() instead.")
     strategies = [] if current_options().refit else FAST_STRATEGIES
     results = next(filter(None, (strategy(job) for strategy in strategies)), None) or by_refits(job)
     folds = results.folds

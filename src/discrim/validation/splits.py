@@ -58,13 +58,13 @@ def check_fold_count(count: int, n: int) -> None:
 
 def _stratified_holdout(codes: NDArray[Any], share: float, seed: Any) -> Indices:
     """That share of each class, to the nearest row, but never all of it."""
-    rng, held = np.random.default_rng(seed), np.zeros(len(codes), bool)
+    rng, tested = np.random.default_rng(seed), np.zeros(len(codes), bool)
     for rows in by_code(codes):
         count = min(round(share * len(rows)), len(rows) - 1)
-        held[rng.choice(rows, count, replace=False, shuffle=False)] = True
-    if not held.any():
+        tested[rng.choice(rows, count, replace=False, shuffle=False)] = True
+    if not tested.any():
         raise DiscrimError(f"A holdout share of {share} leaves no row to test.")
-    return np.flatnonzero(held)
+    return np.flatnonzero(tested)
 
 
 def _fold_quotas(sizes: Any, count: int) -> Indices:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from ..registry import behaves_as
 from ..runtime.errors import DiscrimError, Status
 
 
@@ -15,19 +16,24 @@ class NothingSelected(DiscrimError):
 
 
 def steps_of(estimator: Any) -> list[Any]:
-    """A pipeline's steps, however nested. A subclass may fit in its own way, so it is one step."""
-    if type(estimator) is not Pipeline:
+    """A pipeline's steps, however nested. A subclass with its own fit is one step."""
+    if not behaves_as(estimator, Pipeline):
         return [] if estimator is None or isinstance(estimator, str) else [estimator]
     return [part for _, step in estimator.steps for part in steps_of(step)]
 
 
 def inner_steps(estimator: Any) -> list[Any]:
-    """The same, looking inside a grid search too."""
-    *head, last = steps_of(estimator)
-    return [*head, *(inner_steps(last.estimator) if hasattr(last, "param_grid") else [last])]
+    """The same, looking inside such a subclass and a grid search too."""
+    if isinstance(estimator, Pipeline):
+        return [part for _, step in estimator.steps for part in inner_steps(step)]
+    is_grid = hasattr(estimator, "param_grid")
+    return inner_steps(estimator.estimator) if is_grid else steps_of(estimator)
 
 
 def weights_for(step: Any, weights: Any, required: bool) -> dict[str, Any]:
+    if isinstance(step, Pipeline):
+        each = {name: weights_for(x, weights, required and x is step[-1]) for name, x in step.steps}
+        return {f"{name}__{key}": weights for name in each for key in each[name]}
     if weights is not None and has_fit_parameter(step, "sample_weight"):
         return {"sample_weight": weights}
     if weights is not None and required and (np.asarray(weights) != 1).any():

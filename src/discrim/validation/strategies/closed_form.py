@@ -33,7 +33,7 @@ from ..tally import DecisionCounter, Subtotal, Tally, add_tallies, side_by_side,
 from .candidates import are_plain_normal_rules, is_quicker_by_refits, model_key, rules_for, spec_of
 from .regularized import Regularized
 
-_REFITTED_SCORES = 2**20  # how many are held at a time
+_REFITTED_SCORES = 2**20  # how many are in memory at a time
 
 
 def in_closed_form(job: Job) -> FoldResults | None:
@@ -51,7 +51,7 @@ def in_closed_form(job: Job) -> FoldResults | None:
         tallies[tuple(rules)], by_row = method.tally(job.source, job.settings)
     no_rows = RowLabels(np.empty(0, int), None)  # a candidate with no fit needs no counts
     tally = side_by_side(tallies, no_rows, len(specs), s.n_classes, keep_rows)
-    fold = Fold(np.arange(found.n if keep_rows else 0), tally, job.classes_of_one(s), errors)
+    fold = Fold(np.arange(found.n if keep_rows else 0), tally, job.classes_with_one_row(s), errors)
     return FoldResults([[fold]], Labels(found.classes, found.names, s, by_row), job.source)
 
 
@@ -67,7 +67,7 @@ class _HighLeverage(NamedTuple):
 class _ChunkResult(NamedTuple):
     n: int
     tally: Subtotal
-    held: list[_HighLeverage]  # these need a refit, and are not counted yet
+    pending: list[_HighLeverage]  # these need a refit, and are not counted yet
     labels: RowLabels | None
 
 
@@ -92,7 +92,7 @@ class _LeaveOneOut:
     ) -> None:
         self.found, self.specs, self.rules = found, specs, rules
         self.nearest = job.bare_models[0].decision == "nearest"
-        self.one_copy, self.on_host = job.takes_one_copy(found.scatter), found.scatter.to_host()
+        self.one_copy, self.host_sums = job.takes_one_copy(found.scatter), found.scatter.to_host()
         self.log_priors = np.array([to_host(log_priors(rule.priors)) for rule in rules], float)
         keys = [(model_key(spec), spec.n_functions) for spec in specs]
         self.shared_with = list(map(keys.index, keys))  # rules that differ in priors share work
@@ -100,15 +100,15 @@ class _LeaveOneOut:
         self.closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
 
     def _method(self, spec: RuleSpec, rule: Rule) -> ClosedForm | Regularized:
-        least = least_share(self.on_host.resolution.max())
+        least = least_share(self.host_sums.resolution.max())
         plain = spec.n_functions is None and not to_host(rule.model.shrinkage).any()
         if plain and (spec.pooled or not (spec.pooling or self.nearest)):
             return ClosedForm(self.found.scatter, rule, least)
-        return Regularized(self.on_host, move(rule.model, np.empty(0)), spec, least)
+        return Regularized(self.host_sums, move(rule.model, np.empty(0)), spec, least)
 
     def tally(self, source: Source, settings: ValidationSettings) -> tuple[Tally, RowLabels | None]:
         counter = DecisionCounter.of(self.rules, settings.with_loss, settings.keep_rows)
-        held: list[_HighLeverage] = []
+        pending: list[_HighLeverage] = []
         labels: list[RowLabels] = []
         refitted: list[tuple[NDArray[Any], Subtotal]] = []
 
@@ -116,12 +116,12 @@ class _LeaveOneOut:
             n, starts = 0, first_rows(self.found.chunk_rows)
             for chunk in source.map(functools.partial(self._of_chunk, counter), starts):
                 n += chunk.n
-                held.extend(chunk.held)
+                pending.extend(chunk.pending)
                 labels.extend(filter(None, [chunk.labels]))
                 yield chunk.tally
             if n != self.found.n:
                 raise DiscrimError(f"The chunks gave {self.found.n} rows, and then {n}.")
-            for rows, part in self._by_refits(source, counter, held) if held else ():
+            for rows, part in self._by_refits(source, counter, pending) if pending else ():
                 if settings.keep_rows:
                     refitted.append((rows, part))
                 yield part._replace(labels=None, posterior=None)
@@ -137,39 +137,39 @@ class _LeaveOneOut:
         self, source: Source, counter: DecisionCounter, parts: list[_HighLeverage]
     ) -> Iterator[tuple[NDArray[Any], Subtotal]]:
         """Refit without each high-leverage row. Gives the rows' numbers and tally, by blocks."""
-        held = _HighLeverage(*map(np.concatenate, zip(*parts, strict=True)))
-        without, count = functools.partial(self._without, held.numbers), len(held.numbers)
+        pending = _HighLeverage(*map(np.concatenate, zip(*parts, strict=True)))
+        without, count = functools.partial(self._without, pending.numbers), len(pending.numbers)
         rest = source.reduce(without, operator.add, first_rows(self.found.chunk_rows))
-        each = (self._refit(rest, held, i) for i in progress(range(count), "refits"))
+        each = (self._refit(rest, pending, i) for i in progress(range(count), "refits"))
         for cut in blocks(slice(0, count), _REFITTED_SCORES // self.log_priors.size):
             scores, nearness = map(np.array, zip(*islice(each, cut.stop - cut.start), strict=True))
-            true = RowLabels(held.codes, held.weights).take(cut)
-            yield held.numbers[cut], self._decide(counter, scores, nearness, true)
+            true = RowLabels(pending.codes, pending.weights).take(cut)
+            yield pending.numbers[cut], self._decide(counter, scores, nearness, true)
 
     def _of_chunk(self, counter: DecisionCounter, chunk: LabelledRows, start: int) -> _ChunkResult:
-        chunk, table = chunk.among(self.found.classes), chunk.table
-        postponed: list[_HighLeverage] = []
+        chunk, table = chunk.with_classes(self.found.classes), chunk.table
+        pending: list[_HighLeverage] = []
 
         def work(piece: slice) -> tuple[Subtotal, list[_HighLeverage]]:
             block = self._read(chunk, start, piece)
             scores, nearness = self._scores(block)
-            xp, weights, held = namespace(scores), block.weights, []
+            xp, weights, later = namespace(scores), block.weights, []
             failed = to_host(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
             if len(rows := np.flatnonzero(failed if weights is None else failed & (weights > 0))):
-                weights, held = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
-            return self._decide(counter, scores, nearness, RowLabels(block.codes, weights)), held
+                weights, later = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
+            return self._decide(counter, scores, nearness, RowLabels(block.codes, weights)), later
 
         def tallies(pieces: list[slice]) -> Iterator[Subtotal]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
             results = in_order(work, pieces) if self.closed else map(work, pieces)
-            for tally, held in progress(results, "leave-one-out", len(pieces)):
-                postponed.extend(held)
+            for tally, later in progress(results, "leave-one-out", len(pieces)):
+                pending.extend(later)
                 yield tally
 
         with engine_of_whole_table(self.found.n, table.p, table.like):
             tally = subtotal(tallies(self._pieces(table)))
         labels = chunk.labels() if counter.keep_rows else None
-        return _ChunkResult(table.n, tally, postponed, labels)
+        return _ChunkResult(table.n, tally, pending, labels)
 
     def _decide(
         self, counter: DecisionCounter, scores: Array, nearness: Array, true: RowLabels
@@ -213,7 +213,7 @@ class _LeaveOneOut:
     def _distances(self, index: int, block: _Block) -> tuple[Array, Array]:
         """d² + ln|S|, and d² alone where `nearest` needs it."""
         method, divisor = self.methods[index], self.specs[index].divisor
-        s = self.found.scatter if isinstance(method, ClosedForm) else self.on_host
+        s = self.found.scatter if isinstance(method, ClosedForm) else self.host_sums
         codes = to_indices(block.codes, s.weights)
         weights = None if block.weights is None else to_device(block.weights, s.weights)
         removed = removal(s, codes, weights, self.one_copy, divisor)
@@ -224,11 +224,11 @@ class _LeaveOneOut:
         distances, volumes = method(X.astype(float, copy=False), codes, removed)
         return distances + volumes, distances
 
-    def _refit(self, rest: Scatter, held: _HighLeverage, i: int) -> tuple[Array, Array]:
+    def _refit(self, rest: Scatter, rows: _HighLeverage, i: int) -> tuple[Array, Array]:
         """Row i's scores and minus its distances, by rules fitted to all the other rows."""
-        s, weights = self.on_host, held.weights.copy()
+        s, weights = self.host_sums, rows.weights.copy()
         weights[i] = weights[i] - 1 if self.one_copy else 0
-        training = scatter(held.X, held.codes, s.n_classes, weights, pooled=s.is_pooled) + rest
+        training = scatter(rows.X, rows.codes, s.n_classes, weights, pooled=s.is_pooled) + rest
         scores, nearness = np.full((2, *self.log_priors.shape), np.nan)
         for j, (spec, rule) in enumerate(zip(self.specs, self.rules, strict=True)):
             if spec.shrinkage is not None:
@@ -237,7 +237,7 @@ class _LeaveOneOut:
             with quietly():
                 found = attempt(fit_rule, training, spec)
             if isinstance(found, Rule):
-                nearness[j] = -found.mahalanobis(held.X[i : i + 1])[0]
+                nearness[j] = -found.mahalanobis(rows.X[i : i + 1])[0]
                 log_densities = (nearness[j] - found.model.log_determinants) / 2
                 scores[j] = log_priors(found.priors) + log_densities
         return scores, nearness
@@ -246,5 +246,5 @@ class _LeaveOneOut:
         n = chunk.table.n
         weights = np.ones(n, bool) if chunk.weights is None else chunk.weights.copy()
         weights[rows[(rows >= start) & (rows < start + n)] - start] = 0
-        others = chunk.among(self.found.classes)._replace(weights=weights)
-        return others.scatter(self.on_host.is_pooled).to_host()
+        others = chunk.with_classes(self.found.classes)._replace(weights=weights)
+        return others.scatter(self.host_sums.is_pooled).to_host()

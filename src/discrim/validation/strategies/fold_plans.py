@@ -44,7 +44,7 @@ class DealtParts(NamedTuple):
 
     def rows_in(self, chunk: LabelledRows) -> dict[int, Indices]:
         if self.here.sum() != chunk.table.n:
-            raise DiscrimError("The source gave other chunks when it was read again.")
+            raise DiscrimError("The source gave different chunks when it was read again.")
         folds = np.empty(chunk.table.n, np.min_scalar_type(self.n_folds))
         for rows in by_code(chunk.codes):
             code = int(chunk.codes[rows[0]])

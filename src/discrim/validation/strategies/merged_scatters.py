@@ -34,7 +34,7 @@ from ..tally import DecisionCounter, Subtotal, add_tallies, join, only_rows, sid
 from .candidates import are_plain_normal_rules, is_quicker_by_refits, rules_for, scorer, spec_of
 from .fold_plans import ChunkParts, FoldPlan, plans_for
 
-_HELD_BYTES = 2**28  # for the folds' scatters, and again for their rules; more take more passes
+_MOST_BYTES = 2**28  # for the folds' scatters, and again for their rules; more take more passes
 
 
 def by_merged_scatters(job: Job) -> FoldResults | None:
@@ -105,9 +105,9 @@ class _Folds:
         p = self.counts.columns.width
         matrix_bytes = 8 * p * p * (1 if self.pooled else len(self.counts.classes))
         rule_bytes = 2 * matrix_bytes * len(self.job.candidates)
-        for batch in blocks(slice(0, plan.n_tests), max(_HELD_BYTES // matrix_bytes, 2)):
+        for batch in blocks(slice(0, plan.n_tests), max(_MOST_BYTES // matrix_bytes, 2)):
             fits = map(self._fit, self._training_scatters(plan, batch))
-            for tests in blocks(batch, _HELD_BYTES // rule_bytes):
+            for tests in blocks(batch, _MOST_BYTES // rule_bytes):
                 yield from self._test(plan, tests, list(islice(fits, tests.stop - tests.start)))
 
     def _training_scatters(self, plan: FoldPlan, tests: slice) -> Iterator[Scatter]:
@@ -172,11 +172,11 @@ def _scatters_of_chunk(
     classes: NDArray[Any], pooled: bool, chunk: LabelledRows, parts: ChunkParts
 ) -> dict[int, Scatter]:
     """Those of the parts that have rows in this chunk, by their numbers."""
-    chunk, table = chunk.among(classes), chunk.table
+    chunk, table = chunk.with_classes(classes), chunk.table
     rows = parts.rows_in(chunk)
 
     def of_rows(rows: Indices) -> Scatter:
-        return chunk.covering(rows)[0].scatter(pooled)
+        return chunk.weighted_range(rows)[0].scatter(pooled)
 
     try:
         with engine_of_whole_table(table.n, table.p, table.like):
@@ -202,7 +202,7 @@ class _Tester(NamedTuple):
     def of_chunk(
         self, fits: list[_FoldFit], chunk: LabelledRows, parts: ChunkParts
     ) -> dict[int, tuple[Indices, Subtotal]]:
-        chunk, table = chunk.among(self.classes), chunk.table
+        chunk, table = chunk.with_classes(self.classes), chunk.table
         tests = parts.rows_in(chunk)
 
         def test(i: int) -> tuple[Indices, Subtotal]:
@@ -227,7 +227,7 @@ class _Tester(NamedTuple):
 
     def _by_rules(self, fit: _FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
         if fit.columns is None:
-            test, places = chunk.covering(rows)
+            test, places = chunk.weighted_range(rows)
         else:
             test, places = chunk.subset(rows, fit.columns), None
         rules, table, labels = list(fit.rules.values()), test.table, test.labels()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from ...data.frames import read_table
 from ...data.inputs import take_rows
@@ -22,7 +23,7 @@ from ...estimators.stepwise import Stepwise
 from ...fitted.base import Fitted
 from ...fitted.classifier import FittedClassifier
 from ...normal.decision import PriorsAndCosts
-from ...registry import kind_of
+from ...registry import is_own
 from ...rows.class_means import divide
 from ...rows.summation import class_sizes
 from ...rows.table import Table
@@ -93,13 +94,16 @@ class _Refits:
         X_test = take_rows(self.X, test)
         for step in transformers:
             X_test = step.transform(X_test)
-        if transformers and isinstance(final, LDA) and final.n_functions:
-            final.n_functions = min(final.n_functions, X.shape[1])
+        if type(final) is LDA:
+            final.n_components = None  # it has no effect on classification
+            if transformers and final.n_functions:
+                final.n_functions = min(final.n_functions, X.shape[1])
         if settings.is_leave_one_out and _holds_estimates(final):
             table = self._joined(X, training.rows, X_test, test) if transformers else None
             final = estimator_of(self._without_row(index, final, table, test[0]))
         else:
-            self._hold_decision(inner_steps(final)[-1], self.decisions[index], training.sizes)
+            if not isinstance(final, Pipeline):  # one with its own fit may resample the classes
+                self._hold_decision(inner_steps(final)[-1], self.decisions[index], training.sizes)
             extras = weights_for(final, training.weights, required=True)
             if settings.groups is not None and hasattr(final, "param_grid"):
                 extras["groups"] = np.asarray(settings.groups)[training.rows]
@@ -122,6 +126,8 @@ class _Refits:
             priors = priors * divide(sizes, self.labels.sizes.weights)
         model.priors = priors[present] / priors[present].sum()
         model.costs = None if costs is None else costs[np.ix_(present, present)]
+        if type(model) is LDA and model.n_functions in range(present.sum(), len(sizes)):
+            model.n_functions = int(present.sum()) - 1  # each absent class takes one function away
 
     def _joined(self, X: Any, rows: Indices, X_test: Any, test: Indices) -> Table:
         """The transformed training and test rows, each in its own place."""
@@ -143,9 +149,8 @@ class _Refits:
 
 
 def _holds_estimates(model: Any) -> bool:
-    """Never for a subclass, whose own fit might learn from the row that is left out."""
-    ours = isinstance(model, Classifier) and kind_of(type(model)) is not None
-    return ours and model.record.holds_estimates(vars(model))
+    """Never for a subclass with its own fit, which might learn from the row that is left out."""
+    return is_own(model) and model.record.holds_estimates(vars(model))
 
 
 @numerical

@@ -47,8 +47,8 @@ class Regularized:
         distances, volumes = np.full((len(X), s.n_classes), np.nan), np.zeros((len(X), s.n_classes))
         usable = np.isfinite(removed.loss) & np.isfinite(centred).all(axis=1)
         # A row that holds nearly all of a column's spread leaves it constant, and so dropped.
-        held = removed.loss[:, None] * (centred - self.centres[codes]) ** 2 / self.target
-        usable &= held.max(axis=1) < 1 - self.least
+        share = removed.loss[:, None] * (centred - self.centres[codes]) ** 2 / self.target
+        usable &= share.max(axis=1) < 1 - self.least
         if not self.spec.pooled:
             usable &= s.rows[codes] > 2  # otherwise its own covariance would vanish
         if len(rows := np.flatnonzero(usable)):
@@ -112,14 +112,14 @@ class Regularized:
         # In units of the pooled cross-products, S is a mix of own * W_g and pooling * W.
         own_factor = removed.own_after if members else self.own_factors[g]
         own = (1 - self.pooling) * own_factor / removed.pooled_after * self.s.present[g]
-        pull = removed.loss * (self.pooling + own if members else self.pooling)
-        shrinking = self._target_loss(u, g, own, pull, removed.loss)
-        reach = shrinking.max(axis=1)  # bounds the eigenvalues of A⁻¹D
-        D = gamma * shrinking * self._target(g, own)
+        downdate = removed.loss * (self.pooling + own if members else self.pooling)
+        target_loss = self._target_loss(u, g, own, downdate, removed.loss)
+        bound = target_loss.max(axis=1)  # bounds the eigenvalues of A⁻¹D
+        D = gamma * target_loss * self._target(g, own)
 
         vectors = np.concatenate([v, u[:, None]], axis=1)
-        solved, volume, done = self._iterate(vectors, D, g, own, reach)
-        regular = reach < 1 - self.least
+        solved, volume, done = self._iterate(vectors, D, g, own, bound)
+        regular = bound < 1 - self.least
         for piece in _pieces(np.flatnonzero(regular & ~done), p):
             matrices = self._base(g, own[piece]) - D[piece, None, :] * np.eye(p)
             scale = 1 / np.sqrt(np.linalg.diagonal(matrices))[:, None, :]
@@ -127,7 +127,7 @@ class Regularized:
             solved[piece] = np.linalg.solve(matrices, (vectors[piece] * scale).mT).mT * scale
             volume[piece] = np.linalg.slogdet(matrices)[1] - 2 * np.log(scale).sum(axis=(1, 2))
 
-        beta, along = (1 - gamma) * pull, np.vecdot(solved, u[:, None])
+        beta, along = (1 - gamma) * downdate, np.vecdot(solved, u[:, None])
         left = 1 - beta * along[:, -1]
         left[~(regular & (left > self.least))] = np.nan
         steps = (beta / left)[:, None] * along[:, :-1]
@@ -136,19 +136,19 @@ class Regularized:
         return solved / factor[:, None, None], volume + np.log(left) + p * np.log(factor)
 
     def _iterate(
-        self, vectors: Floats, D: Floats, g: int, own: Floats, reach: Floats
+        self, vectors: Floats, D: Floats, g: int, own: Floats, bound: Floats
     ) -> tuple[Floats, Floats, Flags]:
         """(A - D)⁻¹ vectors and ln|A - D|, and the rows for which those are accurate."""
         inverse, volume = self._inverse(g, float(own[0]))
-        done, volumes = (own == own[0]) & (reach < 0.6), np.zeros(len(D))
+        done, volumes = (own == own[0]) & (bound < 0.6), np.zeros(len(D))
         if not self.spec.pooled:
             D_each = np.broadcast_to(D, (len(D), len(inverse)))
             second = np.vecdot(D_each @ inverse**2, D_each)  # tr (A⁻¹D)²
             volumes = volume - D_each @ inverse.diagonal() - second / 2
-            done &= reach * second < 100 * _ACCURACY
+            done &= bound * second < 100 * _ACCURACY
         flat = (-1, vectors.shape[-1])
         solved = (vectors.reshape(flat) @ inverse).reshape(vectors.shape)
-        worst = reach[done].max(initial=0)
+        worst = bound[done].max(initial=0)
         for _ in range(math.ceil(math.log(_ACCURACY) / math.log(worst)) - 1 if worst > 0 else 0):
             solved *= D[:, None]
             solved += vectors
@@ -180,14 +180,14 @@ class Regularized:
         trace = self._trace(g, own)
         return np.where(trace > 0, trace, self.target.sum())[:, None] / len(self.kept)
 
-    def _target_loss(self, u: Floats, g: int, own: Floats, pull: Floats, loss: Floats) -> Floats:
+    def _target_loss(self, u: Floats, g: int, own: Floats, factor: Floats, loss: Floats) -> Floats:
         """The share of each target variance that goes with the row."""
         if not self.gammas[g]:
             return np.zeros((len(u), 1))
         if self.spec.shrinkage_target == "diagonal":
             return np.asarray(loss[:, None] * u**2 / self.target)
         trace = self._trace(g, own)
-        share = np.where(trace > 0, pull / trace, loss / self.target.sum())
+        share = np.where(trace > 0, factor / trace, loss / self.target.sum())
         return np.asarray(share * np.vecdot(u, u))[:, None]
 
 

@@ -60,7 +60,7 @@ class _SharedSearch:
         folds = {tuple(x): as_one_fold(self._left_out(x)) for x in self._rules(self.data, errors)}
         rows = next((fold.rows for fold in folds.values()), np.arange(self.data.table.n))
         tally = self._combined({key: add_tallies([x.tally]) for key, x in folds.items()}, rows)
-        return Fold(rows, tally, self.job.classes_of_one(self.labels.sizes), errors)
+        return Fold(rows, tally, self.job.classes_with_one_row(self.labels.sizes), errors)
 
     def _combined(self, tallies: dict[tuple[int, ...], Tally], rows: Indices) -> Tally:
         shape = len(self.models), len(self.labels.classes)
