@@ -53,8 +53,8 @@ def kind_of(cls: type) -> Kind | None:
 
 def behaves_as(model: Any, base: type) -> bool:
     """Whether it is of that class, or of a subclass that fits and predicts in the same way."""
-    added = {name for cls in type(model).__mro__ if not issubclass(base, cls) for name in vars(cls)}
-    return isinstance(model, base) and not added & {"fit", "transform", "predict", "predict_proba"}
+    own = (name for cls in type(model).__mro__ if not issubclass(base, cls) for name in vars(cls))
+    return isinstance(model, base) and not {"fit", "transform", "predict", "predict_proba"} & {*own}
 
 
 def is_own(model: Any) -> bool:

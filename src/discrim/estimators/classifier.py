@@ -39,7 +39,7 @@ class Classifier(ClassifierMixin, Estimator[F | PendingFit]):
     @property
     def _classifier(self) -> F:
         if isinstance(fitted := self.fitted_, PendingFit):
-            raise NotFittedError(f"The rows seen so far are too few for a rule. {fitted.cause}")
+            raise NotFittedError(f"No rule can be fitted to the rows seen so far. {fitted.cause}")
         return fitted
 
     def _by_class(self, work: Callable[[Table], Array], X: Any) -> Array:

@@ -30,7 +30,7 @@ class NarrowedModel(NamedTuple):
         """`used_only` also leaves out columns that the rule dropped as constant or redundant."""
         *head, final = steps
         if isinstance(final, PendingFit):
-            raise DiscrimError(f"The rows seen so far are too few for a rule. {final.cause}")
+            raise DiscrimError(f"No rule can be fitted to the rows seen so far. {final.cause}")
         misplaced = "The model must end in a classifier, after nothing but transformers."
         if not isinstance(final, FittedClassifier):
             raise DiscrimError(misplaced)
