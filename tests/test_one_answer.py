@@ -401,3 +401,26 @@ def test_a_misspelt_decision_is_refused_after_fitting_too():
     X, y = simulate()
     with pytest.raises(discrim.DiscrimError, match="decision must be"):
         LDA().fit(X, y).set_params(decision="neerest").predict(X)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"), [(LDA(), "decision"), (LDA(), "missing"), (discrim.Coder(), "unseen")]
+)
+def test_a_bad_scoring_setting_is_never_saved(model, name, tmp_path):
+    model = clone(model).fit(*simulate()).set_params(**{name: "misspelt"})
+    with pytest.raises(discrim.DiscrimError, match=f"{name} must be"):
+        discrim.save(model, tmp_path / "m")
+    assert not (tmp_path / "m").exists()
+
+
+def test_score_uses_the_predict_of_a_subclass():
+    class Shifted(LDA):
+        def fit(self, X, y):
+            return super().fit(X + 10, y)
+
+        def predict(self, X):
+            return super().predict(X + 10)
+
+    X, y = simulate()
+    for model in Shifted(), GridSearch(Shifted(), {}, 3):
+        assert model.fit(X, y).score(X, y) == np.mean(LDA().fit(X, y).predict(X) == y)

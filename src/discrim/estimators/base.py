@@ -14,6 +14,7 @@ from ..fitted.base import SCORING_SETTINGS, Fitted, Settings
 from ..fitted.columnwise import ColumnwiseFit
 from ..fitted.incremental import PendingFit
 from ..runtime.arrays import is_foreign
+from ..runtime.errors import check_choice
 
 R = TypeVar("R", bound=Fitted)
 
@@ -28,8 +29,9 @@ class Estimator(BaseEstimator, Generic[R]):
         """The record of the fit, for discrim's own use."""
         if (fitted := self._fitted) is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
-        for name in SCORING_SETTINGS:
+        for name, choices in SCORING_SETTINGS.items():
             if name in fitted.settings and (value := getattr(self, name)) != fitted.settings[name]:
+                check_choice(name, value, choices)
                 fitted = fitted.with_settings(**{name: value})
         return cast(R, fitted)
 

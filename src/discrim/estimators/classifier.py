@@ -66,6 +66,8 @@ class Classifier(ClassifierMixin, Estimator[F | PendingFit]):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The hit rate. With `missing="drop"`, incomplete rows are left out."""
+        if type(self).predict is not Classifier.predict:  # a subclass has its own
+            return float(super().score(X, y, sample_weight))
         return self._classifier.hit_rate(X, y, sample_weight)
 
     @property

@@ -46,10 +46,9 @@ def read_model(path: PathLike) -> tuple[list[Fitted], list[str] | None]:
 
 def _record_of(stored: Stored) -> Fitted:
     """From a step in the current format."""
-    record = (
-        PendingFit if "no_rule" in stored.state else kind_named(stored.estimator).record_class()
-    )
-    return cast(Fitted, record.from_state(stored))
+    if "no_rule" in stored.state:
+        return PendingFit.from_state(stored)
+    return cast(Fitted, kind_named(stored.estimator).record_class().from_state(stored))
 
 
 def _from_format_1(stored: Stored) -> Fitted:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,11 @@ from ..rows.table import Missing, Table
 from ..runtime.arrays import Array, Floats
 
 # Scoring reads these, so a change takes effect at once. The others take effect at the next fit.
-SCORING_SETTINGS = "decision", "missing", "unseen"
+SCORING_SETTINGS = {
+    "decision": ("bayes", "nearest"),
+    "missing": get_args(Missing),
+    "unseen": ("mean", "allow", "raise"),
+}
 State = dict[str, Any]
 Settings = Mapping[str, Any]  # an estimator's parameters; one that is left out has its default
 

@@ -18,7 +18,7 @@ from ..preprocessing.spellings import places_among
 from ..rows.table import Missing, Ranges, Table, with_missing
 from ..runtime.arrays import Array, Flags, Floats, Indices, numerical
 from ..runtime.errors import DiscrimError, Names, Status, check_choice, first, listing, warn
-from .base import Settings, floats, require
+from .base import SCORING_SETTINGS, Settings, floats, require
 from .columnwise import ColumnwiseFit, Groups
 
 MOST_CATEGORIES = 10_000
@@ -39,7 +39,7 @@ class CoderFit(ColumnwiseFit):
     def fit(cls, settings: Settings, X: Any, y: Any, weights: Any) -> Self:
         """It takes X as it came, since a `Source` holds only numbers."""
         check_choice("nominal", settings["nominal"], ("scores", "indicators"))
-        check_choice("unseen", settings["unseen"], ("mean", "allow", "raise"))
+        check_choice("unseen", settings["unseen"], SCORING_SETTINGS["unseen"])
         missing = missing_policy(settings["missing"])
         named = named_columns_of(X, None, ())
         frame = _cells(X, missing) if named is None else named

@@ -27,15 +27,14 @@ from ..rows.table import Table
 from ..runtime.arrays import Array, Flags, to_host
 from ..runtime.errors import DiscrimError, check_choice
 from ..runtime.tracing import is_traced
-from .base import Settings, State, Stored, WeightedRows
+from .base import SCORING_SETTINGS, Settings, State, Stored, WeightedRows
 from .classifier import ExportedRule, FittedClassifier
 from .normal_state import model_state, stored_functions, stored_model
 
-_DECISIONS = "bayes", "nearest"
-
 
 def rule_spec(pooled: bool, settings: Settings) -> RuleSpec:
-    check_choice("decision", decision := settings.get("decision", "bayes"), _DECISIONS)
+    decision = settings.get("decision", "bayes")
+    check_choice("decision", decision, SCORING_SETTINGS["decision"])
     if decision == "nearest" and settings.get("costs") is not None:
         raise DiscrimError('decision="nearest" uses distance alone, so it takes no costs.')
     return RuleSpec.of(pooled, settings)
@@ -113,8 +112,8 @@ class NormalFit(FittedClassifier):
         return list(np.flatnonzero(to_host(kept)).tolist())
 
     def codes(self, table: Table, postprocess: Postprocess = None) -> Array:
-        check_choice("decision", how := self.settings.get("decision", "bayes"), _DECISIONS)
-        return (self.rule.nearest if how == "nearest" else self.rule.classify)(table, postprocess)
+        nearest = self.settings.get("decision") == "nearest"
+        return (self.rule.nearest if nearest else self.rule.classify)(table, postprocess)
 
     def to_device(self, like: Array) -> Self:
         if self.wide_rows is not None:

@@ -6,18 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..runtime.arrays import (
-    Array,
-    Floats,
-    Indices,
-    indices,
-    least_in_rows,
-    namespace,
-    to_device,
-    to_host,
-)
+from ..runtime.arrays import Array, Floats, Indices, indices, namespace, to_device, to_host
 from ..runtime.dtypes import to_indices
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks
+from ..runtime.special_functions import least_in_rows
 from ..runtime.tracing import compiled_whole
 
 

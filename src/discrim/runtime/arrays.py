@@ -152,20 +152,3 @@ def total(x: Array) -> Array:
     if type(x) is np.ndarray:
         return np.add.reduce(x, -1, keepdims=True)
     return namespace(x).sum(x, axis=-1, keepdims=True)
-
-
-def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
-    """The m smallest values of each row, in increasing order, and their indices."""
-    if is_jax(x):
-        values, places = sys.modules["jax"].lax.top_k(-x, m)
-        return -values, places
-    if compat.is_torch_array(x):
-        return cast(tuple[Array, Array], tuple(x.topk(m, largest=False)))
-    xp = namespace(x)
-    if not hasattr(x, "argpartition"):
-        places = xp.argsort(x, axis=1)[:, :m]
-    else:
-        places = x.argpartition(m - 1, axis=1)[:, :m]
-        order = xp.argsort(xp.take_along_axis(x, places, axis=1), axis=1)
-        places = xp.take_along_axis(places, order, axis=1)
-    return xp.take_along_axis(x, places, axis=1), places

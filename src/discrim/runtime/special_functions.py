@@ -1,8 +1,8 @@
-"""Elementwise functions that the Array API lacks, or that not every library has."""
+"""Functions that the Array API lacks, or that not every library has."""
 
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import array_api_compat as compat
 
@@ -54,3 +54,20 @@ def at_least(x: Array, floor: Any) -> Array:
 
 def at_most(x: Array, ceiling: Any) -> Array:
     return namespace(x).where(x > ceiling, ceiling, x)
+
+
+def least_in_rows(x: Array, m: int) -> tuple[Array, Array]:
+    """The m smallest values of each row, in increasing order, and their indices."""
+    if is_jax(x):
+        values, places = sys.modules["jax"].lax.top_k(-x, m)
+        return -values, places
+    if compat.is_torch_array(x):
+        return cast(tuple[Array, Array], tuple(x.topk(m, largest=False)))
+    xp = namespace(x)
+    if not hasattr(x, "argpartition"):
+        places = xp.argsort(x, axis=1)[:, :m]
+    else:
+        places = x.argpartition(m - 1, axis=1)[:, :m]
+        order = xp.argsort(xp.take_along_axis(x, places, axis=1), axis=1)
+        places = xp.take_along_axis(places, order, axis=1)
+    return xp.take_along_axis(x, places, axis=1), places
