@@ -74,7 +74,6 @@ def write(results):
     )
     page = template.render(
         table=of,
-        marked=any("†" in x["job"] for x in results.values()),
         hardware=machine.description(),
         limits=machine.limits(),
     )
