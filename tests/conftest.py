@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import discrim
 import xla
-from libraries import LIBRARIES, ON_GPU
+from libraries import EMULATED, LIBRARIES, ON_GPU
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")  # scikit-learn skips a check without it
 
@@ -48,10 +48,13 @@ def pytest_collection_modifyitems(config, items):
     """On a GPU, run the tests that touch it. Elsewhere, leave out those that need it."""
 
     def wanted(item):
-        needs_gpu = item.get_closest_marker("gpu") is not None
-        if not ON_GPU:
-            return not needs_gpu
-        return needs_gpu or "library" in item.fixturenames or item.path.name == "test_jax.py"
+        if item.get_closest_marker("emulator"):
+            return EMULATED
+        if item.get_closest_marker("card") or (ON_GPU and item.path.name == "test_jax.py"):
+            return ON_GPU and not EMULATED
+        if item.get_closest_marker("gpu"):
+            return ON_GPU
+        return not ON_GPU or "library" in item.fixturenames
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)

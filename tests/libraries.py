@@ -111,6 +111,8 @@ class Torch(NumPy):
 
 
 class CuPy(NumPy):
+    engine = "auto"
+
     def __init__(self):
         self.cupy = importlib.import_module("cupy")
 
@@ -122,8 +124,8 @@ class CuPy(NumPy):
         return array.get()
 
 
-class CuPyKernels(CuPy):
-    engine = "kernels"
+class CuPyPortable(CuPy):
+    engine = "portable"
 
 
 class JitOnGpu(Jit):
@@ -136,7 +138,10 @@ class TorchOnGpu(Torch):
     device = "cuda"
 
 
+# DISCRIM_TEST_GPU is "card", or "emulated" where CuPy runs on the CPU. That has no JAX or torch.
 ON_GPU = bool(os.environ.get("DISCRIM_TEST_GPU"))
-GPU_LIBRARIES = {"cupy": CuPy, "cupy-kernels": CuPyKernels, "jit": JitOnGpu, "torch": TorchOnGpu}
+EMULATED = os.environ.get("DISCRIM_TEST_GPU") == "emulated"
+GPU_LIBRARIES = {"cupy": CuPy, "cupy-portable": CuPyPortable}
+GPU_LIBRARIES |= {} if EMULATED else {"jit": JitOnGpu, "torch": TorchOnGpu}
 CPU_LIBRARIES = {"numpy": NumPy, "kernels": Kernels, "strict": Strict, "jit": Jit, "torch": Torch}
 LIBRARIES = GPU_LIBRARIES if ON_GPU else CPU_LIBRARIES

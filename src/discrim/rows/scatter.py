@@ -12,13 +12,13 @@ from ..runtime.arrays import Array, device, is_foreign, namespace, numerical, to
 from ..runtime.dtypes import widest_float, widest_integer
 from ..runtime.errors import Checks, DiscrimError, Names, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
-from ..runtime.kernels import cpu_kernel, cuda_kernel
+from ..runtime.kernels import cpu_kernel
 from ..runtime.options import current_options
 from ..runtime.parallel import blocks, even_ranges, in_order
 from ..runtime.tracing import compiled_whole, compiles, is_traced, sum_over_blocks
 from .class_means import effective_size
 from .rounding import survives_float32
-from .summation import centre_by_class, class_products, pooled_products, summarize_weights
+from .summation import sum_block
 from .sums import Scatter, Sums, merge
 from .table import Table, as_table
 
@@ -176,23 +176,6 @@ def check_weights(weights: Array, checks: Checks | None = None) -> None:
     checks.require(namespace(weights).all(valid), Status.BAD_WEIGHT, explain)
 
 
-def _sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:
-    """In the widest float, and without waiting for a device."""
-    xp, wide = namespace(X), widest_float(X)
-    codes = xp.astype(codes, widest_integer(X), copy=False)
-    weights = None if weights is None else xp.astype(weights, wide, copy=False)
-    kernel = cuda_kernel("centre", X)
-    found = kernel and kernel.centre_by_class(X, codes, weights, k, xp)
-    found = found or centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
-    totals, rows, anchors, offsets, centred = found
-    if pooled:
-        products = pooled_products(centred, weights)
-    else:
-        products = class_products(centred, codes, weights, k)
-    effective_rows, fractional = summarize_weights(codes, weights, totals)
-    return Sums(totals, rows, anchors, offsets, products, effective_rows, fractional)
-
-
 def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     like, resolution = table.like, tuple(table.resolution())
 
@@ -210,7 +193,7 @@ def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled:
         reduce = compiled_whole(_reduce_compiled, like, static=(3, 4, 5))
         return reduce(*block(slice(0, table.n)), k, pooled, resolution)
     pieces = table.blocks(width=k if pooled else max(k, 2 * table.p, 64))
-    parts = (_sum_block(*block(rows), k, pooled).scatter(resolution, pooled) for rows in pieces)
+    parts = (sum_block(*block(rows), k, pooled).scatter(resolution, pooled) for rows in pieces)
     return functools.reduce(operator.add, parts)
 
 
@@ -218,14 +201,14 @@ def _reduce_compiled(
     X: Array, codes: Array, weights: Array, k: int, pooled: bool, resolution: tuple[float, ...]
 ) -> Scatter:
     def summarize(X: Array, codes: Array, weights: Array) -> Scatter:
-        return _sum_block(X, codes, weights, k, pooled).scatter(resolution, pooled)
+        return sum_block(X, codes, weights, k, pooled).scatter(resolution, pooled)
 
     return sum_over_blocks(summarize, (X, codes, weights), max(X.shape[1], k))
 
 
 def _reduce_on_gpu(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     resolution = table.resolution()
-    work = functools.partial(_sum_block, k=k, pooled=pooled)
+    work = functools.partial(sum_block, k=k, pooled=pooled)
     with using_gpu():
         chunks = stream(table, [codes, weights], 4 * k, work)
         parts = (Sums._make(x.copy() for x in sums) for _, sums in chunks)

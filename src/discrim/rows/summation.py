@@ -3,11 +3,28 @@
 import numpy as np
 
 from ..runtime.arrays import Array, indices, namespace, total
+from ..runtime.dtypes import widest_float, widest_integer
 from ..runtime.parallel import blocks
 from ..runtime.tracing import detach
 from .class_means import ClassSizes, divide, effective_size
+from .sums import Sums
 
 _TILE_ROWS = 512
+
+
+def sum_block(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Sums:
+    """In the widest float, and without waiting for a device."""
+    xp, wide = namespace(X), widest_float(X)
+    codes = xp.astype(codes, widest_integer(X), copy=False)
+    weights = None if weights is None else xp.astype(weights, wide, copy=False)
+    found = centre_by_class(xp.astype(X, wide, copy=False), codes, weights, k)
+    totals, rows, anchors, offsets, centred = found
+    if pooled:
+        products = pooled_products(centred, weights)
+    else:
+        products = class_products(centred, codes, weights, k)
+    effective_rows, fractional = summarize_weights(codes, weights, totals)
+    return Sums(totals, rows, anchors, offsets, products, effective_rows, fractional)
 
 
 def centre_by_class(
