@@ -7,7 +7,7 @@ from ..rows.class_means import ClassMeans
 from ..rows.sums import Scatter, traced_if_needed
 from ..runtime.arrays import Array, namespace, numerical
 from ..runtime.errors import NO_NAMES, Checks, DiscrimError, Names, Status
-from ..runtime.tracing import as_bool_if_known
+from ..runtime.tracing import as_bool_if_known, compiles
 from .canonical_functions import canonical_functions
 from .decision import PriorsAndCosts, log_priors, priors_and_costs
 from .model import NormalModel, normal_model
@@ -47,6 +47,7 @@ def assemble_rule(
     dense, whole = model.covariance.is_dense, functions is None
     common = {"model": model, "priors": decision.priors, "costs": decision.costs, "status": status}
     common |= {"triangular": whole and dense, "has_residual": whole and not dense}
+    common["near_zero"] = _is_near_zero(model)
     if model.pooling is not None:
         centroids = (model.centres[:, None, :] @ model.whiteners)[:, 0, :]
         return QuadraticRule(axes=model.whiteners, centroids=centroids, **common)
@@ -65,6 +66,14 @@ def assemble_rule(
         far_in_float64=many and as_bool_if_known(farthest > 2.0**26),
         **common,
     )
+
+
+def _is_near_zero(model: NormalModel) -> bool:
+    """Whether the origin is known to lie within two standard deviations of zero, in every class."""
+    if compiles(model.origin):  # XLA subtracts the origin as it reads the rows
+        return False
+    far = (model.origin**2 > 4 * model.covariance.variances) & model.kept
+    return not namespace(far).count_nonzero(far)
 
 
 def check_function_count(name: str, count: Any, s: ClassMeans) -> None:

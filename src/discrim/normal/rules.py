@@ -42,6 +42,8 @@ class Rule(DecisionRule):
         A `Status` code; under `jit` it says why the results are NaN.
     triangular, has_residual
         Whether the axes are upper triangles; and whether distances have a part outside the axes.
+    near_zero
+        True if the origin is known to be so small that subtracting it from rows saves no digits.
     """
 
     model: NormalModel
@@ -50,6 +52,7 @@ class Rule(DecisionRule):
     status: Array
     triangular: bool
     has_residual: bool
+    near_zero: Array
 
     def posterior(self, X: Any) -> Array:
         """P(class | row), as rows x classes."""
@@ -183,10 +186,13 @@ class Rule(DecisionRule):
         """The squared distances along the axes, times `scale`."""
         xp = namespace(self.priors)
         bias = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
+        settings = {"points": self.centroids, "scale": scale, "triangular": self.triangular}
+        return self._function(self.axes, bias, **settings)
+
+    def _function(self, matrices: Array, bias: Array, **settings: Any) -> ScoreFunction:
         origin, resolves = self.model.origin, self.model.float32_resolves
-        return ScoreFunction(
-            origin, resolves, self.axes, bias, self.centroids, None, scale, self.triangular
-        )
+        near_zero = self.near_zero is True  # an argument of jit is an array, of unknown value
+        return ScoreFunction(origin, resolves, matrices, bias, near_zero=near_zero, **settings)
 
 
 @record
@@ -246,9 +252,7 @@ class LinearRule(Rule):
         return self._by_distance() if far else self._linear()
 
     def _linear(self) -> ScoreFunction:
-        origin, resolves = self.model.origin, self.model.float32_resolves
-        slopes = self.slopes[None, ...]
-        return ScoreFunction(origin, resolves, slopes, self.intercepts, costs=self.costs)
+        return self._function(self.slopes[None, ...], self.intercepts, costs=self.costs)
 
     @numerical
     def _by_distance(self) -> ScoreFunction:

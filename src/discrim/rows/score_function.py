@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, indices, namespace, record, to_device
+from ..runtime.arrays import Array, Namespace, indices, namespace, record, to_device
 from ..runtime.errors import DiscrimError, Status
+from ..runtime.special_functions import in_one_pass, squared_distances
 from ..runtime.tracing import compiles, detach
 
 _add, _greatest = np.add.reduce, np.maximum.reduce
@@ -38,6 +39,7 @@ class ScoreFunction:
     costs: Array | None = None  # if given, a label is the class of least expected cost
     scale: float = 1.0
     triangular: bool = False  # whether the matrices are zero below the diagonal
+    near_zero: bool = False  # whether the origin is so small that rows need not be centred
 
     @property
     def width(self) -> int:
@@ -59,9 +61,8 @@ class ScoreFunction:
                 "below float32's rounding at its mean. Use float64, or centre before fitting.",
                 Status.OUT_OF_RANGE,
             )
-        return ScoreFunction(
-            origin, True, matrices, bias, points, costs, self.scale, self.triangular
-        )
+        settings = self.scale, self.triangular, self.near_zero
+        return ScoreFunction(origin, True, matrices, bias, points, costs, *settings)
 
     def for_kernel(self, output: Output) -> tuple[Any, ...]:
         arrays = self.origin, self.matrices, self.bias, self.points
@@ -70,10 +71,24 @@ class ScoreFunction:
 
 def score_block(function: ScoreFunction, X: Array, output: Output) -> Array:
     """The definition of every output. A row whose scores are not finite gets NaN, or label -1."""
-    scores = _scores(function, X)
-    # Adding scores - scores turns infinity into NaN, in a way that XLA can fuse.
-    scores = scores + function.bias + (scores - scores)
-    return from_scores(scores, output, function.costs)
+    origin, matrices = function.origin, function.matrices
+    bias, points = function.bias, function.points
+    if not function.near_zero:
+        X = X - origin
+    elif points is None:
+        bias = bias - origin @ matrices[0, ...]
+    else:
+        points = points + origin @ matrices
+    if points is None:
+        scores = X @ matrices[0, ...]
+    else:
+        scores = function.scale * squared_distances(X, matrices, points)
+    return from_scores(in_one_pass(_biased, scores, bias), output, function.costs)
+
+
+def _biased(_: Namespace, scores: Array, bias: Array) -> Array:
+    """Adding scores - scores turns infinity into NaN, in a way that XLA can fuse."""
+    return scores + bias + (scores - scores)
 
 
 def from_scores(scores: Array, output: Output, costs: Array | None = None) -> Array:
@@ -82,29 +97,24 @@ def from_scores(scores: Array, output: Output, costs: Array | None = None) -> Ar
         return scores
     if output is Output.LOG_ODDS:
         return scores[:, 1] - scores[:, 0]
-    shifted = _minus_row_maximum(scores)
+    greatest = _row_maximum(scores)
     if output is Output.LABEL and costs is None:
-        return _first_zero(shifted)
-    odds = xp.exp(shifted)
+        return _first_zero(scores - greatest)
+    odds = in_one_pass(_odds, scores, greatest)
     if output is Output.LABEL:
-        return _first_zero(_minus_row_maximum(-(odds @ costs)))
+        gains = -(odds @ costs)
+        return _first_zero(gains - _row_maximum(gains))
     total = xp.sum(odds, axis=1, keepdims=True)
-    return odds / total if output is Output.POSTERIOR else shifted - xp.log(total)
+    return odds / total if output is Output.POSTERIOR else (scores - greatest) - xp.log(total)
 
 
-def _scores(function: ScoreFunction, X: Array) -> Array:
-    xp = namespace(X)
-    if function.points is None:
-        return (X - function.origin) @ function.matrices[0, ...]
-    g, p, r = function.matrices.shape
-    side_by_side = xp.reshape(xp.permute_dims(function.matrices, (1, 0, 2)), (p, g * r))
-    gaps = xp.reshape((X - function.origin) @ side_by_side, (X.shape[0], g, r)) - function.points
-    return function.scale * xp.sum(gaps * gaps, axis=2)
+def _odds(xp: Namespace, scores: Array, greatest: Array) -> Array:
+    return xp.exp(scores - greatest)
 
 
-def _minus_row_maximum(scores: Array) -> Array:
-    """One NaN spreads to its whole row."""
-    return scores - detach(namespace(scores).max(scores, axis=1, keepdims=True))
+def _row_maximum(scores: Array) -> Array:
+    """It is NaN if any score is, which then spreads to the whole row."""
+    return detach(namespace(scores).max(scores, axis=1, keepdims=True))
 
 
 def _first_zero(shifted: Array) -> Array:

@@ -1,12 +1,14 @@
 """Functions that the Array API lacks, or that not every library has."""
 
+import functools
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, cast
 
 import array_api_compat as compat
 
-from .arrays import Array, is_cupy, is_jax, namespace, to_device, to_host
+from .arrays import Array, Namespace, is_cupy, is_jax, namespace, to_device, to_host
 
 
 def upper_gamma(shape: Array, x: Array) -> Array:
@@ -45,6 +47,44 @@ def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
     logs = a * x.log() + b * (-x).log1p() + (a + b).lgamma() - (a + 1).lgamma() - b.lgamma()
     result = logs.exp() / fraction
     return torch.where(swap, 1 - result, result)
+
+
+def in_one_pass(formula: Callable[..., Array], *arrays: Array) -> Array:
+    """`formula(xp, *arrays)`, as one kernel on CuPy. It is elementwise, or ends in one sum."""
+    if is_cupy(arrays[0]) and all(x.size for x in arrays):
+        return _fused_by_cupy(formula)(*arrays)
+    return formula(namespace(arrays[0]), *arrays)
+
+
+@functools.cache
+def _fused_by_cupy(formula: Callable[..., Array]) -> Any:
+    cupy = sys.modules["cupy"]
+    return cupy.fuse(kernel_name=formula.__name__)(lambda *arrays: formula(cupy, *arrays))
+
+
+def squared_distances(X: Array, matrices: Array, points: Array) -> Array:
+    """|x @ matrix - point|² as rows x points, with one matrix, or one for each point."""
+    xp, (g, p, r) = namespace(X), matrices.shape
+    side_by_side = xp.reshape(xp.permute_dims(matrices, (1, 0, 2)), (p, g * r))
+    if compat.is_torch_array(X) and not any(x.requires_grad for x in (X, matrices, points)):
+        return _squared_distances_in_torch(X, side_by_side, points)
+    z = xp.reshape(X @ side_by_side, (X.shape[0], g, r))
+    return in_one_pass(_sum_of_squared_gaps, z, points)
+
+
+def _sum_of_squared_gaps(xp: Namespace, z: Array, points: Array) -> Array:
+    gaps = z - points
+    return xp.sum(gaps * gaps, axis=2)
+
+
+def _squared_distances_in_torch(X: Array, side_by_side: Array, points: Array) -> Array:
+    """The product subtracts the points, and a norm stores no squares. Its derivatives fail at 0."""
+    torch = sys.modules["torch"]
+    if side_by_side.shape[1] == points.numel():
+        gaps = torch.addmm(-points.flatten(), X, side_by_side).unflatten(1, points.shape)
+    else:
+        gaps = (X @ side_by_side)[:, None, :] - points
+    return torch.linalg.vector_norm(gaps, dim=2).square()
 
 
 def at_least(x: Array, floor: Any) -> Array:

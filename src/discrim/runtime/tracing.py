@@ -3,13 +3,14 @@
 import operator
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, cast
 
 import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import NUMPY_TYPES, Array, F, T, identity, is_jax, namespace, numerical
+from .arrays import NUMPY_TYPES, Array, F, T, identity, is_cupy, is_jax, namespace, numerical
 
 
 def is_traced(x: object) -> bool:
@@ -75,8 +76,16 @@ def differentiated_by(
 
 
 def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
-    """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX."""
-    return (_jax_support().matrix_by_matrix(factor) if is_jax(matrices) else factor)(matrices)
+    """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX.
+
+    If it fails, JAX gives NaN and the other libraries raise.
+    """
+    if is_jax(matrices):
+        return cast(T, _jax_support().matrix_by_matrix(factor)(matrices))
+    if isinstance(matrices, NUMPY_TYPES) or not is_cupy(matrices):
+        return factor(matrices)
+    with import_module("cupyx").errstate(linalg="raise"):  # by default CuPy ignores a failure
+        return factor(matrices)
 
 
 def inverse_cholesky(matrices: Array) -> Array:
@@ -85,7 +94,7 @@ def inverse_cholesky(matrices: Array) -> Array:
         factor = _jax_support().matrix_by_matrix(_jax_support().solve_for_inverse_factor)
         return _jax_support().with_derivative(factor, _change_of_inverse_factor)(matrices)
     xp = namespace(matrices)
-    lower = xp.linalg.cholesky(matrices)
+    lower = factorized(xp.linalg.cholesky, matrices)
     return _invert_lower(lower) if xp is np else xp.tril(xp.linalg.inv(lower))
 
 
