@@ -1,8 +1,7 @@
-"""Host tables through a GPU: on a real one if there is one, else on a stand-in for CuPy."""
+"""Host tables through a GPU, in chunks."""
 
-import contextlib
+import importlib
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,93 +9,113 @@ import pytest
 
 import discrim
 from discrim import LDA, QDA, DiscrimError
+from discrim.rows.table import Table
+from discrim.runtime.gpu_streaming import stream
 from textbook import close, posterior, random_table
 
-X, Y = random_table(0, 5000, 6)
+X, Y = random_table(0, 500, 6)
 TEXT = np.array(["a", "b", "c"])[Y]
 
 
-class FakeCuPy:
-    """Computes at once, in NumPy, but a copy to the host lands only when its stream is awaited."""
-
-    def __init__(self):
-        self.log, self.pinned, self.active = [], [], []
-        fake = self
-
-        class Stream:
-            def __init__(self, non_blocking=False):
-                self.copies = []
-
-            def __enter__(self):
-                fake.active.append(self)
-
-            def __exit__(self, *error):
-                fake.active.pop()
-
-            def synchronize(self):
-                fake.log += ["wait"] * bool(self.copies)
-                while self.copies:
-                    np.copyto(*self.copies.pop())
-
-        class Array(np.ndarray):
-            def set(self, source, stream):
-                assert stream is fake.active[-1] is not fake.active[0]
-                assert any(source is buffer for buffer in fake.pinned)
-                fake.log += ["upload"] * (source.ndim == 2)
-                self[...] = source
-
-            def get(self, out, blocking):
-                assert not blocking
-                assert any(out is buffer for buffer in fake.pinned)
-                fake.active[-1].copies.append((out, self))
-
-        self.active.append(Stream())
-        self.ndarray = type("NotOurs", (), {})
-        self.empty = lambda shape, dtype=float: np.empty(shape, dtype).view(Array)
-        self.ascontiguousarray = lambda x: np.ascontiguousarray(x).view(Array)
-        self.cuda = SimpleNamespace(
-            Stream=Stream, Device=contextlib.nullcontext, get_current_stream=lambda: self.active[-1]
-        )
-
-    def empty_pinned(self, shape, dtype):
-        self.pinned.append(np.full(shape, 77, dtype))
-        return self.pinned[-1]
-
-
-@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
-def gpu(request, monkeypatch):
-    monkeypatch.setattr("discrim.runtime.gpu_streaming._CHUNK_CELLS", 4200)  # 700 rows
-    fake = FakeCuPy() if request.param == "stand-in" else None
-    if fake:
-        monkeypatch.setitem(sys.modules, "cupy", fake)
-        monkeypatch.setitem(sys.modules, "cupyx", fake)
+@pytest.fixture
+def gpu(monkeypatch):
+    monkeypatch.setattr("discrim.runtime.gpu_streaming._CHUNK_CELLS", 420)  # 70 rows
     with discrim.options(gpu=0):
-        yield fake
+        yield importlib.import_module("cupy")
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("Model", [LDA, QDA])
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, pd.DataFrame])
 def test_fit_and_score(gpu, Model, form):
-    weights = np.arange(5000) % 3
-    rows = np.repeat(np.arange(5000), weights)
+    weights = np.arange(500) % 3
+    rows = np.repeat(np.arange(500), weights)
     expected = posterior(X[rows], Y[rows], X, Model is QDA)
     model = Model().fit(form(X), TEXT, weights)
     close(model.predict_proba(form(X)), expected)
     assert (model.predict(form(X)) == model.classes_[expected.argmax(axis=1)]).all()
 
 
+@pytest.mark.gpu
 def test_bad_row_is_named(gpu):
     holed = X.copy()
-    holed[4321, 2] = np.nan
+    holed[432, 2] = np.nan
     for use in lambda: LDA().fit(holed, Y), lambda: LDA().fit(X, Y).predict(holed):
-        with pytest.raises(DiscrimError, match="row 4321, column 2"):
+        with pytest.raises(DiscrimError, match="row 432, column 2"):
             use()
 
 
-@pytest.mark.parametrize("gpu", ["stand-in"], indirect=True)
-def test_three_chunks_are_in_flight(gpu):
-    LDA().fit(X, Y)
-    assert gpu.log == ["upload"] * 3 + ["wait", "upload"] * 5 + ["wait"] * 3
+def doubled(rows):
+    return [2 * rows]
+
+
+def streams_of_a_call(cupy):
+    """A generator that streams X, and the streams on which it has worked so far."""
+    used = []
+
+    def work(rows):
+        used.append(cupy.cuda.get_current_stream())
+        return doubled(rows)
+
+    return stream(Table(X), [], 6, work), used
+
+
+@pytest.mark.gpu
+def test_three_chunks_are_in_flight_each_on_its_own_stream(gpu):
+    chunks, used = streams_of_a_call(gpu)
+    started = []
+    for rows, (result,) in chunks:
+        started.append(len(used))
+        assert (result == 2 * X[rows]).all()
+    assert started == [3, 4, 5, 6, 7, 8, 8, 8]
+    assert len({queue.ptr for queue in used}) == 3
+    assert used[3:] == used[:-3]
+
+
+@pytest.mark.gpu
+def test_results_arrive_in_pinned_memory(gpu):
+    runtime = gpu.cuda.runtime
+    for _, (result,) in stream(Table(X), [], 6, doubled):
+        assert runtime.pointerGetAttributes(result.ctypes.data).type == runtime.memoryTypeHost
+
+
+@pytest.mark.emulator
+def test_the_host_waits_once_for_each_chunk(gpu):
+    """A copy that blocks, in either direction, would be one more wait."""
+    with importlib.import_module("gpu_on_cpu").counting() as counts:
+        list(stream(Table(X), [], 6, doubled))
+    assert counts.waits == 1 + 8 + 3  # and at the start, and for each stream at the end
+    assert counts.to_device == counts.to_host == X.nbytes
+
+
+@pytest.mark.gpu
+def test_later_calls_take_no_more_memory(gpu):
+    model, pool = LDA().fit(X, Y), gpu.get_default_memory_pool()
+    model.predict_proba(X)
+    before = pool.total_bytes()
+    for _ in range(3):
+        model.predict_proba(X)
+    assert pool.total_bytes() <= before
+
+
+@pytest.mark.gpu
+def test_calls_share_streams_only_one_after_another(gpu):
+    (first, of_first), (second, of_second), (third, of_third) = (
+        streams_of_a_call(gpu) for _ in range(3)
+    )
+    next(first), next(second)
+    assert not {queue.ptr for queue in of_first} & {queue.ptr for queue in of_second}
+    first.close()  # as after an error
+    list(third), list(second)
+    assert of_third[:3] == of_first
+
+
+@pytest.mark.emulator
+def test_each_device_has_its_own_streams(gpu):
+    model = LDA().fit(X, Y)
+    with discrim.options(gpu=1), importlib.import_module("gpu_on_cpu").counting() as counts:
+        close(model.predict_proba(X), posterior(X, Y))
+    assert counts.devices == {1}
 
 
 def test_missing_cupy_names_the_extra(monkeypatch):

@@ -14,6 +14,7 @@ from .parallel import blocks, in_order
 
 _CHUNK_CELLS = 2**22  # milliseconds on the bus, yet little pinned memory
 _STREAMS = 3  # one each to copy in, to compute and to copy out
+_idle_streams: dict[int, list[list[Any]]] = {}  # by device, the sets that no call is using
 
 
 class HostRows(Protocol):
@@ -51,7 +52,6 @@ def stream(
     import cupyx
 
     cupy.cuda.get_current_stream().synchronize()  # the arrays that `work` uses have arrived
-    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
     running: deque[_Chunk] = deque()
 
     def pinned(values: Array) -> Array:
@@ -75,7 +75,7 @@ def stream(
         chunk.queue.synchronize()
         return chunk.rows, chunk.results
 
-    try:
+    with _borrowed_streams(cupy) as streams:
         chunks = blocks(slice(0, table.n), _CHUNK_CELLS // max(table.p, width // 16))
         for index, rows in enumerate(chunks):
             X = cupyx.empty_pinned((rows.stop - rows.start, table.p), table.dtype)
@@ -88,9 +88,25 @@ def stream(
                 running.append(_Chunk(queue, rows, list(map(download, results)), inputs))
         while running:
             yield finish()
+
+
+@contextmanager
+def _borrowed_streams(cupy: Any) -> Iterator[list[Any]]:
+    """Streams on the current device, for one call at a time, which ends when they are idle.
+
+    They are used again, because CuPy's pool gives freed memory only to the stream that freed it.
+    """
+    idle = _idle_streams.setdefault(cupy.cuda.runtime.getDevice(), [])
+    try:
+        streams = idle.pop()  # atomic, so two threads never get the same set
+    except IndexError:
+        streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
+    try:
+        yield streams
     finally:
         for queue in streams:
             queue.synchronize()
+        idle.append(streams)
 
 
 def _fill(buffer: Array, table: HostRows, rows: slice) -> None:
