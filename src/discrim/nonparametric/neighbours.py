@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -10,14 +10,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..runtime.arrays import Array, Floats, Indices, namespace, to_device, to_host
-from ..runtime.dtypes import to_indices
 from ..runtime.errors import DiscrimError, Status
 from ..runtime.kernels import cpu_kernel
-from .portable import nearest
+from .portable import Search, searcher, some_queries
 from .training_rows import TrainingRows
 
 TIE = 1e-9  # distances that differ by less than this share are equal
-Search = Callable[[Array, int], tuple[Floats, Indices]]  # as `nearest` does
 LogSums = Callable[[Array, Indices | None], Floats]
 
 
@@ -82,7 +80,7 @@ class _Index:
     def search_for(self, like: Array, n_queries: int) -> Search:
         points, (n, p) = self._points, self._points.shape
         if not (kernel := cpu_kernel("nearest", n_queries, n, like=like)):
-            return partial(nearest, to_device(points.T, like))
+            return searcher(like, points)
         # A tree's time grows with the dimension, and that of brute force with the points.
         # SciPy builds the tree, and our kernel searches it several times faster than SciPy does.
         if self._compiled is None and n > 50 * 2.6 ** min(p, 40):
@@ -114,7 +112,7 @@ class _Index:
         unsure = np.flatnonzero(joins[:, -1] < len(ks))
         if len(unsure) and m < len(self._weights):  # points beyond the last one found may count too
             for rows in np.array_split(unsure, min(4, len(unsure))):
-                again = namespace(Z).take(Z, to_indices(rows, Z), axis=0)
+                again = some_queries(Z, rows)
                 their_own = None if own is None else own[rows]
                 votes[rows] = self.votes(search, again, rounding[rows], their_own, ks, 4 * m)
         return np.asarray(votes)

@@ -11,9 +11,10 @@ from ...estimators.neighbors import NeighborsDA
 from ...nonparametric.rule import DensityRule, map_sums, scores_of
 from ...nonparametric.training_rows import TrainingRows
 from ...rows.table import Table
-from ...runtime.arrays import Floats, Indices, numerical
+from ...runtime.arrays import Floats, Indices, numerical, to_device
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table
+from ...runtime.placement import stays_on_device
 from ...runtime.terminal import progress
 from ..job import Fold, FoldResults, Job, Labels, as_one_fold, attempt
 from ..tally import DecisionCounter, Tally, add_tallies, only_rows, side_by_side
@@ -152,5 +153,7 @@ class _SharedSearch:
                 logs[np.arange(len(logs)), :, codes] -= np.outer(np.log(shares), smooth)
             return scores_of(rules, logs, np.where(alone[rows], codes, -1))
 
-        labels = RowLabels(sample.codes, weights)
-        return self._tally(rules, Table(sample.rows), labels, scores, own=True)
+        labels, queries, given = RowLabels(sample.codes, weights), sample.rows, self.data.table
+        if stays_on_device(given.like):  # the search runs where its queries are
+            queries = to_device(queries, given.like, given.dtype)
+        return self._tally(rules, Table(queries), labels, scores, own=True)

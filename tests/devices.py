@@ -1,0 +1,18 @@
+"""Arrays that NumPy cannot read, for tests that are too slow to run on every library."""
+
+import importlib
+
+import pytest
+
+from libraries import CuPy, Strict, Torch
+
+every_device = pytest.mark.parametrize(
+    "Device", [Strict, Torch, pytest.param(CuPy, marks=pytest.mark.gpu)]
+)
+
+
+def counts_of(work):
+    """What the emulator counts while `work()` runs."""
+    with importlib.import_module("gpu_on_cpu").counting() as counts:
+        work()
+    return counts
