@@ -10,6 +10,7 @@ from ..rows.scatter import scatter
 from ..rows.table import Table
 from ..runtime.arrays import Floats, numerical, to_host
 from ..runtime.errors import DiscrimError, Names, Status, check_choice
+from ..runtime.placement import host_argument
 from .distances import EUCLIDEAN, METRICS, condensed, coordinates
 from .divisive import divide
 from .tree import Tree
@@ -98,7 +99,7 @@ def _weights(weights: Any, table: Table, count: int) -> Floats:
         if unknown := [name for name in by_name if name not in names]:
             raise DiscrimError(f"weights has the key {unknown[0]!r}, which is not a column.")
         weights = [by_name.get(name, 1) for name in names]
-    values = np.asarray(weights, float)
+    values = np.asarray(host_argument(weights), float)
     if values.shape != (count,) or not (values.min() >= 0 and 0 < values.max() < np.inf):
         raise DiscrimError(f"weights must be {count} finite numbers, not negative and not all 0.")
     return values

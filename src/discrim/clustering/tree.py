@@ -11,8 +11,10 @@ from ..data.columns import check_same_columns
 from ..data.frames import read_table
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Floats, Indices, to_host
+from ..runtime.arrays import Array, Floats, Indices, numerical, to_device
+from ..runtime.dtypes import to_indices, widest_float
 from ..runtime.errors import DiscrimError, check_choice
+from ..runtime.placement import host_argument
 
 _MOST_SHOWN = 50
 _LINE_COLOUR = "#0072b2"
@@ -63,7 +65,7 @@ class Tree:
         The cut leaves `n_clusters`, or stops before the first merge above `height`. With neither,
         it is at the largest jump.
         """
-        n = len(self)
+        n, height = len(self), host_argument(height)
         if height is not None:
             if n_clusters is not None or height != height:
                 raise DiscrimError("Give either n_clusters or a height.")
@@ -84,7 +86,7 @@ class Tree:
         On a nearest-neighbour tree this is the threshold algorithm, in which objects are linked if
         they are no farther apart than the threshold.
         """
-        return np.column_stack([self.cut(height=threshold) for threshold in thresholds])
+        return np.column_stack([self.cut(height=height) for height in host_argument(thresholds)])
 
     def require_same_order(self, table: Table, rows: Indices) -> None:
         """The tree's first column, if present, must sort the rows as before, in any units."""
@@ -98,7 +100,8 @@ class Tree:
         clusters, R = self._variable_clusters(n_clusters)
         return [int(c[(R[np.ix_(c, c)] ** 2).sum(axis=1).round(12).argmax()]) for c in clusters]
 
-    def reduce(self, X: Any, n_clusters: int | None = None, by: str = "representative") -> Floats:
+    @numerical
+    def reduce(self, X: Any, n_clusters: int | None = None, by: str = "representative") -> Array:
         """One column of X for each cluster of variables: its "representative", or a "summary".
 
         A summary is the first principal component of the standardized variables, with variance 1.
@@ -110,16 +113,18 @@ class Tree:
             check_same_columns(self.columns, table.names)
         if table.p != len(self):
             raise DiscrimError(f"X has {table.p} columns, but the tree has {len(self)}.")
-        rows = to_host(table.read_all())
+        xp, rows = table.xp, table.read_all()
         if by == "representative":
-            return rows[:, self.representatives(n_clusters)]
+            return xp.take(rows, to_indices(self.representatives(n_clusters), rows), axis=1)
         sds, summaries = np.sqrt(np.diag(s.within) / (s.weights[0] - 1)), []
         for c in clusters:
             variances, axes = np.linalg.eigh(R[np.ix_(c, c)])
             axis = axes[:, -1] * np.sign(axes[np.abs(axes[:, -1]).round(12).argmax(), -1])
-            scores = (rows[:, c] - s.means[0, c]) / np.where(sds[c] > 0, sds[c], 1) @ axis
-            summaries.append(scores / np.sqrt(variances[-1] or 1))
-        return np.column_stack(summaries)
+            slopes = axis / np.where(sds[c] > 0, sds[c], 1) / np.sqrt(variances[-1] or 1)
+            values = xp.astype(xp.take(rows, to_indices(c, rows), axis=1), widest_float(rows))
+            centred = values - to_device(s.means[0, c], values)
+            summaries.append(centred @ to_device(slopes, values))
+        return xp.stack(summaries, axis=1)
 
     def _variables(self) -> Scatter:
         if self._scatter is None:

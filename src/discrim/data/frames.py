@@ -14,6 +14,7 @@ from ..rows.table import Missing, Table, as_matrix, placeholder
 from ..runtime.arrays import Array, Floats
 from ..runtime.dtypes import rounding
 from ..runtime.errors import DiscrimError, listing
+from ..runtime.placement import host_argument
 from .conventions import Conventions
 from .labels import Encoded
 
@@ -75,6 +76,7 @@ class NamedColumns:
     """A frame, or a mapping of names to columns, from which to pick variables.
 
     As in a `File`, `variables` are those to use, if they have been picked already.
+    Columns that are on a device are copied to the host.
     """
 
     def __init__(self, data: Any, origin: Origin | None = None) -> None:
@@ -85,7 +87,7 @@ class NamedColumns:
             self._columns, origin = data._columns, origin or data.origin
             self.variables, self.row_labels = data.variables, data.row_labels
         elif isinstance(data, Mapping):
-            self._columns = dict(data)
+            self._columns = host_argument(dict(data))
         elif nw.dependencies.is_into_dataframe(data):
             frame = nw.from_native(data, eager_only=True)
             self._columns = {name: frame.get_column(name).to_native() for name in frame.columns}

@@ -38,7 +38,8 @@ def is_streamed(X: Any, y: Any) -> bool:
 def _is_list_of_chunks(X: Any) -> bool:
     """A chunk is a tuple that starts with a table. A row may be a tuple too, but of cells."""
     first = X[0][0] if isinstance(X, list) and X and isinstance(X[0], tuple) and X[0] else ""
-    return hasattr(first, "__len__") and not isinstance(first, str | bytes)
+    has_length = hasattr(first, "__len__") and not isinstance(first, str | bytes)
+    return has_length or getattr(first, "ndim", 0) == 2
 
 
 def holds_its_labels(X: Any, y: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.errors import DiscrimError
+from ..runtime.placement import host_argument
 from .conventions import Conventions
 from .file import File, as_file, is_file
 from .frames import NamedColumns, is_dask
@@ -30,7 +31,7 @@ class Loaded(NamedTuple):
 
 
 def as_names(names: Any) -> list[Any]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    return [names] if isinstance(names, str) else list(dict.fromkeys(host_argument(names)))
 
 
 def load_variables(

@@ -10,7 +10,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from ..fitted.coder import CoderFit
 from ..preprocessing.categories import Coding, Indicators
-from ..runtime.arrays import Floats
+from ..runtime.arrays import Array
 from .base import Estimator
 
 
@@ -62,7 +62,7 @@ class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator[CoderFit]):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self._store(CoderFit.fit(self._settings(), X, y, sample_weight))
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any) -> Array:
         return self.fitted_.transform(X)
 
     @property

@@ -14,7 +14,8 @@ from ..data.inputs import source_of, used_columns_of
 from ..data.summary import DataSummary
 from ..fitted.selection import SelectionFit
 from ..rows.sums import Scatter
-from ..runtime.arrays import Array, Flags, Indices
+from ..rows.table import as_matrix
+from ..runtime.arrays import Array, Flags, Indices, is_foreign
 from ..runtime.errors import warn
 from ..selection.search import Step, Variables
 from .base import Estimator, FloatTransformer
@@ -102,6 +103,10 @@ class Stepwise(SelectorMixin, FloatTransformer, Estimator[SelectionFit]):
         if (unread := used_columns_of(X, fitted.matcher)) is not None:
             return unread
         return fitted.transform(fitted.matcher.read(X, fitted.missing))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The selected columns in their places, with 0 in the others."""
+        return self.fitted_.padded(as_matrix(X)) if is_foreign(X) else super().inverse_transform(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """If y names a column of a frame, the result keeps that column for the next step."""

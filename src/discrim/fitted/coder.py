@@ -1,6 +1,6 @@
 """The fitted record of `Coder`: the numbers that stand for each category."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,17 +9,29 @@ import numpy as np
 from ..data.columns import Columns
 from ..data.conventions import Conventions
 from ..data.frames import NamedColumns, read_table
-from ..data.inputs import missing_policy, named_columns_of
+from ..data.inputs import is_streamed, missing_policy, named_columns_of
 from ..data.labelled import label
 from ..data.labels import Encoded, as_list, as_text, categories_of
 from ..data.loading import as_names
 from ..preprocessing.categories import Coding, Indicators, coding, indicators
 from ..preprocessing.spellings import places_among
 from ..rows.table import Missing, Ranges, Table, with_missing
-from ..runtime.arrays import Array, Flags, Floats, Indices, numerical
+from ..runtime.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Indices,
+    is_foreign,
+    numerical,
+    to_device,
+    to_host,
+)
+from ..runtime.dtypes import widest_float
 from ..runtime.errors import DiscrimError, Names, Status, check_choice, first, listing, warn
+from ..runtime.placement import host_argument, stays_on_device
+from ..runtime.tracing import detach
 from .base import SCORING_SETTINGS, Settings, floats, require
-from .columnwise import ColumnwiseFit, Groups
+from .columnwise import ColumnwiseFit, Groups, refuse_bad_cell
 
 MOST_CATEGORIES = 10_000
 MOST_INDICATORS = 1000
@@ -47,7 +59,7 @@ class CoderFit(ColumnwiseFit):
         columns = Columns(len(frame.names), names, frame.origin.conventions)
         levels = {
             columns.number_of(column, "levels"): list(map(as_text, categories))
-            for column, categories in (settings["levels"] or {}).items()
+            for column, categories in host_argument(settings["levels"] or {}).items()
         }
         orders = dict.fromkeys(levels) | _orders(settings, frame, columns)
         labels = {j: categories_of(frame[frame.names[j]]) for j in orders}
@@ -92,14 +104,41 @@ class CoderFit(ColumnwiseFit):
         return replace(narrow, each=each)
 
     @numerical
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any) -> Array:
+        if not is_foreign(X) or is_streamed(X, ()):
+            return self._transform_on_host(X)
+        if stays_on_device(X):
+            return self._transform_on_device(read_table(X, self.missing))
+        return to_device(self._transform_on_host(X), X, widest_float(X))
+
+    def _transform_on_device(self, given: Table) -> Array:
+        """Only the coded columns go to the host, to be matched with their categories as text."""
+        self.matcher.require_width(given.p)
+        xp, rows = given.xp, detach(given.read_all(given.xp.float64))
+        coded = {j: found for j, found in enumerate(self.each) if found}
+        places = {j: self._places(j, to_host(rows[:, j]), None) for j in coded}
+        blanks = {j: to_device(_blank(places[j]), rows) for j in coded}
+        rows = xp.stack([blanks.get(j, rows[:, j]) for j in range(given.p)], axis=1)
+        ranges = _uncoded(self.columns.missing_ranges(), coded)
+        table = with_missing(Table(rows, self.columns.names, self.missing), ranges)
+        refuse_bad_cell(table)
+        parts = [table.data[:, j : j + 1] for j in range(given.p)]
+        for j, found in coded.items():
+            parts[j] = parts[j] + to_device(found.numbers()[places[j]], rows)
+        return xp.concat(parts, axis=1)
+
+    def _transform_on_host(self, X: Any) -> Floats:
         named, names = named_columns_of(X, self.columns, list(self.codings)), self.columns.names
         frame = _cells(X, self.missing) if named is None else named
         if named is not None and names is not None and named.names != list(names):
             self.matcher.require_names(named.names)
             frame = NamedColumns({name: named[name] for name in names}, named.origin)
         self.matcher.require_width(len(frame.names))
-        places = {j: self._places(frame, j) for j, found in enumerate(self.each) if found}
+        places = {
+            j: self._places(j, frame[frame.names[j]], frame.origin.conventions)
+            for j, found in enumerate(self.each)
+            if found
+        }
         table = _numbers(frame, self.columns, places, self.columns.missing_ranges(), self.missing)
         result = table.data.take(inputs := self.inputs(), axis=1)
         for j, found in enumerate(self.each):
@@ -107,10 +146,10 @@ class CoderFit(ColumnwiseFit):
                 result[:, slice(*inputs.searchsorted([j, j + 1]))] += found.numbers()[places[j]]
         return np.asarray(result)
 
-    def _places(self, frame: NamedColumns, j: int) -> Indices:
+    def _places(self, j: int, cells: Any, conventions: Conventions | None) -> Indices:
         """As `_match`, after the warning or the error for unseen categories."""
-        labels, known = categories_of(frame[frame.names[j]]), self.categories(j)
-        places, policy = self._match(j, labels, frame.origin.conventions), self.settings["unseen"]
+        labels, known = categories_of(cells), self.categories(j)
+        places, policy = self._match(j, labels, conventions), self.settings["unseen"]
         if not (unseen := places == len(known)).any():
             return places
         new = as_list(labels.classes[np.unique(labels.codes[unseen])])
@@ -164,7 +203,7 @@ def _cells(X: Any, missing: Missing) -> NamedColumns:
     cells = np.asarray(X, object) if isinstance(X, list) else X
     if getattr(getattr(cells, "dtype", None), "kind", "") not in ("O", "U") or cells.ndim != 2:
         table = read_table(X, missing)
-        cells = table.read_all(np.float64)
+        cells = to_host(table.read_all(widest_float(table.like))).astype(float, copy=False)
     return NamedColumns(dict(enumerate(cells.T)))
 
 
@@ -178,7 +217,7 @@ def _orders(
         for j, name in enumerate(frame.names)
         if j in numbers or frame.holds_categories(name)
     }
-    for column, order in (settings["ordered"] or {}).items():
+    for column, order in host_argument(settings["ordered"] or {}).items():
         orders[columns.number_of(column, "ordered")] = order
     return {j: None if x is None else list(map(as_text, x)) for j, x in orders.items()}
 
@@ -187,12 +226,19 @@ def _numbers(
     frame: NamedColumns, columns: Columns, coded: dict[int, Array], ranges: Ranges, missing: Missing
 ) -> Table:
     """The frame with 0 in the `coded` columns, or NaN where their code is -1."""
-    blanks = {frame.names[j]: np.where(codes < 0, np.nan, 0) for j, codes in coded.items()}
-    ranges = {j: ranges[j] for j in ranges.keys() - coded}
-    whole = with_missing(frame.replacing(blanks).table(frame.names), ranges)
+    blanks = {frame.names[j]: _blank(codes) for j, codes in coded.items()}
+    whole = with_missing(frame.replacing(blanks).table(frame.names), _uncoded(ranges, coded))
     table = Table(np.array(whole.read_all(np.float64)), columns.names, missing)
-    table.refuse_bad_cell(table.complete_rows() if missing == "drop" else None)
+    refuse_bad_cell(table)
     return table
+
+
+def _blank(codes: Indices) -> Floats:
+    return np.where(codes < 0, np.nan, 0)
+
+
+def _uncoded(ranges: Ranges, coded: Iterable[int]) -> Ranges:
+    return {j: ranges[j] for j in ranges.keys() - coded}
 
 
 def _learn(

@@ -10,6 +10,7 @@ import numpy as np
 from ..data.labelled import LabelledRows
 from ..normal.diagnosis import NO_ROWS
 from ..normal.estimates import sample_size
+from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, Indices
 from ..runtime.errors import DiscrimError
 from .base import Fitted, State, Stored
@@ -29,6 +30,11 @@ class Groups(NamedTuple):
             raise DiscrimError(NO_ROWS)
         scale = sample_size(given.sum(), np.float64(len(rows))) / given.sum()
         return cls(rows, data.codes[rows].astype(np.intp), given[rows] * scale)
+
+
+def refuse_bad_cell(table: Table) -> None:
+    """With `missing` set to "drop", an incomplete row passes through whatever it holds."""
+    table.refuse_bad_cell(table.complete_rows() if table.missing == "drop" else None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,11 +12,13 @@ from ..data.sources import Source
 from ..preprocessing.box_cox import POWER_LIMIT, SpreadLevel, box_cox, likeliest_power
 from ..preprocessing.ranks import rank_table, ranks_of
 from ..rows.table import Table
-from ..runtime.arrays import Array, Floats, numerical, to_device, to_host
+from ..runtime.arrays import Array, Floats, namespace, numerical, to_device, to_host
 from ..runtime.errors import DiscrimError, Names, Status, check_choice, first
 from ..runtime.parallel import in_order
+from ..runtime.placement import host_argument, stays_on_device
+from ..runtime.tracing import detach
 from .base import Settings, floats
-from .columnwise import ColumnwiseFit, Groups
+from .columnwise import ColumnwiseFit, Groups, refuse_bad_cell
 
 
 class MonotoneFit(ColumnwiseFit):
@@ -25,7 +27,7 @@ class MonotoneFit(ColumnwiseFit):
     def learn(settings: Settings, j: int, values: Floats, groups: Groups, table: Table) -> Any: ...
 
     @abstractmethod
-    def change(self, j: int, values: Floats, table: Table) -> Floats: ...
+    def change(self, j: int, values: Array, table: Table) -> Array: ...
 
     @classmethod
     @numerical
@@ -48,6 +50,8 @@ class MonotoneFit(ColumnwiseFit):
 
     @numerical
     def transform_table(self, table: Table) -> Array:
+        if stays_on_device(detach(table.like)):
+            return self._transform_on_device(table)
         values = _by_column(table)
 
         def change(j: int) -> None:
@@ -57,14 +61,25 @@ class MonotoneFit(ColumnwiseFit):
         _for_each_column(change, table)
         return to_device(values.T, table.like, table.dtype)
 
+    def _transform_on_device(self, table: Table) -> Array:
+        refuse_bad_cell(table)
+        xp, rows = table.xp, detach(table.read_all())
+
+        def column(j: int) -> Array:
+            if self.each[j] is None:
+                return rows[:, j]
+            return xp.astype(self.change(j, xp.astype(rows[:, j], xp.float64), table), rows.dtype)
+
+        return xp.stack(list(map(column, range(table.p))), axis=1)
+
 
 def _for_each_column(work: Callable[[int], Any], table: Table) -> list[Any]:
     return list((in_order if table.n > 2**14 else map)(work, range(table.p)))
 
 
 def _by_column(table: Table) -> Floats:
-    """Columns x rows, in a copy."""
-    table.refuse_bad_cell(table.complete_rows() if table.missing == "drop" else None)
+    """Columns x rows, in a copy on the host."""
+    refuse_bad_cell(table)
     values = np.empty((table.p, table.n))
     for rows in table.blocks():
         values[:, rows] = to_host(table.read(rows, table.dtype)).T
@@ -76,7 +91,7 @@ class RanksFit(MonotoneFit):
     def learn(settings: Settings, j: int, values: Floats, groups: Groups, table: Table) -> Floats:
         return rank_table(values, groups.weights)
 
-    def change(self, j: int, values: Floats, table: Table) -> Floats:
+    def change(self, j: int, values: Array, table: Table) -> Array:
         return ranks_of(values, self.each[j])
 
     @staticmethod
@@ -107,11 +122,13 @@ class BoxCoxFit(MonotoneFit):
         centre = float(np.average(logs, weights=groups.weights))
         return Power(float(power), shift, 0.0 if abs(power * centre) < 7 else centre, *points)
 
-    def change(self, j: int, values: Floats, table: Table) -> Floats:
+    def change(self, j: int, values: Array, table: Table) -> Array:
         found: Power = self.each[j]
-        if table.missing == "raise":
-            _require_positive(values, found.shift, table, j, np.arange(len(values)))
-        logs = np.log(np.where(values + found.shift > 0, values + found.shift, np.nan))
+        xp, shifted = namespace(values), values + found.shift
+        positive = shifted > 0
+        if table.missing == "raise" and not xp.all(positive):
+            _require_positive(to_host(values), found.shift, table, j, np.arange(table.n))
+        logs = xp.log(xp.where(positive, shifted, xp.nan))
         return box_cox(logs - found.log_scale, found.power)
 
     @staticmethod
@@ -122,7 +139,7 @@ class BoxCoxFit(MonotoneFit):
 
 
 def _shift_of(j: int, given: Any, columns: Columns) -> float:
-    shifts = given
+    shifts = given = host_argument(given)
     if hasattr(given, "items"):
         shifts = {columns.number_of(c, "shift"): x for c, x in given.items()}.get(j, 0.0)
     shifts = np.asarray(shifts)

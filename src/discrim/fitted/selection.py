@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.columns import Columns
-from ..data.sources import SomeColumns, Source
+from ..data.sources import InMemory, SomeColumns, Source
 from ..data.summary import DataSummary
 from ..normal.decision import priors_and_costs
 from ..rows.table import Table
-from ..runtime.arrays import Array, to_host
+from ..runtime.arrays import Array, namespace, to_host
+from ..runtime.dtypes import to_indices
 from ..runtime.errors import DiscrimError, Status, warn
+from ..runtime.placement import host_argument
 from ..selection.blocks import Block
 from ..selection.search import Plan, Search, Step, Variables
 from ..selection.validated_error import ValidatedError
@@ -33,7 +35,7 @@ class SelectionFit(Fitted):
         if settings["criterion"] == "loo_error":
             priors = priors_and_costs(settings["priors"], None, found.scatter, found.names).priors
             found = found._replace(classes=to_host(found.classes))
-            error = ValidatedError(source, found, to_host(priors))
+            error = ValidatedError(_on_host(source), found, to_host(priors))
         return cls.from_summary(settings, found, error)
 
     @classmethod
@@ -61,12 +63,22 @@ class SelectionFit(Fitted):
 
     def transform(self, table: Table) -> Array:
         if not self.selected:
-            return table.read(slice(0, 0), table.dtype).reshape(table.n, 0)
+            return table.xp.reshape(table.read(slice(0, 0), table.dtype), (table.n, 0))
         chosen = table.subset(columns=np.array(self.used_columns()))
         result = chosen.xp.concat([chosen.read(rows, chosen.dtype) for rows in chosen.blocks()])
         if self.missing == "raise" and not chosen.xp.all(chosen.xp.isfinite(result)):
             table.refuse_bad_cell()
         return result
+
+    def padded(self, selected: Array) -> Array:
+        """The columns that `transform` gives, in their places, with 0 in the others."""
+        xp, used = namespace(selected), self.used_columns()
+        if selected.shape[1] != len(used):
+            raise DiscrimError(f"X has {selected.shape[1]} columns, but {len(used)} were selected.")
+        places = np.full(self.columns.width, len(used))
+        places[used] = np.arange(len(used))
+        with_zeros = xp.concat([selected, xp.zeros_like(selected[:, :1])], axis=1)
+        return xp.take(with_zeros, to_indices(places, selected), axis=1)
 
     def state(self, keep_rows: bool) -> State:
         tables = zip(Variables._fields, zip(*self.tables, strict=True), strict=True)
@@ -87,8 +99,16 @@ class SelectionFit(Fitted):
         return cls(columns, stored.settings, selected, steps, tables, variables, remark)
 
 
+def _on_host(source: Source) -> Source:
+    """Each step of the search reads the rows on the host, so those on a device are copied once."""
+    if (data := source.in_memory) is None or (table := data.table).xp is np:
+        return source
+    rows = Table(to_host(table.read_all()), table.names, table.missing)
+    return InMemory(data.to_host()._replace(table=rows))
+
+
 def forced_columns(settings: Settings) -> list[Any]:
-    forced = settings["forced"]
+    forced = host_argument(settings["forced"])
     return [forced] if isinstance(forced, str | Integral) else list(forced)
 
 
@@ -103,7 +123,7 @@ def _plan(settings: Settings, columns: Columns) -> Plan:
 def _blocks(settings: Settings, columns: Columns) -> list[Block]:
     blocks = [
         Block(name, [columns.number_of(column, "blocks") for column in members])
-        for name, members in (settings["blocks"] or {}).items()
+        for name, members in host_argument(settings["blocks"] or {}).items()
         if len(members)
     ]
     for column, degrees in (settings["degrees"] or {}).items():

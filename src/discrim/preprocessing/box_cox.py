@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Floats, Indices
+from ..runtime.arrays import Array, Floats, Indices, namespace
 
 POWER_LIMIT = 5.0
 
 
-def box_cox(logs: Floats, power: float) -> Floats:
+def box_cox(logs: Array, power: float) -> Array:
     """It is computed from ln x, which is accurate near τ = 0."""
-    return np.expm1(power * logs) / power if power else logs
+    return namespace(logs).expm1(power * logs) / power if power else logs
 
 
 def likeliest_power(logs: Floats, codes: Indices, weights: Floats) -> float:

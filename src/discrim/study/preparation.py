@@ -22,6 +22,7 @@ from ..fitted.selection import forced_columns
 from ..rows.table import Table
 from ..runtime.arrays import Floats
 from ..runtime.errors import check_choice, quietly
+from ..runtime.placement import host_argument
 from .settings import StudySettings
 
 _FEWEST_IN_A_CELL = 5
@@ -116,7 +117,8 @@ class Prepared:
         if isinstance(step, BoxCox) and hasattr(step.shift, "items"):
             step.shift = {self._column(name, "shift"): x for name, x in step.shift.items()}
         elif isinstance(step, BoxCox) and np.shape(step.shift) == (len(self.variables),):
-            step.shift = dict(zip(self.first_columns, np.asarray(step.shift).tolist(), strict=True))
+            shifts = np.asarray(host_argument(step.shift)).tolist()
+            step.shift = dict(zip(self.first_columns, shifts, strict=True))
         conventions = None if self.steps else loaded.conventions
         source = InMemory(label(self.table, y, weights)._replace(conventions=conventions))
         with quietly():  # the user has already been warned of any group with no rows to fit
@@ -127,7 +129,7 @@ class Prepared:
         """The search with columns by number after coding, and nominal variables as blocks."""
         blocks = {
             name: [self._column(variable, "blocks") for variable in members]
-            for name, members in (search["blocks"] or {}).items()
+            for name, members in host_argument(search["blocks"] or {}).items()
         }
         degrees = {self._column(x, "degrees"): df for x, df in (search["degrees"] or {}).items()}
         for name, nominal in self.nominal.items():

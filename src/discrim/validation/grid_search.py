@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError, check_choice, warn
+from ..runtime.placement import host_argument
 from .assessment import Assessment
 from .job import FoldResults, ValidationSettings
 from .run import job_for, run_job, sizes_tested
@@ -69,7 +70,7 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         check_choice("scoring", self.scoring, tuple(_SCORES))
-        grid = list(ParameterGrid(self.param_grid))
+        grid = _combinations(self.param_grid)
         if not grid:
             raise DiscrimError("param_grid holds no settings to try.")
         candidates = [clone(self.estimator).set_params(**clone(x, safe=False)) for x in grid]
@@ -126,6 +127,12 @@ class GridSearch(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = copy.deepcopy(get_tags(self.estimator).input_tags)
         return tags
+
+
+def _combinations(grids: Any) -> list[dict[str, Any]]:
+    """Of one grid or a list of them, whose values may be arrays on a device."""
+    several = isinstance(grids, list | tuple)
+    return list(ParameterGrid(list(map(host_argument, grids)) if several else host_argument(grids)))
 
 
 def _results(grid: list[dict[str, Any]], scores: Any) -> dict[str, Any]:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.labels import encode
-from ..runtime.arrays import Floats, to_host
+from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError, quietly
+from ..runtime.placement import host_argument
 from ..runtime.terminal import progress
 from .job import ValidationSettings, in_memory, labels_for
 from .run import job_for
@@ -39,6 +40,7 @@ def permutation_test(
     if n_permutations < 1:
         raise DiscrimError(f"n_permutations must be 1 or more; got {n_permutations}.")
     cv = list(cv) if hasattr(cv, "__next__") else cv
+    groups = host_argument(groups)
     X, y, weights = in_memory(estimator, X, y, None)
     data, rng = labels_for(estimator, X, y, weights), np.random.default_rng(random_state)
     y = data.classes[data.codes]
@@ -62,7 +64,7 @@ def permutation_test(
 def _shuffler(y: NDArray[Any], groups: Any, rng: np.random.Generator) -> Callable[[], Any]:
     if groups is None:
         return lambda: rng.permutation(y)
-    _, firsts, groups = np.unique(to_host(groups), return_index=True, return_inverse=True)
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
     if (y == y[firsts][groups]).all():
         return lambda: rng.permutation(y[firsts])[groups]
     back = np.argsort(np.argsort(groups, kind="stable"))

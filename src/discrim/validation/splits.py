@@ -11,6 +11,7 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold
 from ..data.labels import by_code
 from ..runtime.arrays import Indices
 from ..runtime.errors import DiscrimError, warn
+from ..runtime.placement import host_argument
 
 _SHUFFLED_ROWS = 2**16
 
@@ -34,7 +35,7 @@ def rows_outside(parts: Iterable[Indices], n: int) -> Indices:
 
 def rounds(cv: Any, X: Any, codes: NDArray[Any], groups: Any, seed: Any) -> Iterator[Round]:
     """`cv` is a number of folds, a share to hold out, a splitter, or (train, test) pairs."""
-    n = len(codes)
+    n, groups = len(codes), host_argument(groups)
     if isinstance(cv, Integral):
         check_fold_count(int(cv), n)
         if groups is None:
@@ -153,7 +154,7 @@ def _gather(splits: Iterable[tuple[Any, Any]], n: int) -> Iterator[Round]:
 
 
 def _row_numbers(rows: Any, n: int) -> Indices:
-    rows = np.asarray(rows)
+    rows = np.asarray(host_argument(rows))
     rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == n else rows
     if rows.dtype.kind not in "iu" or not len(rows) or rows.min() < 0 or rows.max() >= n:
         raise DiscrimError(f"Each side of a split must list some of the rows 0 to {n - 1}.")

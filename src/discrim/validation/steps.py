@@ -9,6 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..registry import behaves_as
 from ..runtime.errors import DiscrimError, Status
+from ..runtime.placement import host_argument
 
 
 class NothingSelected(DiscrimError):
@@ -36,7 +37,7 @@ def weights_for(step: Any, weights: Any, required: bool) -> dict[str, Any]:
         return {f"{name}__{key}": weights for name in each for key in each[name]}
     if weights is not None and has_fit_parameter(step, "sample_weight"):
         return {"sample_weight": weights}
-    if weights is not None and required and (np.asarray(weights) != 1).any():
+    if weights is not None and required and (np.asarray(host_argument(weights)) != 1).any():
         raise TypeError(f"{type(step).__name__} cannot be fitted with sample weights.")
     return {}
 

@@ -29,6 +29,7 @@ from ...rows.summation import class_sizes
 from ...rows.table import Table
 from ...runtime.arrays import Flags, Floats, Indices, numerical, to_host
 from ...runtime.errors import DiscrimError, quietly
+from ...runtime.placement import host_argument
 from ..job import Fold, FoldResults, Job, Labels, attempt, by_priors, in_memory, labels_for
 from ..splits import Round
 from ..steps import NothingSelected, fit_transformers, inner_steps, steps_of, weights_for
@@ -106,7 +107,7 @@ class _Refits:
                 self._hold_decision(inner_steps(final)[-1], self.decisions[index], training.sizes)
             extras = weights_for(final, training.weights, required=True)
             if settings.groups is not None and hasattr(final, "param_grid"):
-                extras["groups"] = np.asarray(settings.groups)[training.rows]
+                extras["groups"] = np.asarray(host_argument(settings.groups))[training.rows]
             final.fit(X, y, **extras)
         return _tally(final, X_test, self.data.subset(test))
 
@@ -162,7 +163,8 @@ def _tally(model: Any, X: Any, tested: LabelledRows) -> Tally:
     if not hasattr(model, "predict_proba"):
         return Tally(confusion, np.array([np.nan]), labels)
     ours = isinstance(inner_steps(model)[-1], Classifier)  # whose logs never underflow
-    known = to_host(model.predict_log_proba(X)) if ours else np.log(model.predict_proba(X))
+    known = host_argument(model.predict_log_proba(X) if ours else model.predict_proba(X))
+    known = np.asarray(known) if ours else np.log(known)
     logs = np.full((len(codes), len(classes)), -np.inf, known.dtype)
     logs[:, places_in(classes, model.classes_)] = known
     logs[np.isnan(known[:, 0])] = np.nan
