@@ -10,6 +10,7 @@ from operator import length_hint
 from typing import Any, TypeVar
 
 from .options import options, thread_count
+from .thread_state import with_callers_settings
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -40,6 +41,7 @@ def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
         yield from map(work, items)
         return
 
+    @with_callers_settings
     def alone(item: Item) -> T:
         with options(threads=1):  # all the threads are in use already
             return work(item)
@@ -61,6 +63,7 @@ def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
 def in_turn(work: Callable[[Item], Any]) -> Iterator[Callable[[Item], None]]:
     """Yield a function that queues items for `work` on one other thread. Only a few can wait."""
     pending: deque[Future[Any]] = deque()
+    work = with_callers_settings(work)
 
     def submit(item: Item) -> None:
         pending.append(pool.submit(copy_context().run, work, item))
