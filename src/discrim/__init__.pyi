@@ -29,6 +29,7 @@ from .normal.boundary import Boundary as Boundary
 from .normal.canonical import canonical as canonical
 from .normal.canonical_functions import Canonical as Canonical
 from .normal.fisher_criterion import fisher_criterion as fisher_criterion
+from .normal.fisher_loss import fisher_loss as fisher_loss
 from .normal.left_out_posterior import left_out_posterior as left_out_posterior
 from .normal.linear_rule import linear_rule as linear_rule
 from .normal.move import move as move

@@ -1,12 +1,11 @@
-"""Fisher's criterion, as a loss for learning features."""
+"""Fisher's criterion: the sum of the canonical eigenvalues."""
 
 from typing import Any
 
-from ..rows.sums import Scatter, traced_if_needed
+from ..rows.sums import Scatter
 from ..runtime.arrays import Array, namespace, numerical
-from .estimates import rows_per_df
-from .model import normal_model
-from .rule_spec import RuleSpec, Target
+from .rule_spec import Target
+from .whitened_means import whitened_means
 
 
 @numerical
@@ -15,11 +14,8 @@ def fisher_criterion(
 ) -> Array:
     """tr(W⁻¹B), the sum of the canonical eigenvalues: how well the columns separate the classes.
 
-    Its negative is a loss for learning features. It needs no eigenvectors, so its gradient is
-    finite with constant features, tied eigenvalues and empty classes. If a batch may have too few
-    rows for its columns, or separate perfectly, give a `shrinkage`.
+    To learn features, minimize `fisher_loss` instead. This sum can grow without limit along one
+    axis, while most of the classes still overlap. The parameters are those of `fisher_loss`.
     """
-    s = traced_if_needed(s, shrinkage)
-    model = normal_model(s, RuleSpec(shrinkage=shrinkage, shrinkage_target=shrinkage_target))
-    whitened = s.deviations() @ model.whiteners[0, ...]
-    return namespace(whitened).sum(s.shares[:, None] * whitened**2) * rows_per_df(s)
+    means = whitened_means(s, shrinkage, shrinkage_target)
+    return namespace(means).sum(means**2)
