@@ -15,6 +15,8 @@ import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
+from .flax_support import register_with_flax
+
 Array = Any  # the Array API has no static type that its libraries share
 Namespace = Any
 Floats = NDArray[np.float64]
@@ -31,10 +33,14 @@ _NO_CHANGE = contextlib.nullcontext()
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def record(cls: type[T]) -> type[T]:
-    """An immutable bundle of arrays, which is a pytree under JAX. `bool` fields are static."""
+    """An immutable bundle of arrays: a pytree under JAX, which Flax can save.
+
+    `bool` fields are static.
+    """
     made = dataclasses.dataclass(frozen=True, eq=False)(cls)
     _unregistered.append(made)
     register_pytrees()
+    register_with_flax(made)
     return made
 
 
