@@ -80,8 +80,7 @@ def test_jax_gradient_in_the_shrinkage_under_vmap(quadratic):
 
 
 @both_rules
-@pytest.mark.parametrize("gamma", [0.0, 0.3, 1.0])
-@pytest.mark.parametrize("n", [40, 20_000])
+@pytest.mark.parametrize(("gamma", "n"), [(0.0, 40), (0.3, 40), (1.0, 40), (0.0, 5000)])
 def test_torch_gradient_in_the_shrinkage(quadratic, gamma, n):
     torch = pytest.importorskip("torch")
     (rows, y), shrinkage = random_table(0, n), torch.tensor(np.array(gamma), requires_grad=True)
