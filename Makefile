@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs bench gpu-check gpu-wheels clean
+.PHONY: demo test test-slow test-emulated lint docs bench gpu-check gpu-wheels clean
 
 demo: .venv/has-discrim
 	$(BIN)/discrim demo
@@ -20,6 +20,10 @@ test: .venv/has-test
 # The simulations, and the JAX tests that rounding could upset, compiled as they are for users.
 test-slow: .venv/has-test
 	DISCRIM_TEST_XLA_DEFAULTS=1 $(PYTEST) -m "simulation or optimized"
+
+# The CuPy tests with no GPU. EMULATOR is the folder that holds the `gpu_on_cpu` package.
+test-emulated: .venv/has-test .venv/has-heavy .venv/cupy
+	DISCRIM_TEST_GPU=emulated PYTHONPATH=$(abspath $(EMULATOR)):$(abspath .venv/cupy) $(PYTEST) -p gpu_on_cpu
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -47,6 +51,11 @@ clean:
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q "pip>=25.1"
 	$(BIN)/pip install -q -e .
+	touch $@
+
+# Apart from the rest, as scikit-learn's checks would try CuPy and find no GPU.
+.venv/cupy: .venv/has-discrim
+	$(BIN)/pip install -q --no-deps --upgrade --target $@ --group emulated
 	touch $@
 
 # One for each dependency group in pyproject.toml.

@@ -21,7 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # These files go first, so that no worker ends the run alone with one long test.
-LONG_TESTS = {"test_cuda.py", "test_kernels.py", "test_sharding.py", "test_package.py"}
+LONG_TESTS = {"test_machine_code.py", "test_kernels.py", "test_sharding.py", "test_package.py"}
 
 
 def pytest_configure():
@@ -48,6 +48,8 @@ def pytest_collection_modifyitems(config, items):
     """On a GPU, run the tests that touch it. Elsewhere, leave out those that need it."""
 
     def wanted(item):
+        if "portable" in item.name and "reversed" in item.name:  # it has no kernel of ours
+            return False
         if item.get_closest_marker("emulator"):
             return EMULATED
         if item.get_closest_marker("card") or (ON_GPU and item.path.name == "test_jax.py"):
@@ -59,6 +61,17 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
     items.sort(key=lambda item: item.path.name not in LONG_TESTS)
+
+
+if EMULATED:
+
+    @pytest.fixture(autouse=True, params=["forward", "reversed"])
+    def thread_order(request):
+        """A kernel that lacks a barrier is wrong in one of the two orders."""
+        import gpu_on_cpu
+
+        with gpu_on_cpu.reversed_threads(request.param == "reversed"):
+            yield
 
 
 @pytest.fixture(params=LIBRARIES)

@@ -96,6 +96,14 @@ class Jit(NumPy):
         return jax.jit(function)(*map(self.array, arrays))
 
 
+class EagerJax(Jit):
+    """Concrete arrays, which NumPy and the CPU kernels read in place."""
+
+    engine = "auto"
+    eager = True
+    call = NumPy.call
+
+
 class Torch(NumPy):
     device = "cpu"
 
@@ -136,6 +144,7 @@ class JitOnGpu(Jit):
 
 class TorchOnGpu(Torch):
     device = "cuda"
+    engine = "auto"
 
 
 # DISCRIM_TEST_GPU is "card", or "emulated" where CuPy runs on the CPU. That has no JAX or torch.
@@ -144,4 +153,5 @@ EMULATED = os.environ.get("DISCRIM_TEST_GPU") == "emulated"
 GPU_LIBRARIES = {"cupy": CuPy, "cupy-portable": CuPyPortable}
 GPU_LIBRARIES |= {} if EMULATED else {"jit": JitOnGpu, "torch": TorchOnGpu}
 CPU_LIBRARIES = {"numpy": NumPy, "kernels": Kernels, "strict": Strict, "jit": Jit, "torch": Torch}
+CPU_LIBRARIES["eager-jax"] = EagerJax
 LIBRARIES = GPU_LIBRARIES if ON_GPU else CPU_LIBRARIES

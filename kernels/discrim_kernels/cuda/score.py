@@ -1,153 +1,246 @@
-"""Rows to scores, posteriors or labels on a GPU, in one read of X.
+"""Rows to scores, posteriors or labels, in one read of X.
 
-A block copies one centred row for each of its threads into shared memory. Neighbouring threads
-read neighbouring addresses. Each thread then scores its own row, eight columns of the product at
-a time in registers, and the results are written through shared memory in the same way. The sizes
-are compile-time constants, so the compiler unrolls the loops and simplifies the divisions.
+A block holds a tile of centred rows in shared memory, and beside it a panel: a few columns of the
+rule's matrix. Each thread multiplies two rows by the panel, with the sums in registers, so that 16
+multiply-adds take 4 loads. A linear rule of up to 32 classes (16 in float64) is one panel, so
+its rows can pass through the tile in pieces, and may be of any width.
+
+Expected bound: memory for a linear rule, at (columns + classes) cells a row. Distances take about
+columns² / 2 multiply-adds a row for each matrix, and are bound by the loads from shared memory, at
+about two thirds of the card's rate of arithmetic.
 """
 
-import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba import uint64
 
-from .launch import SHARED_BYTES, cuda, launch
+from .decide import cheapest, normalize, subtract_largest
+from .launch import (
+    SHARED_BYTES,
+    Grid,
+    Queue,
+    array,
+    cuda,
+    device_function,
+    dtype_of,
+    is_row_major,
+    strided,
+)
+from .tiles import block, clear, loader, rows_of_part, store, thread
 
-PANEL = 8
+_OUTPUTS = "SCORES", "POSTERIOR", "LOG_POSTERIOR", "LABEL", "LOG_ODDS"
+_SCORES, _POSTERIOR, _LOG_POSTERIOR, _LABEL, _LOG_ODDS = range(len(_OUTPUTS))
+_PANELS = 8, 16, 32
+_PANEL_BYTES = 128  # of a row of the panel; with more, the sums would not fit in registers
+_PIECE_BYTES = 256  # of a row; with more, fewer blocks would fit on a multiprocessor
 
 
-@functools.cache
-def build(
-    dtype: np.dtype[Any],
-    shape: tuple[int, int, int],
-    k: int,
-    linear: bool,
-    triangular: bool,
-    output: str,
-    by_cost: bool,
-    row_major: bool,
-    threads: int,
-) -> Any:
-    """The kernel for one kind of job. `shape` is that of the matrices."""
-    real = numba.from_dtype(dtype)
-    matrices_count, p, r = shape
-    x_pitch, score_pitch = p | 1, k | 1  # odd, so that a warp's rows fall in different banks
-    labels, log_odds, logs = output == "LABEL", output == "LOG_ODDS", output == "LOG_POSTERIOR"
-    normalized = logs or by_cost or output == "POSTERIOR"
-    wide = 1 if labels or log_odds else k
+class Variant(NamedTuple):
+    stored: np.dtype[Any]
+    real: np.dtype[Any]
+    row_major: bool
+    listed: bool
+    panel: int
 
-    def add_scores(x: Any, matrices: Any, points: Any, scores: Any) -> None:
-        z = cuda.local.array(PANEL, real)
-        for m in range(matrices_count):
-            for first in range(0, r, PANEL):
-                for i in range(PANEL):
-                    z[i] = 0
-                for j in range(min(first + PANEL, p) if triangular else p):
-                    for i in range(PANEL):
-                        if first + i < r:
-                            z[i] += x[j] * matrices[m, j, first + i]
-                for i in range(PANEL):
-                    if first + i < r and linear:
-                        scores[first + i] = z[i]
-                    elif first + i < r:
-                        for c in range(m, m + 1 if matrices_count > 1 else k):
-                            gap = z[i] - points[c, first + i]
-                            scores[c] += gap * gap
 
-    def normalize(scores: Any) -> None:
-        top, total = scores[0], real(0)
-        for c in range(k):
-            top = scores[c] if scores[c] > top else top
-        for c in range(k):
-            odds = math.exp(scores[c] - top)
-            total += odds
-            scores[c] = scores[c] - top if logs else odds
-        for c in range(k):
-            scores[c] = scores[c] - math.log(total) if logs else scores[c] / total
+class Plan(NamedTuple):
+    variant: Variant
+    height: int  # rows in a tile
+    piece: int  # columns in a tile
+    shared_bytes: int
 
-    def choose(scores: Any, costs: Any) -> int:
-        best, choice = real(-math.inf), 0
-        for c in range(k):
-            value = scores[c]
-            if by_cost:
-                value = real(0)
-                for true in range(k):
-                    value -= scores[true] * costs[true, c]
-            if value > best:
-                best, choice = value, c
-        return choice
 
-    add_scores, normalize, choose = map(cuda.jit(device=True), (add_scores, normalize, choose))
+def plan(X: Any, like: Any, k: int, linear: bool, listed: bool) -> Plan | None:
+    """For work in the dtype of `like`. None if the rule is too wide, and so quicker in cuBLAS."""
+    real, piece, panel = dtype_of(like), X.shape[1], _PANELS[0]
+    if linear and k * real.itemsize <= _PANEL_BYTES and piece * real.itemsize > _PIECE_BYTES:
+        piece, panel = _PIECE_BYTES // real.itemsize, min(x for x in _PANELS if x >= k)
+    for height in 128, 64:
+        size = real.itemsize * ((piece + k) * panel + height * ((piece | 1) + (k | 1)))
+        if size <= SHARED_BYTES:
+            variant = Variant(dtype_of(X), real, is_row_major(X), listed, panel)
+            return Plan(variant, height, piece, size)
+    return None
+
+
+def build(variant: Variant) -> tuple[Any, Any, int]:
+    real, PANEL = numba.from_dtype(variant.real), variant.panel
+    load = loader(
+        real, 64 // variant.real.itemsize, variant.row_major, variant.listed, centred=True
+    )
+
+    @device_function
+    def load_panel(matrix: Any, rows: Any, first: int, panel: Any) -> None:
+        """These rows of the columns from `first` on. A column before the first is 0."""
+        (me, threads), top = thread(), rows[0]
+        j, column = me // PANEL, first + me % PANEL
+        while j < rows[1] - top:
+            entry = matrix[uint64(top + j), uint64(column)] if column >= 0 else real(0)
+            panel[uint64(j * PANEL + me % PANEL)] = entry
+            j += threads // PANEL
+
+    @device_function
+    def multiply(tile: Any, pitch: int, depth: int, panel: Any, z: Any) -> None:
+        (me, threads), j = thread(), 0
+        while j < depth:
+            x, y = tile[uint64(me * pitch + j)], tile[uint64((me + threads) * pitch + j)]
+            for i in range(PANEL):
+                entry = panel[uint64(j * PANEL + i)]
+                z[0, i] += x * entry
+                z[1, i] += y * entry
+            j += 1
+
+    @device_function
+    def add_panel(z: Any, first: int, points: Any, classes: Any, scores: Any, linear: bool) -> None:
+        """Linear scores are z itself. Distances add |z - point|², for each of the `classes`."""
+        if linear:
+            for i in range(PANEL):
+                if first + i >= 0:
+                    scores[uint64(first + i)] = z[i]
+            return
+        c = 0
+        while c < classes[1] - classes[0]:
+            squares = real(0)
+            for i in range(PANEL):
+                gap = z[i] - points[uint64(c * PANEL + i)]
+                squares += gap * gap
+            scores[uint64(classes[0] + c)] += squares
+            c += 1
+
+    @device_function
+    def finish(scores: Any, scale: Any, bias: Any, costs: Any, output: int) -> int:
+        """Turn the sums into the output, and return the label: -1 if the row has no scores."""
+        check = real(0)  # it stays 0 while the sums are finite
+        for c in range(uint64(len(scores))):
+            check += scores[c] * real(0)
+        for c in range(uint64(len(scores))):
+            scores[c] = scores[c] * scale + bias[c] + check
+        if output == _LOG_ODDS:
+            scores[0] = scores[1] - scores[0]
+        if output in (_SCORES, _LOG_ODDS):
+            return -1 if math.isnan(scores[0]) else 0
+        label = subtract_largest(scores)
+        if output != _LABEL or len(costs):
+            normalize(scores, output == _LOG_POSTERIOR)
+        return cheapest(scores, costs) if output == _LABEL and len(costs) and label >= 0 else label
 
     def score_rows(
-        X: Any, origin: Any, matrices: Any, points: Any, scale: Any, bias: Any, costs: Any, out: Any
+        X: Any,
+        rows: Any,
+        bounds: Any,
+        origins: Any,
+        matrices: Any,
+        points: Any,
+        biases: Any,
+        costs: Any,
+        out: Any,
+        labels: Any,
+        unscored: Any,
+        n: int,
+        scale: Any,
+        triangular: bool,
+        output: int,
+        piece: int,
     ) -> None:
-        tile = cuda.shared.array((threads, x_pitch), real)
-        results = cuda.shared.array((threads, score_pitch), real)
-        me = cuda.threadIdx.x
-        start = numba.int64(cuda.blockIdx.x) * threads
-        count = min(threads, X.shape[0] - start)
-        for step in range(p):
-            cell = step * threads + me
-            i, j = (cell // p, cell % p) if row_major else (cell % threads, cell // threads)
-            if i < count:
-                tile[i, j] = X[start + i, j] - origin[j]
+        (parts, g, p, r), k = matrices.shape, biases.shape[1]
+        (me, threads), linear = thread(), len(points) == 0
+        # Blocks that start together score neighbouring rows, so they share the cache.
+        place, part = block(parts)
+        start, stop = rows_of_part(bounds, part, n)
+        start += place * 2 * threads
+        count, pitch, score_pitch = min(2 * threads, stop - start), piece | 1, k | 1
+        if count <= 0:
+            return
+        panel = cuda.shared.array(0, real, alignment=16)
+        own_points = panel[piece * PANEL :]
+        tile = own_points[k * PANEL :]
+        results = tile[2 * threads * pitch :]
+        clear(results, 2 * threads * score_pitch)
+        z = cuda.local.array((2, PANEL), real)
+        leftmost = -(-r % PANEL)  # the short panel is the first, where a triangle has least rows
+
+        for m in range(g):
+            classes = (m, m + 1) if g > 1 else (0, k)
+            for first in range(leftmost, r, PANEL):
+                for i in range(PANEL):
+                    z[0, i] = z[1, i] = 0
+                depth = min(first + PANEL, p) if triangular else p
+                j = 0
+                while j < depth:
+                    cuda.syncthreads()
+                    if piece < p or (m == 0 and first == leftmost):
+                        columns, shape = (
+                            (X[0], X[1] + j * X[3], X[2], X[3]),
+                            (count, min(piece, p - j)),
+                        )
+                        load(columns, rows, start, shape, origins[part][j:], tile, pitch)
+                    load_panel(matrices[part, m], (j, min(j + piece, depth)), first, panel)
+                    if not linear:
+                        load_panel(points[part], classes, first, own_points)
+                    cuda.syncthreads()
+                    multiply(tile, pitch, min(piece, depth - j), panel, z)
+                    j += piece
+                for half in range(2):
+                    scores = results[(me + half * threads) * score_pitch :]
+                    add_panel(z[half], first, own_points, classes, scores, linear)
+
+        i = me
+        while i < count:
+            scores = results[i * score_pitch : i * score_pitch + k]
+            label = finish(scores, scale, biases[part], costs, output)
+            if output == _LABEL:
+                labels[start + i] = label
+            if label < 0 and len(unscored):
+                unscored[0] = 1
+            i += threads
         cuda.syncthreads()
+        if output != _LABEL:
+            store(results, score_pitch, (count, 1 if output == _LOG_ODDS else k), out, start)
 
-        if me < count:
-            scores, check = results[me], real(0)  # `check` stays 0 while scores are finite
-            for c in range(k):
-                scores[c] = 0
-            add_scores(tile[me], matrices, points, scores)
-            for c in range(k):
-                check += scores[c] * real(0)
-            for c in range(k):
-                scores[c] = scores[c] * real(scale) + bias[c] + check
-            if normalized:
-                normalize(scores)
-            if labels:
-                scores[0] = choose(scores, costs) if check == real(0) else -1
-            elif log_odds:
-                scores[0] = scores[1] - scores[0]
-        cuda.syncthreads()
-
-        for step in range(wide):
-            cell = step * threads + me
-            if cell < count * wide:
-                out[start * wide + cell] = results[cell // wide, cell % wide]
-
-    return cuda.jit(score_rows)
+    model = (array(variant.real, ndim) for ndim in (2, 4, 3, 2, 2))
+    rows = strided(variant.stored), array(np.int64, 1), array(np.int64, 1)
+    results = strided(variant.real), array(np.int64, 1), array(np.int32, 1)
+    scalars = numba.int64, real, numba.boolean, numba.int64, numba.int64
+    return score_rows, (*rows, *model, *results, *scalars), 64
 
 
 def score(
+    queue: Queue,
+    chosen: Plan,
     X: Any,
+    parts: Any,
     out: Any,
-    origin: Any,
+    unscored: Any,
+    origins: Any,
     matrices: Any,
-    bias: Any,
+    biases: Any,
     points: Any,
     scale: float,
     triangular: bool,
     costs: Any,
     output: str,
-) -> bool:
-    """Fill `out` as the CPU's `Scorer` does. False if the rows do not fit in shared memory."""
-    (n, p), k = X.shape, len(bias)
-    row_bytes = ((p | 1) + (k | 1)) * X.dtype.itemsize
-    threads = next((t for t in (128, 64, 32) if t * row_bytes <= SHARED_BYTES), 0)
-    if threads and n:
-        by_cost = costs is not None and output == "LABEL"
-        row_major = abs(X.strides[1]) <= abs(X.strides[0])
-        job = points is None, triangular, output, by_cost, row_major, threads
-        # Copies are row-major. An argument that is not used must still be some matrix.
-        points, costs = ((bias[None] if x is None else x).copy() for x in (points, costs))
-        launch(
-            build(X.dtype, matrices.shape, k, *job),
-            -(-n // threads),
-            threads,
-            *(X, origin, matrices.copy(), points, X.dtype.type(scale), bias.copy(), costs),
-            out.reshape(-1),
-        )
-    return bool(threads)
+) -> None:
+    """Fill `out` as the CPU's `Scorer` does, and set `unscored[0]` if a row has no scores.
+
+    With `parts`, rule i scores `rows[bounds[i] : bounds[i + 1]]`, in the order of the results.
+    The origins, matrices, biases and points have a first axis, with an entry for each part.
+    """
+    rows, bounds, longest = parts[:3] if parts else (None, None, X.shape[0])
+    blocks = -(-longest // chosen.height) * matrices.shape[0]
+    results = (None, out) if output == "LABEL" else (out if out.ndim == 2 else out[:, None], None)
+    queue.launch(
+        build,
+        chosen.variant,
+        Grid(blocks, chosen.height // 2, chosen.shared_bytes),
+        *(X, rows, bounds, origins, matrices, points, biases, costs, *results, unscored),
+        *(
+            longest,
+            1.0 if points is None else scale,
+            triangular,
+            _OUTPUTS.index(output),
+            chosen.piece,
+        ),
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..rows.class_means import ClassSizes
-from ..rows.scatter import check_weights, per_row, scatter
+from ..rows.scatter import check_weights, per_row, scatter_of
 from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table
@@ -63,9 +63,19 @@ class LabelledRows(NamedTuple):
     def names(self) -> Names:
         return Names(self.table.names, as_list(self.classes))
 
+    @property
+    def like(self) -> Array | None:
+        """An empty array on the table's device, where a model of it belongs. None for NumPy."""
+        return None if self.table.xp is np else to_device(np.empty(0), self.table.like)
+
+    def to_validate(self, classes: Array) -> "LabelledRows":
+        """`with_classes`, and as a NumPy table if that needs no copy."""
+        return self.with_classes(classes)._replace(table=self.table.on_host() or self.table)
+
     def scatter(self, pooled: bool) -> Scatter:
+        """On the host, unless the work that follows belongs on the table's device."""
         k = max(self.classes.shape[0], 1)
-        return scatter(self.table, self.codes, k, self.weights, pooled=pooled)
+        return scatter_of(self.table, self.codes, k, self.weights, pooled)
 
     def labels(self) -> RowLabels:
         return RowLabels(self.codes, self.weights)

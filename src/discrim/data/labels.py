@@ -15,6 +15,8 @@ from ..runtime.arrays import Array, Flags, Indices, is_foreign, namespace, to_de
 from ..runtime.errors import DiscrimError, Status, counted, first, listing
 from ..runtime.kernels import cpu_kernel
 from ..runtime.parallel import blocks, in_order
+from ..runtime.tracing import compiles
+from ..runtime.transfers import all_to_host, host_view, may_leave_library
 
 _BLOCK_ROWS = 2**18
 _SAMPLE_ROWS = 4096
@@ -216,18 +218,34 @@ def _refuse_continuous(classes: NDArray[Any]) -> None:
 
 def _encode_on_device(y: Array) -> Encoded:
     xp = namespace(y)
+    if may_leave_library(y) and (view := host_view(y)) is not None:
+        return (found := encode(view))._replace(classes=to_device(found.classes, y))
     labels = xp.astype(y, xp.int8) if y.dtype == xp.bool else y
-    if xp.isdtype(labels.dtype, "integral") and labels.shape[0]:
-        lowest, highest = int(xp.min(labels)), int(xp.max(labels))
-        values = range(lowest, highest + 1)
-        # A few consecutive integers need no sort, which would gather sharded labels.
-        if highest - lowest < 64 and all(xp.any(labels == value) for value in values):
-            return Encoded(xp.astype(to_device(list(values), labels), y.dtype), labels - lowest)
+    if xp.isdtype(labels.dtype, "integral") and (values := _few_consecutive(labels)):
+        codes = xp.astype(labels - values[0] if values[0] else labels, xp.int8)
+        return Encoded(xp.astype(to_device(list(values), labels), y.dtype), codes)
     known = labels == labels
     classes = xp.sort(xp.unique_values(labels[known]))
     _refuse_continuous(to_host(classes))
     codes = xp.where(known, xp.searchsorted(classes, labels), MISSING)
     return Encoded(xp.astype(classes, y.dtype), codes, int(xp.count_nonzero(~known)))
+
+
+def _few_consecutive(labels: Array) -> range | None:
+    """The distinct integers, if they can be found without a sort, which would gather sharded ones.
+
+    A sample shows most of them, so that a GPU is seldom waited for twice.
+    """
+    xp, n = namespace(labels), labels.shape[0]
+    if not n:
+        return None
+    sample = [] if compiles(labels) else [labels[:: n // _SAMPLE_ROWS | 1]]
+    lowest, highest, *seen = all_to_host([xp.min(labels), xp.max(labels), *sample])
+    if int(highest) - int(lowest) >= 64:
+        return None
+    values = range(int(lowest), int(highest) + 1)
+    unseen = [xp.any(labels == value) for value in values[1:-1] if value not in np.array(seen)]
+    return values if not unseen or all(all_to_host(unseen)) else None
 
 
 def as_list(classes: Array) -> list[Any]:

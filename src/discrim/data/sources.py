@@ -154,4 +154,8 @@ class InMemory(Source):
         self.in_memory = data
 
     def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
-        yield work(self.in_memory.to_host(), argument(each, 0))
+        yield work(self._with_labels_on_host, argument(each, 0))
+
+    @functools.cached_property
+    def _with_labels_on_host(self) -> LabelledRows:
+        return self.in_memory.to_host()

@@ -22,18 +22,20 @@ class DataSummary(NamedTuple):
     columns: Columns
     n_incomplete: int
     chunk_rows: dict[int, int]  # by the chunks' keys
+    like: Array = None  # see `LabelledRows.like`
 
     @classmethod
     def of(cls, pooled: bool, chunk: LabelledRows, key: int) -> "DataSummary":
         s, rows = chunk.scatter(pooled), {key: chunk.table.n}
-        return cls(s, chunk.classes, chunk.columns, chunk.n_incomplete, rows)
+        return cls(s, chunk.classes, chunk.columns, chunk.n_incomplete, rows, chunk.like)
 
     def merged(self, other: "DataSummary") -> "DataSummary":
         columns = self.columns.merged(other.columns)
         parts = [(x.classes, x.scatter) for x in (self, other) if x.classes.shape[0]]
         classes, s = merge_by_label(parts) if parts else (self.classes, self.scatter)
         incomplete = self.n_incomplete + other.n_incomplete
-        return DataSummary(s, classes, columns, incomplete, self.chunk_rows | other.chunk_rows)
+        rows = self.chunk_rows | other.chunk_rows
+        return DataSummary(s, classes, columns, incomplete, rows, self.like)
 
     @property
     def names(self) -> Names:
@@ -54,13 +56,14 @@ class ChunkLabels(NamedTuple):
     n_incomplete: int
     counts: dict[int, int]  # the rows of each code, in order of first appearance
     by_row: RowLabels | None  # these take the place of the counts, if they were asked for
+    like: Array
 
     @classmethod
     def of(cls, by_row: bool, chunk: LabelledRows, key: int) -> dict[int, "ChunkLabels"]:
         members = [] if by_row else sorted(by_code(chunk.codes), key=lambda rows: rows[0])
         counts = {int(chunk.codes[rows[0]]): len(rows) for rows in members}
         whole = chunk.classes, chunk.present(), chunk.columns, chunk.table.n, chunk.n_incomplete
-        return {key: cls(*whole, counts, chunk.labels() if by_row else None)}
+        return {key: cls(*whole, counts, chunk.labels() if by_row else None, chunk.like)}
 
 
 class LabelCounts(NamedTuple):
@@ -84,7 +87,8 @@ class LabelCounts(NamedTuple):
 
     def with_scatter(self, s: Scatter) -> DataSummary:
         incomplete = sum(chunk.n_incomplete for chunk in self.chunks.values())
-        return DataSummary(s, self.classes, self.columns, incomplete, self.chunk_rows)
+        like = next(iter(self.chunks.values())).like
+        return DataSummary(s, self.classes, self.columns, incomplete, self.chunk_rows, like)
 
 
 def first_rows(chunk_rows: dict[int, int]) -> dict[int, int]:

@@ -3,9 +3,11 @@
 import operator
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data.inputs import source_of
 from ..data.labelled import LabelledRows, no_rows
@@ -45,8 +47,13 @@ class FittedClassifier(Fitted):
     def fit(cls, settings: Settings, source: Source) -> Self:
         """The one way to fit: for the estimator, the command, the study and validation."""
 
+    @cached_property
+    def host_classes(self) -> NDArray[Any]:
+        """Kept, as each copy from a GPU is a wait."""
+        return to_host(self.classes)
+
     def state(self, keep_rows: bool) -> State:
-        if not np.array_equal(sorted_classes([labels := to_host(self.classes)]), labels):
+        if not np.array_equal(sorted_classes([self.host_classes]), self.host_classes):
             raise DiscrimError("classes_ must be distinct and sorted for the model to be saved.")
         decision = {"priors": self.rule.priors, "costs": self.rule.costs}
         return {"classes": self.classes, "n_incomplete": self.n_incomplete, **decision}
@@ -90,12 +97,12 @@ class FittedClassifier(Fitted):
     def labels(self, table: Table) -> Array:
         if is_traced(table.data):
             raise TypeError("Under jit no label could mark a bad row: use rule_.classify(X).")
-        decode = decoder(self.classes, table.like)
+        decode = decoder(self.host_classes, table.like)
         if self.missing == "raise":
             return self.codes(table, decode)
         codes = self.codes(table)
         if table.xp.any(codes < 0):
-            return labels_with_missing(self.classes, codes)
+            return labels_with_missing(self.host_classes, codes)
         return decode(codes) if decode else codes
 
     def hit_rate(self, X: Any, y: Any, weights: Any) -> float:
@@ -106,7 +113,7 @@ class FittedClassifier(Fitted):
         return float(hits / size)
 
     def _hits_and_size(self, data: LabelledRows, _: int) -> Floats:
-        own = to_host(self.classes)
+        own = self.host_classes
         every = sorted_classes([own, data.classes])
         codes = to_host(self.codes(self.matcher.read(data.table, self.missing)))
         hit = places_in(every, own)[codes] == data.with_classes(every).codes

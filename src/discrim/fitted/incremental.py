@@ -10,7 +10,7 @@ from ..data.labels import encode
 from ..data.sources import Source
 from ..data.summary import DataSummary
 from ..registry import Kind, kind_named, kind_of
-from ..rows.sums import Scatter
+from ..rows.sums import Scatter, belongs_on_host, on_host
 from ..runtime.arrays import Array, is_foreign, to_device, to_host
 from ..runtime.errors import TOO_LITTLE_DATA, DiscrimError, Status, quietly
 from .base import Fitted, Settings, State, Stored
@@ -68,7 +68,11 @@ def fit_more(
         columns = earlier.columns.merged(new.columns)
         new = new._replace(columns=columns, n_incomplete=earlier.n_incomplete + new.n_incomplete)
         no_rows_to_fit = source.missing == "drop" and not to_host(new.scatter.present).any()
-        parts = [(earlier.classes, earlier.scatter), *([] if no_rows_to_fit else parts)]
+        old = earlier.scatter
+        new = new._replace(like=old.weights[:0] if is_foreign(old.weights) else None)
+        if is_foreign(old.weights) and belongs_on_host(old.n_columns, vars(old), vars(new.scatter)):
+            old = on_host(old)
+        parts = [(earlier.classes, old), *([] if no_rows_to_fit else parts)]
     declared = [] if classes is None else [to_host(encode(classes).classes)]
     every, s = merge_by_label(parts, declared)
     if declared and (others := np.setdiff1d(to_host(new.classes), declared[0]).tolist()):
@@ -87,4 +91,5 @@ def fit_or_postpone(
             raise
         seen = found.classes, found.n_incomplete, found.scatter
         name = cast(Kind, kind_of(record)).name
-        return PendingFit(found.columns, settings, name, *seen, error.with_traceback(None))
+        pending = PendingFit(found.columns, settings, name, *seen, error.with_traceback(None))
+        return pending if found.like is None else pending.to_device(found.like)

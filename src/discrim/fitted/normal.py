@@ -11,11 +11,11 @@ from ..data.sources import InMemory, Source
 from ..data.summary import DataSummary
 from ..inference.robust import robust_scatter
 from ..normal.canonical_functions import Canonical, canonical_functions, is_clearly_of_full_rank
-from ..normal.covariance import Unavailable, rows_not_kept
+from ..normal.covariance import DenseCovariance, Unavailable, rows_not_kept
 from ..normal.diagnosis import refuse_too_few_rows
 from ..normal.estimates import Intensities
 from ..normal.fit_rule import assemble_rule, check_function_count, fit_rule, rule_on_model
-from ..normal.move import move
+from ..normal.move import move, require_range_of
 from ..normal.rule_spec import RuleSpec
 from ..normal.rules import LinearRule, Rule
 from ..normal.wide import is_wide, wide_model
@@ -24,9 +24,10 @@ from ..rows.scatter import refuse_oversize, scatter
 from ..rows.scoring import Postprocess
 from ..rows.sums import Scatter
 from ..rows.table import Table
-from ..runtime.arrays import Array, Flags, to_host
+from ..runtime.arrays import Array, Flags, is_foreign, to_host
 from ..runtime.errors import DiscrimError, check_choice
 from ..runtime.tracing import is_traced
+from ..runtime.transfers import is_concrete
 from .base import SCORING_SETTINGS, Settings, State, Stored, WeightedRows
 from .classifier import ExportedRule, FittedClassifier
 from .normal_state import model_state, stored_functions, stored_model
@@ -77,9 +78,17 @@ class NormalFit(FittedClassifier):
 
     @classmethod
     def from_summary(cls, settings: Settings, found: DataSummary) -> Self:
-        s, columns = found.scatter, found.columns
-        rule = fit_rule(s, rule_spec(cls.pooled, settings), found.names)
-        return cls(columns, settings, found.classes, found.n_incomplete, rule, s).checked()
+        s, like, spec = found.scatter, found.like, rule_spec(cls.pooled, settings)
+        names = found._replace(classes=(labels := to_host(found.classes))).names
+        if like is not None and not is_concrete(spec):  # a derivative must reach the settings
+            s = s.to_device(like)
+        if returns := like is not None and not is_foreign(s.weights):
+            require_range_of(like, s, names)
+        rule = fit_rule(s, spec, names)
+        fitted = cls(found.columns, settings, found.classes, found.n_incomplete, rule, s).checked()
+        fitted = fitted.to_device(like) if returns else fitted
+        vars(fitted)["host_classes"] = labels
+        return fitted
 
     @classmethod
     def _wide(cls, settings: Settings, data: LabelledRows) -> Self | None:
@@ -118,7 +127,15 @@ class NormalFit(FittedClassifier):
     def to_device(self, like: Array) -> Self:
         if self.wide_rows is not None:
             return self
-        return replace(self, rule=move(self.rule, like), means=self.means.to_device(like))
+        moved = replace(self, **self._parts_on(like))
+        vars(moved)["matcher"] = self.matcher  # finding the used columns again would be a wait
+        return moved
+
+    def _parts_on(self, like: Array) -> dict[str, Any]:
+        rule = move(self.rule, like)
+        if isinstance(covariance := rule.model.covariance, DenseCovariance):
+            return {"rule": rule, "means": covariance.scatter}
+        return {"rule": rule, "means": self.means.to_device(like)}
 
     @classmethod
     def title(cls, settings: Settings) -> str:
@@ -209,10 +226,8 @@ class LinearFit(NormalFit):
     def canonical_scores(self, table: Table) -> Array:
         return self.functions.transform(table, self.n_components)
 
-    def to_device(self, like: Array) -> Self:
-        if (moved := super().to_device(like)) is self:
-            return self
-        return replace(moved, loaded_functions=move(self.functions, like))
+    def _parts_on(self, like: Array) -> dict[str, Any]:
+        return super()._parts_on(like) | {"loaded_functions": move(self.functions, like)}
 
     def state(self, keep_rows: bool) -> State:
         found = self.functions

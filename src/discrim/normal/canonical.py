@@ -7,6 +7,7 @@ from ..runtime.arrays import numerical
 from ..runtime.errors import NO_NAMES, Checks, Names
 from .canonical_functions import Canonical, canonical_functions
 from .model import normal_model
+from .move import fitted_on_host
 from .rule_spec import Divisor, RuleSpec, Target
 
 
@@ -23,8 +24,10 @@ def canonical(
 
     The other parameters are those of `linear_rule`.
     """
-    s = traced_if_needed(s, shrinkage)
-    checks = Checks(s.status)
     spec = RuleSpec(shrinkage=shrinkage, shrinkage_target=shrinkage_target, divisor=divisor)
-    model = normal_model(s, spec, names, checks)
-    return canonical_functions(s, model, checks.status)
+
+    def fit(s: Scatter) -> Canonical:
+        checks = Checks(s.status)
+        return canonical_functions(s, normal_model(s, spec, names, checks), checks.status)
+
+    return fitted_on_host(fit, traced_if_needed(s, shrinkage), names, shrinkage)

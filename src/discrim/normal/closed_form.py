@@ -4,16 +4,21 @@ Taking weight f of row x out of class c, with u = x - m_c and r = n_c / (n_c - f
 residual to r u and takes f r u u' from the cross-products. Sherman-Morrison gives the inverse.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..rows.cuda_reducing import codes_for_kernel
+from ..rows.probe import probe_rows
 from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, identity, indices, namespace, numerical, to_device
+from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement
+from ..runtime.dtypes import to_indices, widest_float
 from ..runtime.kernels import cpu_kernel
+from ..runtime.transfers import contiguous
 from .estimates import per_cross_product
 from .rule_spec import Divisor
 from .rules import Rule, distances_apart
@@ -45,7 +50,7 @@ def removal(
     """Remove all of each row's weight, or with `one_copy` only one unit of it."""
     xp = namespace(s.weights)
     if weights is None:  # rows of one class are alike
-        each = removal(s, indices(s.n_classes, s.weights), xp.ones_like(s.weights), False, divisor)
+        each = removal_by_class(s, divisor)
         by_row = xp.take(xp.stack(each), codes, axis=1)
         return Removal(*(by_row[i, :] for i in range(len(each))))
     f = xp.where(weights > 1, 1.0, weights) if one_copy else weights
@@ -64,6 +69,12 @@ def removal(
         per_cross_product(own, own_rows, 1, divisor),
         per_cross_product(own - f, own_rows - gone, 1, divisor),
     )
+
+
+def removal_by_class(s: Scatter, divisor: Divisor) -> Removal:
+    """For a row of weight 1 in each class."""
+    ones = namespace(s.weights).ones_like(s.weights)
+    return removal(s, indices(s.n_classes, s.weights), ones, False, divisor)
 
 
 def least_share(resolution: float) -> float:
@@ -105,26 +116,76 @@ class ClosedForm:
         kept = self.pooled and s.n_classes <= _MOST_CLASSES_KEPT
         self._all_apart = distances_apart(rule.centroids) if kept else None
 
-    def __call__(self, table: Table, codes: Array, removed: Removal) -> Array:
-        """d² + ln|S| for each row and class, without that row."""
+    def __call__(
+        self, table: Table, codes: Array, removed: Removal, by_class: bool = False
+    ) -> Array:
+        """d² + ln|S| for each row and class, without that row. `removed` may be `by_class`."""
         distances, constants = self.rule.mahalanobis(table), removed.constants(self.pooled)
-        kernel = cpu_kernel("leave_out", table.n, table.p, like=distances)
+        if not self._by_cuda_kernel(distances, codes, constants, by_class):
+            codes = to_indices(codes, distances)
+            constants = to_device(constants, distances, widest_float(distances))
+            constants = table.xp.take(constants, codes, axis=1) if by_class else constants
+            distances = self._downdated(distances, codes, constants, table.p)
+        if not self.pooled:
+            distances += to_device(self.rule.model.log_determinants, distances)
+        return distances
+
+    def _downdated(self, distances: Array, codes: Array, constants: Array, columns: int) -> Array:
+        kernel = cpu_kernel("leave_out", codes.shape[0], columns, like=distances)
         if kernel and distances.dtype == constants.dtype:
-            apart, places = self._apart(codes) if self.pooled else (np.empty((0, 0)), codes)
+            apart, places = (
+                self._apart(codes, constants) if self.pooled else (np.empty((0, 0)), codes)
+            )
             arrays = distances, codes, constants, apart, places
             kernel.downdate(distances.dtype)(*arrays, int(self.p), self.least)
-        else:
-            apart = namespace(codes).take(*self._apart(codes), axis=0) if self.pooled else None
-            distances = downdate(distances, codes, constants, apart, self.p, self.least)
-        return distances if self.pooled else distances + self.rule.model.log_determinants
+            return distances
+        apart = (
+            namespace(codes).take(*self._apart(codes, constants), axis=0) if self.pooled else None
+        )
+        return downdate(
+            distances, codes, constants, apart, to_device(self.p, constants), self.least
+        )
 
-    def _apart(self, codes: Array) -> tuple[Array, Array]:
+    def _by_cuda_kernel(
+        self, distances: Array, codes: Array, constants: Array, by_class: bool
+    ) -> bool:
+        """In place. False if the portable code must do it."""
+        kernel = cuda_kernel("leave_out", distances, constants)
+        plan = kernel and distances.shape[0] and kernel.module.plan(distances)
+        if not (
+            kernel and plan and kernel.passes(plan.variant, lambda: _probe(kernel, plan, distances))
+        ):
+            return False
+        arrays = distances, codes, constants, self._all_apart
+        _launch(kernel, plan, *arrays, by_class, int(self.p), self.least)
+        return True
+
+    def _apart(self, codes: Array, like: Array) -> tuple[Array, Array]:
         """D² from some means to all of them, and the index of each row's own mean in the first."""
         if self._all_apart is not None:
-            return self._all_apart, codes
-        centroids, xp = self.rule.centroids, namespace(codes)
+            return to_device(self._all_apart, like), codes
+        centroids, xp = to_device(self.rule.centroids, like), namespace(codes)
         origin, unit = xp.zeros_like(centroids[0, :]), identity(centroids.shape[1], centroids)
         bias = xp.zeros_like(centroids[:, 0])
         function = ScoreFunction(origin, True, unit[None, ...], bias, centroids)
         own_means = xp.take(centroids, codes, axis=0)
         return score_rows(function, own_means, Output.SCORES), indices(codes.shape[0], codes)
+
+
+def _launch(kernel: CudaKernel, plan: Any, distances: Array, codes: Array, *others: Any) -> None:
+    matrices = (None if x is None else contiguous(to_device(x, distances)) for x in others[:2])
+    codes = codes_for_kernel(codes, distances)
+    kernel.module.downdate(kernel.queue, plan, distances, codes, *matrices, *others[2:])
+
+
+@numerical
+def _probe(kernel: CudaKernel, plan: Any, like: Array) -> None:
+    """With one covariance and constants by class, and with one for each class and by row."""
+    rng, k, n = np.random.default_rng(0), like.shape[1], 201
+    codes, constants = rng.integers(k, size=n), rng.uniform(0.3, 0.6, (3, k))
+    by_row = constants[:, codes]
+    for apart, given in (rng.random((k, k)), constants), (None, by_row):
+        host, distances = probe_rows(like, n, hole=5)
+        _launch(kernel, plan, distances, codes, given, apart, given is constants, 3, 0.2)
+        gaps = None if apart is None else apart[codes]
+        require_agreement(distances, downdate(host, codes, by_row, gaps, 3, 0.2), np.float64)

@@ -5,6 +5,7 @@ from typing import Any, cast
 from ..rows.sums import Scatter
 from ..runtime.errors import NO_NAMES, Names
 from .fit_rule import fit_rule
+from .move import fitted_on_host
 from .rule_spec import Divisor, RuleSpec, Target
 from .rules import LinearRule
 
@@ -26,4 +27,4 @@ def linear_rule(
     messages and in mappings.
     """
     spec = RuleSpec(True, priors, costs, shrinkage, 1, n_functions, shrinkage_target, divisor)
-    return cast(LinearRule, fit_rule(s, spec, names))
+    return cast(LinearRule, fitted_on_host(lambda s: fit_rule(s, spec, names), s, names, spec))

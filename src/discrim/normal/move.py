@@ -1,13 +1,18 @@
 """Scatters, rules and canonical functions from one array library or device to another."""
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ..rows.class_means import ClassMeans
+from ..rows.sums import Scatter, belongs_on_host, on_host
 from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device
 from ..runtime.dtypes import widest_float
+from ..runtime.errors import Checks, Names
+from .diagnosis import require_range
+from .estimates import pooled_covariance
 
 T = TypeVar("T")
 
@@ -20,6 +25,24 @@ def move(fitted: T, like: Array) -> T:
     object for `jit` if the object was made, or unpickled, before JAX was imported.
     """
     return cast(T, _move_field(fitted, like))
+
+
+@numerical
+def fitted_on_host(fit: Callable[[Scatter], T], s: Scatter, names: Names, *settings: Any) -> T:
+    """`fit(s)` on the device of `s`, but computed in NumPy if it belongs there."""
+    if not is_foreign(s.weights) or not belongs_on_host(s.n_columns, vars(s), settings):
+        return fit(s)
+    host = on_host(s)
+    require_range_of(s.weights, host, names)
+    return move(fit(host), s.weights)
+
+
+@numerical
+def require_range_of(like: Array, s: Scatter, names: Names) -> None:
+    """A scatter on the host must be within the range of the device that its model will go to."""
+    if widest_float(like) == namespace(like).float32:
+        variances = pooled_covariance(s).variances[0].astype(np.float32)
+        require_range(s, variances, names, Checks(s.status))
 
 
 def _move_field(value: Any, like: Array) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, cast
 from ..rows.sums import Scatter
 from ..runtime.errors import NO_NAMES, Names
 from .fit_rule import fit_rule
+from .move import fitted_on_host
 from .rule_spec import Divisor, RuleSpec, Target
 from .rules import QuadraticRule
 
@@ -26,4 +27,4 @@ def quadratic_rule(
     parameters are those of `linear_rule`; the "df" divisor of a class is n_g - 1.
     """
     spec = RuleSpec(False, priors, costs, shrinkage, pooling, None, shrinkage_target, divisor)
-    return cast(QuadraticRule, fit_rule(s, spec, names))
+    return cast(QuadraticRule, fitted_on_host(lambda s: fit_rule(s, spec, names), s, names, spec))

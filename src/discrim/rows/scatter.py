@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array, device, is_foreign, namespace, numerical, to_device, to_host
+from ..runtime.cuda_kernels import cuda_kernel
 from ..runtime.dtypes import widest_float, widest_integer
 from ..runtime.errors import Checks, DiscrimError, Names, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
-from ..runtime.kernels import cpu_kernel
+from ..runtime.kernels import cpu_kernel, uses_cpu_kernel
 from ..runtime.options import current_options
 from ..runtime.parallel import blocks, even_ranges, in_order
 from ..runtime.tracing import compiled_whole, compiles, is_traced, sum_over_blocks
 from .class_means import effective_size
+from .cuda_reducing import reduce_by_kernel
 from .rounding import survives_float32
 from .summation import sum_block
-from .sums import Scatter, Sums, merge
+from .sums import Scatter, Sums, belongs_on_host, merge, on_host
 from .table import Table, as_table
 
 LARGEST_SCATTER_BYTES = 2**32
@@ -49,27 +51,59 @@ def scatter(
         Keep one matrix of cross-products, not one for each class. A linear rule needs no more.
     """
     table = as_table(X)
+    s = scatter_of(table, codes, n_classes, weights, pooled)
+    return s if table.xp is np or is_foreign(s.weights) else s.to_device(table.like)
+
+
+@numerical
+def scatter_of(
+    table: Table, codes: Any, n_classes: int | None, weights: Any, pooled: bool
+) -> Scatter:
+    """As `scatter`, but the result is on the host if the work that follows belongs there."""
     if table.xp is np and (traced := next(filter(is_traced, (codes, weights)), None)) is not None:
         table = table.to_traced(traced)
     codes = per_row("codes", codes, table)
     weights = None if weights is None else per_row("weights", weights, table)
+    like, view = table.like, table.on_host(codes, weights)
+    if view is not None:
+        table, codes, weights = view, to_host(codes), None if weights is None else to_host(weights)
     k = _count_classes(codes, n_classes)
     refuse_oversize(1 if pooled else k, table.p)
-    return reduce_rows(table, codes, weights, k, pooled)
+    s = reduce_rows(table, codes, weights, k, pooled)
+    if (
+        is_foreign(like)
+        and not is_foreign(s.weights)
+        and widest_float(like) == namespace(like).float32
+    ):
+        with np.errstate(over="ignore"):  # the sums must also fit on the device that they return to
+            _require_finite(s.products.astype(np.float32), table, weights, Checks(s.status))
+    return s
 
 
 @functools.singledispatch
 def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     """The first operation on rows. Another kind of table can register its own version."""
-    checks = Checks.starting_on(table.like)
+    ends_on_host = table.xp is np or belongs_on_host(table.p, table.data, codes, weights)
+    checks = Checks.starting_on(np.empty(0) if ends_on_host else table.like)
     streams = table.xp is np and current_options().gpu is not None
-    if not streams and (kernel := cpu_kernel("reduce", table.n, max(table.p, k), like=table.like)):
-        (result,) = _reduce_with_kernel(kernel, table, codes, weights, k, pooled, parts=1)
+    if found := None if streams else _reduce_by_a_kernel(table, codes, weights, k, pooled, parts=1):
+        (result,) = found
     else:
         _check_codes_and_weights(codes, weights, k, checks)
         reduce = _reduce_on_gpu if streams else _reduce_portably
         result = reduce(table, codes, weights, k, pooled)
-    return _checked(result, table, weights, checks)
+    return _checked(on_host(result) if ends_on_host else result, table, weights, checks)
+
+
+def _reduce_by_a_kernel(
+    table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
+) -> list[Scatter] | None:
+    """A scatter on the host for each part. A row of class c in part i has code i * classes + c."""
+    if table.xp is not np:
+        return _reduce_with_cuda_kernel(table, codes, weights, classes, pooled, parts)
+    if kernel := cpu_kernel("reduce", table.n, max(table.p, classes)):
+        return _reduce_with_cpu_kernel(kernel, table, codes, weights, classes, pooled, parts)
+    return None
 
 
 @numerical
@@ -80,13 +114,7 @@ def scatters_by_part(
 
     The result is None if it is faster to gather the rows of each part.
     """
-    matrices = len(parts) * (1 if pooled else k)
-    kernel = cpu_kernel("reduce", table.n, table.p, like=table.like)
-    if not kernel or current_options().gpu is not None:
-        return None
-    if matrices * table.p**2 > _CACHED_CELLS or sum(map(len, parts)) != table.n:
-        return None
-    if parts[0][-1] - parts[0][0] < 3 * len(parts[0]):  # such rows can be read in place
+    if sum(map(len, parts)) != table.n or not _one_pass_pays(table, k, parts, pooled):
         return None
     cells = np.full(table.n, len(parts) * k, np.min_scalar_type((len(parts) + 1) * k))
     for i, rows in enumerate(parts):
@@ -94,25 +122,38 @@ def scatters_by_part(
     if cells.max() == len(parts) * k:
         return None
     cells += codes.astype(cells.dtype, copy=False)
-    each = _reduce_with_kernel(kernel, table, cells, weights, k, pooled, len(parts))
-    return [_checked(s, table, weights, Checks(s.status)) for s in each]
+    each = _reduce_by_a_kernel(table, cells, weights, k, pooled, len(parts))
+    return each and [_checked(s, table, weights, Checks(s.status)) for s in each]
+
+
+def _one_pass_pays(table: Table, k: int, parts: Sequence[Array], pooled: bool) -> bool:
+    if table.xp is not np:
+        return cuda_kernel("reduce", table.data) is not None
+    if not uses_cpu_kernel("reduce", table.n, table.p) or current_options().gpu is not None:
+        return False
+    in_place = parts[0][-1] - parts[0][0] < 3 * len(parts[0])  # such rows need no gathering
+    return not in_place and len(parts) * (1 if pooled else k) * table.p**2 <= _CACHED_CELLS
 
 
 def _checked(result: Scatter, table: Table, weights: Array | None, checks: Checks) -> Scatter:
-    """NaN and infinity show in the sums, so the rows are searched only when there is one."""
-    xp = table.xp
-
-    def explain() -> str:
-        table.refuse_bad_cell(None if weights is None else weights > 0)
-        overflowed = ~xp.all(xp.isfinite(xp.linalg.diagonal(result.products)), axis=0)
-        columns = Names(table.names).columns_where(overflowed)
-        raise DiscrimError(f"Sums of squares overflow in {columns}: rescale.", Status.OUT_OF_RANGE)
-
-    checks.require(xp.all(xp.isfinite(result.products)), Status.NOT_FINITE, explain)
-    if xp is np:
+    _require_finite(result.products, table, weights, checks)
+    if not is_foreign(result.weights):
         return result
     sums = {name: checks.nan_if_failed(getattr(result, name)) for name in Sums._fields}
     return replace(result, **sums, status=checks.status)
+
+
+def _require_finite(products: Array, table: Table, weights: Array | None, checks: Checks) -> None:
+    """NaN and infinity show in the sums, so the rows are searched only when there is one."""
+    xp = namespace(products)
+
+    def explain() -> str:
+        table.refuse_bad_cell(None if weights is None else weights > 0)
+        overflowed = ~xp.all(xp.isfinite(xp.linalg.diagonal(products)), axis=0)
+        columns = Names(table.names).columns_where(overflowed)
+        raise DiscrimError(f"Sums of squares overflow in {columns}: rescale.", Status.OUT_OF_RANGE)
+
+    checks.require(xp.all(xp.isfinite(products)), Status.NOT_FINITE, explain)
 
 
 def per_row(name: str, values: Any, table: Table) -> Array:
@@ -192,7 +233,8 @@ def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled:
     if compiles(like):
         reduce = compiled_whole(_reduce_compiled, like, static=(3, 4, 5))
         return reduce(*block(slice(0, table.n)), k, pooled, resolution)
-    pieces = table.blocks(width=k if pooled else max(k, 2 * table.p, 64))
+    width = k if pooled else max(k, 2 * table.p, 64)
+    pieces = table.blocks(width=width if table.xp is np else 4 * max(table.p, 16))
     parts = (sum_block(*block(rows), k, pooled).scatter(resolution, pooled) for rows in pieces)
     return functools.reduce(operator.add, parts)
 
@@ -208,17 +250,38 @@ def _reduce_compiled(
 
 def _reduce_on_gpu(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
     resolution = table.resolution()
-    work = functools.partial(sum_block, k=k, pooled=pooled)
+
+    def work(X: Array, codes: Array, weights: Array | None) -> Sums:
+        found = reduce_by_kernel(X, codes, weights, k, 1 if pooled else k)
+        return found.sums if found else sum_block(X, codes, weights, k, pooled)
+
     with using_gpu():
         chunks = stream(table, [codes, weights], 4 * k, work)
         parts = (Sums._make(x.copy() for x in sums) for _, sums in chunks)
         return functools.reduce(operator.add, (sums.scatter(resolution, pooled) for sums in parts))
 
 
-def _reduce_with_kernel(
+def _reduce_with_cuda_kernel(
+    table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
+) -> list[Scatter] | None:
+    k, each = parts * classes, []
+    if not cuda_kernel("reduce", table.data, weights):
+        return None
+    for rows in [slice(0, table.n)] if table.holds_floats else table.blocks():
+        X = table.data if table.holds_floats else table.read(rows, table.dtype)
+        labels = codes[rows], None if weights is None else weights[rows]
+        if not (found := reduce_by_kernel(X, *labels, k, parts if pooled else k)):
+            return None
+        sums, suspect = found.to_host()
+        if suspect:
+            _check_codes_and_weights(codes, weights, k, Checks.starting_on(suspect))
+        each.append(sums.scatter(table.resolution(), pooled))
+    return _split(merge(each), parts)
+
+
+def _reduce_with_cpu_kernel(
     kernel: Any, table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
 ) -> list[Scatter]:
-    """A scatter for each part. A row of class c in part i has the code i * classes + c."""
     n, p, k = table.n, table.p, parts * classes
     resolution, matrices = table.resolution(), parts if pooled else k
 
@@ -250,7 +313,7 @@ def _reduce_with_kernel(
     def reduce_all(dtype: np.dtype[Any]) -> list[Scatter]:
         kernel.compiled(dtype)
         whole = merge(in_order(functools.partial(reduce, dtype), even_ranges(n, most)))
-        return [whole] if parts == 1 else _split(whole, parts)
+        return _split(whole, parts)
 
     result = reduce_all(np.dtype(table.dtype))
     if table.dtype == np.float32 and not all(map(survives_float32, result)):
@@ -259,6 +322,8 @@ def _reduce_with_kernel(
 
 
 def _split(whole: Scatter, parts: int) -> list[Scatter]:
+    if parts == 1:
+        return [whole]
     names = [name for name in Sums._fields if name != "fractional"]
     pieces = zip(*(np.split(getattr(whole, name), parts) for name in names), strict=True)
     return [replace(whole, **dict(zip(names, each, strict=True))) for each in pieces]

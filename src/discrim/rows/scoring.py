@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array, device, namespace, numerical
+from ..runtime.arrays import Array, namespace, numerical, to_device
 from ..runtime.dtypes import widest_integer
 from ..runtime.errors import DiscrimError, Status, first
 from ..runtime.gpu_streaming import stream, using_gpu
-from ..runtime.kernels import cpu_kernel, cuda_kernel
+from ..runtime.kernels import cpu_kernel
 from ..runtime.options import current_options, thread_count
 from ..runtime.parallel import blocks, even_ranges, in_order
 from ..runtime.tracing import compiled_whole, compiles, is_traced, map_over_blocks
+from ..runtime.transfers import is_concrete
+from .cuda_scoring import Scored, score_by_kernel
+from .outputs import blank_output
 from .score_function import Output, ScoreFunction, score_block
 from .table import Table, as_table
 
@@ -45,11 +48,12 @@ def score_table(
 ) -> Array:
     """The second operation on rows. Another kind of table can register its own version."""
     if table.xp is not np:
-        result = _score_on_device(table, function, output)
-        if table.missing == "raise" and not is_traced(result) and _any_unscored(result, output):
+        scored = _score_on_device(table, function, output)
+        checked = table.missing == "raise" and not is_traced(scored.results)
+        if checked and _any_unscored(*scored, output):
             _refuse(table, function)
-        return postprocess(result) if postprocess else result
-    empty = _blank(0, function, output, function.bias)
+        return postprocess(scored.results) if postprocess else scored.results
+    empty = blank_output(0, function, output, function.bias)
     dtype = (postprocess(empty) if postprocess else empty).dtype
     result = np.empty((table.n, *empty.shape[1:]), dtype)
     score_into = _score_on_host if current_options().gpu is None else _score_on_gpu
@@ -58,23 +62,11 @@ def score_table(
     return result
 
 
-def _any_unscored(results: Array, output: Output) -> Array:
+def _any_unscored(results: Array, known: Array | None, output: Output) -> Array:
+    if known is not None:
+        return known
     xp = namespace(results)
     return xp.any(results < 0 if output is Output.LABEL else xp.isnan(results))
-
-
-def _blank(n: int, function: ScoreFunction, output: Output, like: Array) -> Array:
-    shape = (n,) if output in (Output.LABEL, Output.LOG_ODDS) else (n, function.bias.shape[0])
-    dtype = widest_integer(like) if output is Output.LABEL else function.bias.dtype
-    return namespace(like).empty(shape, dtype=dtype, device=device(like))
-
-
-def score_with_cuda_kernel(
-    kernel: Any, function: ScoreFunction, X: Array, output: Output
-) -> Array | None:
-    """None if the rule is too wide for the kernel. The portable code then uses cuBLAS."""
-    out = _blank(X.shape[0], function, output, X)
-    return out if kernel.score(X, out, *function.for_kernel(output)) else None
 
 
 def _score_compiled(function: ScoreFunction, X: Array, output: Output) -> Array:
@@ -85,18 +77,34 @@ def _score_compiled(function: ScoreFunction, X: Array, output: Output) -> Array:
     return map_over_blocks(score, function, X, function.width)
 
 
-def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> Array:
+def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> Scored:
+    """It never waits for the device. `any_unscored` is None unless it was found at no cost."""
     X = table.data
+    if (view := table.on_host(vars(function))) is not None:
+        on_host = function.to_device(view.like, view.dtype)
+        result = blank_output(table.n, on_host, output, on_host.bias)
+        failed = _score_on_host(result, view, on_host, output, None)
+        dtype = widest_integer(X) if output is Output.LABEL else table.dtype
+        return Scored(to_device(result, X, dtype), failed)
     if compiles(X):  # as a whole, since slicing would gather sharded rows
         rows = table.read_all()
-        return compiled_whole(_score_compiled, X, static=(2,))(function, rows, output)
-    if X.dtype == table.dtype and (kernel := cuda_kernel("score", X)):
-        result = score_with_cuda_kernel(kernel, function, X, output)
-        if result is not None:
-            return result
-    pieces = table.blocks(width=function.width)
-    results = [score_block(function, table.read(rows, table.dtype), output) for rows in pieces]
-    return results[0] if len(results) == 1 else table.xp.concat(results)
+        return Scored(compiled_whole(_score_compiled, X, static=(2,))(function, rows, output), None)
+    if table.holds_floats and (scored := score_by_kernel([function], X, output, table.dtype)):
+        return scored
+    pieces = table.blocks(width=table.p + function.width)
+    blocks_of_rows = (table.read(rows, table.dtype) for rows in pieces)
+    each = (_score_block_on_device(function, block, output) for block in blocks_of_rows)
+    if len(pieces) == 1 or not is_concrete([X, vars(function)]):
+        return Scored(next(each) if len(pieces) == 1 else table.xp.concat(list(each)), None)
+    result = blank_output(table.n, function, output, function.bias)
+    for rows, scored in zip(pieces, each, strict=True):
+        result[rows, ...] = scored
+    return Scored(result, None)
+
+
+def _score_block_on_device(function: ScoreFunction, X: Array, output: Output) -> Array:
+    scored = score_by_kernel([function], X, output, X.dtype)
+    return scored.results if scored else score_block(function, X, output)
 
 
 def _score_on_gpu(
@@ -109,7 +117,7 @@ def _score_on_gpu(
 
         def work(X: Array) -> tuple[Array, Array]:
             scored = _score_on_device(Table(X), resident, output)
-            return scored, namespace(X).reshape(_any_unscored(scored, output), (1,))
+            return scored.results, namespace(X).reshape(_any_unscored(*scored, output), (1,))
 
         for rows, (scored, unscored) in stream(table, [], function.width, work):
             result[rows] = postprocess(scored) if postprocess else scored
@@ -127,7 +135,7 @@ def _score_on_host(
         for rows in table.blocks(width=function.width):
             scored = score_block(function, table.read(rows, table.dtype), output)
             result[rows] = postprocess(scored) if postprocess else scored
-            failed |= bool(_any_unscored(scored, output))
+            failed |= bool(_any_unscored(scored, None, output))
         return failed
     scorer = kernel.Scorer(*function.for_kernel(output))
     direct = not postprocess and table.reads_in_place(table.dtype)
@@ -136,7 +144,11 @@ def _score_on_host(
         unscored = 0
         for piece in blocks(rows, 2**20) if direct else table.blocks(rows, k):
             X = table.read(piece, table.dtype)
-            out = _blank(len(X), function, output, X) if postprocess else result[piece]
+            out = (
+                blank_output(len(X), function, output, function.bias)
+                if postprocess
+                else result[piece]
+            )
             unscored += scorer(X, out)
             if postprocess:
                 result[piece] = postprocess(out)

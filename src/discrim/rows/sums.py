@@ -10,10 +10,12 @@ from ..runtime.arrays import Array, is_foreign, namespace, numerical, record, to
 from ..runtime.dtypes import rounding, to_indices, widest_float
 from ..runtime.errors import Checks, DiscrimError, Status
 from ..runtime.tracing import detach, factorized, is_traced
+from ..runtime.transfers import all_to_host, may_leave_library
 from .class_means import ClassMeans, divide, effective_size
 
 # A population is the limit of a sample: at this size n - k rounds to n.
 _POPULATION_SIZE = 2.0**60
+_MOST_COLUMNS_ON_HOST = 2048  # with more, the factorizations outweigh the small steps
 
 
 @record
@@ -206,24 +208,35 @@ def merge(parts: Iterable[Scatter]) -> Scatter:
         )
     if len(summaries) == 1:
         return whole
-    stacked = (xp.stack(field, axis=1) for field in zip(*summaries, strict=True))
-    weights, effective, anchors, offsets = stacked
-    sums = total(weights)
+    weights, effective, anchors, offsets = (
+        xp.stack(field, axis=1) for field in zip(*summaries, strict=True)
+    )
+    merged = merge_means(weights, effective, anchors, offsets, whole.products.shape[0])
+    return replace(whole, **merged._replace(products=whole.products + merged.products)._asdict())
+
+
+class MergedMeans(NamedTuple):
+    weights: Array
+    effective_rows: Array
+    anchors: Array
+    offsets: Array
+    products: Array  # of the parts' means around these
+
+
+def merge_means(
+    weights: Array, effective_rows: Array, anchors: Array, offsets: Array, matrices: int
+) -> MergedMeans:
+    """From fields of a `Scatter` that have the parts as their second axis."""
+    xp, sums = namespace(weights), total(weights)
     shares = divide(weights, sums)[:, None, :]
     anchor = detach(shares @ (anchors + offsets))
     gaps = xp.where(weights[:, :, None] > 0, (anchors - anchor) + offsets, 0.0)
     offset = shares @ gaps
-    shape = (whole.products.shape[0], -1, whole.n_columns)
+    shape = (matrices, -1, anchors.shape[2])
     weighted = xp.reshape((gaps - offset) * weights[:, :, None], shape)
-    products = whole.products + weighted.mT @ xp.reshape(gaps - offset, shape)
-    return replace(
-        whole,
-        weights=sums[:, 0],
-        effective_rows=effective_size(total(divide(shares[:, 0, :] ** 2, effective))[:, 0]),
-        anchors=anchor[:, 0, :],
-        offsets=offset[:, 0, :],
-        products=products,
-    )
+    products = weighted.mT @ xp.reshape(gaps - offset, shape)
+    effective = effective_size(total(divide(shares[:, 0, :] ** 2, effective_rows))[:, 0])
+    return MergedMeans(sums[:, 0], effective, anchor[:, 0, :], offset[:, 0, :], products)
 
 
 def _aligned(a: Scatter, b: Scatter) -> tuple[Scatter, Scatter]:
@@ -238,6 +251,24 @@ def _aligned(a: Scatter, b: Scatter) -> tuple[Scatter, Scatter]:
             raise TypeError("Under jit, the scatter on the left of + must hold JAX arrays too.")
         b = b.to_device(a.weights)
     return (a, b) if a.is_pooled == b.is_pooled else (a.pooled(), b.pooled())
+
+
+def belongs_on_host(p: int, *values: Any) -> bool:
+    """Whether functions of a scatter of p columns should be computed in NumPy, from these values.
+
+    They have hundreds of small steps, and checks. A GPU would wait at each, and JAX compile each.
+    """
+    return p <= _MOST_COLUMNS_ON_HOST and may_leave_library(*values)
+
+
+def on_host(s: Scatter) -> Scatter:
+    """`s.to_host()`, with one wait for a GPU."""
+    if not is_foreign(s.weights):
+        return s
+    fields = {name: x for name, x in vars(s).items() if name != "is_pooled"}
+    fields["status"] = to_device(s.status, s.weights)
+    fields |= zip(fields, all_to_host(list(fields.values())), strict=True)
+    return replace(s, **fields).to_host()
 
 
 def traced_if_needed(s: Scatter, *parameters: Any) -> Scatter:

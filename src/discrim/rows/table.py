@@ -12,6 +12,7 @@ from ..runtime.dtypes import rounding, to_indices, widest_float, working_dtype
 from ..runtime.errors import DiscrimError, Names, Status
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
 from ..runtime.tracing import detach
+from ..runtime.transfers import host_view, may_leave_library
 
 Missing = Literal["raise", "drop"]
 Ranges = Mapping[int, Sequence[tuple[float, float]]]  # closed intervals, by column number
@@ -42,6 +43,21 @@ class Table:
         """An array of the table's library and device."""
         return np.empty(0, self.dtype) if self.xp is np else self.data
 
+    @property
+    def holds_floats(self) -> bool:
+        """Whether the cells are float32 or float64, as kernels need them."""
+        return self.data.dtype in (self.xp.float32, self.dtype)
+
+    def on_host(self, *operands: Any) -> "Table | None":
+        """Another library's rows in NumPy, if that needs no copy and loses no derivative."""
+        if self.xp is np or not may_leave_library(self.data, operands):
+            return None
+        if (view := host_view(self.data)) is None:
+            return None
+        table = Table(view, self.names, self.missing)
+        table.first_row, table.place = self.first_row, self.place
+        return table
+
     def resolution(self) -> list[float]:
         """The relative rounding that each column's values have been through."""
         return [rounding(self.data)] * self.p
@@ -67,7 +83,11 @@ class Table:
 
     def span(self, rows: slice, dtype: Any) -> "Table":
         """Consecutive rows, converted to `dtype` as they are read. NaN is allowed in them."""
-        if self.xp is not np or self.reads_in_place(dtype):
+        if self.xp is not np:
+            table = Table(self.read(rows, self.data.dtype), None, "drop")
+            table.dtype = dtype
+            return table
+        if self.reads_in_place(dtype):
             # Narrow floats stay as they are stored, which is how a table knows their rounding.
             stored = self.data.dtype if dtype == self.dtype else dtype
             return Table(self.read(rows, stored), None, "drop")
@@ -76,7 +96,7 @@ class Table:
     def spans(self, width: int) -> list[slice]:
         """Pieces to take by `span`, for work that holds `width` cells a row and no copy of X."""
         if self.xp is not np:
-            return self.blocks(width=width)
+            return blocks(slice(0, self.n), DEVICE_BLOCK_CELLS // width)
         return even_ranges(self.n, 2 * self.n * max(width, self.p / 8) / _HOST_BLOCK_CELLS)
 
     def subset(self, rows: Array | None = None, columns: Array | None = None) -> "Table":
@@ -115,6 +135,8 @@ class Table:
 
     def complete_rows(self) -> Array:
         """Which rows hold no NaN."""
+        if (view := self.on_host()) is not None:
+            return to_device(view.complete_rows(), self.data, self.xp.bool)
 
         def incomplete(rows: slice) -> Array:
             return self.xp.any(self.xp.isnan(self.read(rows, self.dtype)), axis=1)

@@ -68,11 +68,15 @@ def quietly() -> Iterator[None]:
 
 
 def warn(message: str) -> None:
-    """Warn, pointing at the line that first called discrim."""
     if not _quiet.get():
-        files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
-        outermost = max(level for level, file in enumerate(files, 1) if file.startswith(_PACKAGE))
-        warnings.warn(message, DiscrimWarning, stacklevel=outermost + 1)
+        warn_always(message)
+
+
+def warn_always(message: str) -> None:
+    """Warn even in a fold, pointing at the line that first called discrim."""
+    files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
+    outermost = max(level for level, file in enumerate(files, 1) if file.startswith(_PACKAGE))
+    warnings.warn(message, DiscrimWarning, stacklevel=outermost + 1)
 
 
 class Checks:

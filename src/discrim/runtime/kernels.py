@@ -1,11 +1,11 @@
-"""Every choice between a compiled kernel and the portable code that defines its answer."""
+"""Every choice between a CPU kernel and the portable code that defines its answer."""
 
-import importlib.util
+import importlib
 import math
 from contextlib import AbstractContextManager
 from typing import Any
 
-from .arrays import Array, is_cupy, is_foreign
+from .arrays import Array, is_foreign
 from .options import current_options, options
 
 # Below this many cells the portable code takes about a millisecond, less than loading numba.
@@ -39,15 +39,6 @@ def cpu_kernel(name: str, *shape: int, like: Array = None) -> Any:
     if not uses_cpu_kernel(name, *shape, like=like):
         return None
     return importlib.import_module(f"discrim_kernels.cpu.{name}")
-
-
-def cuda_kernel(name: str, like: Array) -> Any:
-    """The same for a GPU, where kernels run only on request: no real GPU has tested them yet."""
-    if current_options().engine != "kernels" or not is_cupy(like):
-        return None
-    if importlib.util.find_spec("numba_cuda") is None:
-        raise ImportError('The GPU kernels need numba-cuda: install the "cuda" extra.')
-    return importlib.import_module(f"discrim_kernels.cuda.{name}")
 
 
 def engine_of_whole_table(rows: int, columns: int, like: Array) -> AbstractContextManager[None]:

@@ -39,8 +39,8 @@ def options(
         `OMP_NUM_THREADS` (which joblib sets for its workers), then the CPUs the process may use.
         Results do not depend on it, to the last bit.
     engine
-        "kernels" or "portable" forces that path at any size; "auto" chooses by size for NumPy
-        arrays, and uses the portable path on a GPU.
+        "kernels" or "portable" forces that path at any size; "auto" chooses by size on the CPU,
+        and uses the kernels on a CUDA device. With "portable", arrays never leave their library.
     gpu
         The number of a CUDA device. Tables on the host then stream through it, in chunks, and
         results come back to the host. This needs CuPy.

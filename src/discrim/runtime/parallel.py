@@ -15,7 +15,7 @@ from .thread_state import with_callers_settings
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-DEVICE_BLOCK_CELLS = 2**26  # long enough to hide the cost of launching work
+DEVICE_BLOCK_CELLS = 2**24  # 64 MB of float32; less would not hide the cost of launching work
 
 
 def blocks(rows: slice, size: int) -> list[slice]:

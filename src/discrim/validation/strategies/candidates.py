@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -104,15 +103,19 @@ def _shrinkage_path(specs: Sequence[RuleSpec], s: Scatter, names: Names) -> dict
     return dict(zip(path, models, strict=True))
 
 
-def scorer(rules: Sequence[Rule], dtype: Any) -> Callable[[Table], Array]:
-    """A function from rows to their scores, as rows x rules x classes."""
+def scorer(rules: Sequence[Rule], single: bool) -> Callable[[Table], Array]:
+    """A function from rows to their scores, as rows x rules x classes. `single` is float32."""
     first = rules[0].model
     linear = not is_foreign(first.origin) and all(isinstance(x, LinearRule) for x in rules)
     if linear and all((rule.model.origin == first.origin).all() for rule in rules):
-        each = [rule.score_function(single=dtype == np.float32) for rule in rules]
+        each = [rule.score_function(single) for rule in rules]
         if all(function.points is None for function in each):  # one product serves them all
             slopes = np.concatenate([function.matrices for function in each], axis=2)
             bias = np.concatenate([function.bias for function in each])
             joint = ScoreFunction(first.origin, first.float32_resolves, slopes, bias)
-            return lambda X: score_rows(joint, X, Output.SCORES).reshape(X.n, len(rules), -1)
+            return lambda X: X.xp.reshape(
+                score_rows(joint, X, Output.SCORES), (X.n, len(rules), -1)
+            )
+    if len(rules) == 1:
+        return lambda X: rules[0].apply(X, Output.SCORES)[:, None, :]
     return lambda X: X.xp.stack([rule.apply(X, Output.SCORES) for rule in rules], axis=1)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...data.labelled import LabelledRows, RowLabels, join_labels
 from ...data.sources import Source
 from ...data.summary import DataSummary, first_rows
-from ...normal.closed_form import ClosedForm, least_share, removal
+from ...normal.closed_form import ClosedForm, least_share, removal, removal_by_class
 from ...normal.decision import log_priors
 from ...normal.estimates import Intensities
 from ...normal.fit_rule import fit_rule
@@ -23,11 +23,15 @@ from ...rows.scatter import scatter
 from ...rows.sums import Scatter
 from ...rows.table import Table
 from ...runtime.arrays import Array, Floats, Indices, namespace, to_device, to_host
+from ...runtime.cuda_kernels import cuda_kernel
 from ...runtime.dtypes import to_indices, widest_float
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table, uses_cpu_kernel
 from ...runtime.parallel import blocks, in_order
 from ...runtime.terminal import progress
+from ...runtime.tracing import compiles
+from ...runtime.transfers import host_view
+from ..cuda_tally import tally_block
 from ..job import Fold, FoldResults, Job, Labels, ValidationSettings, attempt
 from ..tally import DecisionCounter, Subtotal, Tally, add_tallies, side_by_side, subtotal
 from .candidates import are_plain_normal_rules, is_quicker_by_refits, model_key, rules_for, spec_of
@@ -93,6 +97,11 @@ class _LeaveOneOut:
         self.found, self.specs, self.rules = found, specs, rules
         self.nearest = job.bare_models[0].decision == "nearest"
         self.one_copy, self.host_sums = job.takes_one_copy(found.scatter), found.scatter.to_host()
+        # JAX would compile the work on each block anew, so its blocks come to the host.
+        stays = (
+            found.like is not None and not compiles(found.like) and host_view(found.like) is None
+        )
+        self.sums = found.scatter.to_device(found.like) if stays else self.host_sums
         self.log_priors = np.array([to_host(log_priors(rule.priors)) for rule in rules], float)
         keys = [(model_key(spec), spec.n_functions) for spec in specs]
         self.shared_with = list(map(keys.index, keys))  # rules that differ in priors share work
@@ -104,7 +113,7 @@ class _LeaveOneOut:
         plain = spec.n_functions is None and not to_host(rule.model.shrinkage).any()
         if plain and (spec.pooled or not (spec.pooling or self.nearest)):
             return ClosedForm(self.found.scatter, rule, least)
-        return Regularized(self.host_sums, move(rule.model, np.empty(0)), spec, least)
+        return Regularized(self.sums, move(rule.model, self.sums.weights), spec, least)
 
     def tally(self, source: Source, settings: ValidationSettings) -> tuple[Tally, RowLabels | None]:
         counter = DecisionCounter.of(self.rules, settings.with_loss, settings.keep_rows)
@@ -147,21 +156,24 @@ class _LeaveOneOut:
             yield pending.numbers[cut], self._decide(counter, scores, nearness, true)
 
     def _of_chunk(self, counter: DecisionCounter, chunk: LabelledRows, start: int) -> _ChunkResult:
-        chunk, table = chunk.with_classes(self.found.classes), chunk.table
+        table = (chunk := chunk.to_validate(self.found.classes)).table
         pending: list[_HighLeverage] = []
 
         def work(piece: slice) -> tuple[Subtotal, list[_HighLeverage]]:
             block = self._read(chunk, start, piece)
             scores, nearness = self._scores(block)
             xp, weights, later = namespace(scores), block.weights, []
-            failed = to_host(xp.any(xp.isnan(scores[:, :, 0]), axis=1))
+            failed = xp.any(xp.isnan(scores[:, :, 0]), axis=1)
+            failed = to_host(failed) if xp.any(failed) else np.zeros(block.X.n, bool)
             if len(rows := np.flatnonzero(failed if weights is None else failed & (weights > 0))):
                 weights, later = ~failed * (1.0 if weights is None else weights), [block.take(rows)]
             return self._decide(counter, scores, nearness, RowLabels(block.codes, weights)), later
 
         def tallies(pieces: list[slice]) -> Iterator[Subtotal]:
             # Beyond the closed form the work is BLAS's, which has threads of its own.
-            results = in_order(work, pieces) if self.closed else map(work, pieces)
+            results = (
+                in_order(work, pieces) if self.closed and table.xp is np else map(work, pieces)
+            )
             for tally, later in progress(results, "leave-one-out", len(pieces)):
                 pending.extend(later)
                 yield tally
@@ -174,15 +186,21 @@ class _LeaveOneOut:
     def _decide(
         self, counter: DecisionCounter, scores: Array, nearness: Array, true: RowLabels
     ) -> Subtotal:
-        part = counter.of_block(scores, true)
+        part = tally_block(counter, scores, true)
         if not self.nearest:
             return part
-        return counter.of_block(nearness, true)._replace(loss=part.loss, posterior=part.posterior)
+        return tally_block(counter, nearness, true)._replace(
+            loss=part.loss, posterior=part.posterior
+        )
 
     def _pieces(self, table: Table) -> list[slice]:
         k, p = self.found.scatter.anchors.shape
         if self.closed and uses_cpu_kernel("leave_out", table.n, p, like=table.like):
             return table.spans(k * len(self.rules))
+        if self.closed and table.xp is not np:  # scoring takes blocks of its own, if it needs any
+            return table.spans(
+                (2 if cuda_kernel("leave_out", table.data) else 32) * k * len(self.rules)
+            )
         widths = [
             (k + 1) * p if isinstance(method, ClosedForm) else method.cells_per_row()
             for method in self.methods.values()
@@ -194,7 +212,7 @@ class _LeaveOneOut:
     def _read(self, chunk: LabelledRows, start: int, rows: slice) -> _Block:
         X = chunk.table.span(rows, widest_float(chunk.table.like))
         weights = None if chunk.weights is None else chunk.weights[rows].astype(np.float64)
-        return _Block(start + rows.start, X, chunk.codes[rows].astype(np.intp), weights)
+        return _Block(start + rows.start, X, chunk.codes[rows], weights)
 
     def _scores(self, block: _Block) -> tuple[Array, Array]:
         """Scores, and if `nearest` minus the distances, as rows x rules x classes."""
@@ -206,22 +224,26 @@ class _LeaveOneOut:
             each = [to_device(x, like) for x in by_rule]
             return namespace(like).stack(each, axis=1) if len(each) > 1 else each[0][:, None, :]
 
-        scores = stacked(deviances) * -0.5
+        nearness, scores = -stacked(distances) if self.nearest else None, stacked(deviances)
+        scores *= -0.5
         scores += to_device(self.log_priors, like)
-        return scores, -stacked(distances) if self.nearest else None
+        return scores, nearness
 
     def _distances(self, index: int, block: _Block) -> tuple[Array, Array]:
         """d² + ln|S|, and d² alone where `nearest` needs it."""
         method, divisor = self.methods[index], self.specs[index].divisor
-        s = self.found.scatter if isinstance(method, ClosedForm) else self.host_sums
+        if isinstance(method, ClosedForm) and block.weights is None:
+            removed = removal_by_class(self.host_sums, divisor)
+            deviances = method(block.X, block.codes, removed, by_class=True)
+            return deviances, deviances
+        s = self.sums
         codes = to_indices(block.codes, s.weights)
         weights = None if block.weights is None else to_device(block.weights, s.weights)
         removed = removal(s, codes, weights, self.one_copy, divisor)
         if isinstance(method, ClosedForm):
             deviances = method(block.X, codes, removed)
             return deviances, deviances
-        X = to_host(block.X.read_all())
-        distances, volumes = method(X.astype(float, copy=False), codes, removed)
+        distances, volumes = method(to_device(block.X.read_all(), s.weights), codes, removed)
         return distances + volumes, distances
 
     def _refit(self, rest: Scatter, rows: _HighLeverage, i: int) -> tuple[Array, Array]:

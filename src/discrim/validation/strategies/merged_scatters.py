@@ -5,7 +5,7 @@ in that fold would cancel every digit.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -29,9 +29,11 @@ from ...runtime.arrays import Flags, Indices, to_host
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table
 from ...runtime.parallel import blocks, in_order
+from ..cuda_tally import tally_block
 from ..job import Fold, FoldResults, Job, Labels, ValidationSettings, attempt, by_priors
 from ..tally import DecisionCounter, Subtotal, add_tallies, join, only_rows, side_by_side, subtotal
 from .candidates import are_plain_normal_rules, is_quicker_by_refits, rules_for, scorer, spec_of
+from .device_folds import Sets, gathered, tallies_by_kernels
 from .fold_plans import ChunkParts, FoldPlan, plans_for
 
 _MOST_BYTES = 2**28  # for the folds' scatters, and again for their rules; more take more passes
@@ -172,7 +174,7 @@ def _scatters_of_chunk(
     classes: NDArray[Any], pooled: bool, chunk: LabelledRows, parts: ChunkParts
 ) -> dict[int, Scatter]:
     """Those of the parts that have rows in this chunk, by their numbers."""
-    chunk, table = chunk.with_classes(classes), chunk.table
+    table = (chunk := chunk.to_validate(classes)).table
     rows = parts.rows_in(chunk)
 
     def of_rows(rows: Indices) -> Scatter:
@@ -182,7 +184,10 @@ def _scatters_of_chunk(
         with engine_of_whole_table(table.n, table.p, table.like):
             sets = list(rows.values())
             each = scatters_by_part(table, *chunk.labels(), len(classes), sets, pooled)
-            return dict(zip(rows, each or in_order(of_rows, sets), strict=True))
+            if each or table.xp is np:
+                return dict(zip(rows, each or in_order(of_rows, sets), strict=True))
+            pieces = ({i: piece.scatter(pooled)} for i, piece in gathered(chunk, rows))
+            return functools.reduce(_merge_each, pieces, {})
     except DiscrimError:  # raise it again, with the whole table's names and row numbers
         chunk.scatter(pooled)
         raise
@@ -202,17 +207,34 @@ class _Tester(NamedTuple):
     def of_chunk(
         self, fits: list[_FoldFit], chunk: LabelledRows, parts: ChunkParts
     ) -> dict[int, tuple[Indices, Subtotal]]:
-        chunk, table = chunk.with_classes(self.classes), chunk.table
+        table = (chunk := chunk.to_validate(self.classes)).table
         tests = parts.rows_in(chunk)
+        tallies = (self._on_host if table.xp is np else self._on_device)(fits, chunk, tests)
+        listed = (rows if self.lists_rows else np.empty(0, np.intp) for rows in tests.values())
+        return dict(zip(tests, zip(listed, tallies, strict=True), strict=True))
 
-        def test(i: int) -> tuple[Indices, Subtotal]:
-            listed = tests[i] if self.lists_rows else np.empty(0, np.intp)
-            return listed, self._tally(fits[i], chunk, tests[i])
+    def _on_host(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> list[Subtotal]:
+        def test(i: int) -> Subtotal:
+            return self._tally(fits[i], chunk, tests[i])
 
-        worth_threads = len(next(iter(tests.values()), ())) * table.p > 2**17
-        with engine_of_whole_table(self.n, table.p, table.like):
-            results = (in_order if worth_threads else map)(test, list(tests))
-            return dict(zip(tests, results, strict=True))
+        worth_threads = len(next(iter(tests.values()), ())) * chunk.table.p > 2**17
+        with engine_of_whole_table(self.n, chunk.table.p, chunk.table.like):
+            return list((in_order if worth_threads else map)(test, list(tests)))
+
+    def _on_device(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> list[Subtotal]:
+        rules = {i: list(fits[i].rules.values()) for i in tests}
+        pieces: Iterable[tuple[int, Subtotal]] | None = None
+        if all(fits[i].columns is None and not fits[i].errors for i in tests):
+            settings = self.settings
+            counter = DecisionCounter.of(self.decisions, settings.with_loss, settings.keep_rows)
+            pieces = tallies_by_kernels(rules, counter, chunk, tests)
+        if pieces is None:
+            each = gathered(chunk, tests)
+            pieces = ((i, self._tally(fits[i], x, np.arange(x.table.n))) for i, x in each)
+        by_fold: dict[int, list[Subtotal]] = {i: [] for i in tests}
+        for i, tally in pieces:
+            by_fold[i].append(tally)
+        return list(map(subtotal, by_fold.values()))
 
     def _tally(self, fit: _FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
         count, k, keep_rows = len(self.decisions), len(self.classes), self.settings.keep_rows
@@ -232,10 +254,10 @@ class _Tester(NamedTuple):
             test, places = chunk.subset(rows, fit.columns), None
         rules, table, labels = list(fit.rules.values()), test.table, test.labels()
         counter = DecisionCounter.of(rules, self.settings.with_loss, self.settings.keep_rows)
-        score = scorer(rules, table.dtype)
+        score = scorer(rules, single=table.dtype == table.xp.float32)
 
         def block(rows: slice) -> Subtotal:
-            return counter.of_block(score(table.span(rows, table.dtype)), labels.take(rows))
+            return tally_block(counter, score(table.span(rows, table.dtype)), labels.take(rows))
 
         tally = subtotal(map(block, table.spans(len(rules) * len(self.classes))))
         return tally if places is None else only_rows(tally, places)
