@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-emulated lint docs bench gpu-check gpu-wheels clean
+.PHONY: demo test test-slow test-emulated lint docs bench gpu-rehearsal gpu-check gpu-wheels clean
 
 demo: .venv/has-discrim
 	$(BIN)/discrim demo
@@ -37,9 +37,12 @@ docs: .venv/has-docs
 bench: .venv/has-bench
 	$(BIN)/pytest benchmarks -q -rs --benchmark-quiet $(if $(ONLY),-k "$(ONLY)")
 
+gpu-rehearsal: .venv/has-test .venv/has-heavy .venv/cupy
+	EMULATOR=$(abspath $(EMULATOR)) PYTHONPATH=.venv/cupy $(TEST_ENV) $(BIN)/python benchmarks/gpu_check.py $(STEPS)
+
 # These two use the Python at hand, with its own CuPy, JAX and torch, and no network for the check.
 gpu-check:
-	$(PYTHON) benchmarks/gpu_check.py
+	$(PYTHON) benchmarks/gpu_check.py $(STEPS)
 
 gpu-wheels:
 	$(PYTHON) benchmarks/gpu_check.py --download

@@ -1,111 +1,197 @@
-"""The GPU benchmarks, which gpu_check.py runs: 20,000,000 x 50 in float32, on the device.
+"""The probes and the timings of the GPU check: `gpu_speed.py STEP`.
 
-Each figure is written as soon as it is measured, so a later failure loses none.
+The table is 20,000,000 x 50 in float32, with 5 classes, on the device. A ratio's name ends with its
+target. A job that fails is recorded, and the others still run.
 """
 
-import json
+import contextlib
+import functools
+import importlib
 import statistics
 import sys
 import time
-from pathlib import Path
+import traceback
+import warnings
 
-import cupy
-import jax
 import numpy as np
 import sklearn
-import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 
 import discrim
 from discrim.runtime.arrays import to_host
-from formulas import quadratic_formula
+from gpu_report import EMULATED, record
 from shapes import close, simulate
 
-SAMPLE, COPIES, COLUMNS, CLASSES = 1_000_000, 20, 50, 5
-figures = {"milliseconds": {}, "ratios": {}}
+SAMPLE, COPIES = (3000, 2) if EMULATED else (1_000_000, 20)
+COLUMNS, CLASSES, COMPARED = 50, 5, 2000
+# With this divisor, the copies of the sample give the same rule as the sample.
+MODELS = {x.__name__: functools.partial(x, divisor="n") for x in (discrim.LDA, discrim.QDA)}
+failures, milliseconds = [], {}
 
 
-def save(kind, name, value):
-    figures[kind][name] = round(value, 3)
-    Path(sys.argv[1]).write_text(json.dumps(figures))
-    print(f"{name}: {value:.3f} ({kind})", flush=True)
-    return value
+@contextlib.contextmanager
+def attempted(name):
+    try:
+        yield
+    except Exception:
+        failures.append(name)
+        record(name, f"failed: {traceback.format_exc()[-1500:]}")
 
 
-def measure(name, call, expected=None, rounds=5):
-    """The median milliseconds after a warm-up, whose first rows must be the expected ones."""
-    times = []
-    for _ in range(rounds + 1):
-        start = time.perf_counter()
-        result = call()
-        jax.block_until_ready(result)
-        cupy.cuda.Device().synchronize()
-        times.append(time.perf_counter() - start)
-        if expected is not None and len(times) == 1:
-            close(2e-3)(to_host(result[: len(expected)]), expected)
-    return save("milliseconds", name, 1e3 * statistics.median(times[1:]))
+def measure(name, call, wait, check=None, rounds=5):
+    """The median time after a warm-up, whose result must pass the `check`."""
+    with attempted(name):
+        times = []
+        for _ in range(1 + (1 if EMULATED else rounds)):
+            start = time.perf_counter()
+            wait(result := call())
+            times.append(1e3 * (time.perf_counter() - start))
+            if check and len(times) == 1:
+                check(result)
+        milliseconds[name] = statistics.median(times[1:])
+        record(f"{name}, ms", "ran" if EMULATED else round(milliseconds[name], 3))
 
 
-def time_library(name, X, y, host, expected):
-    """Our times on one library: {job: milliseconds}."""
-    times = {}
-    for kind, Model in ("LDA", discrim.LDA), ("QDA", discrim.QDA):
-        model = Model()
-        times[f"{kind} fit"] = measure(f"{kind} fit, {name}", lambda m=model: m.fit(X, y), rounds=3)
-        close(2e-3)(model.predict_proba(host[: len(expected[kind])]), expected[kind])
-        job = f"{kind} posteriors"
-        times[job] = measure(f"{job}, {name}", lambda r=model.rule_: r.posterior(X), expected[kind])
-    return times
+def ratio(name, top, bottom, factor=1):
+    if top in milliseconds and bottom in milliseconds:
+        value = factor * milliseconds[top] / milliseconds[bottom]
+        record(name, "ran" if EMULATED else round(value, 2))
 
 
-def main():
-    host, codes = simulate(SAMPLE, COLUMNS, CLASSES, np.float32)
-    on_cpu = {"LDA": discrim.LDA().fit(host, codes), "QDA": discrim.QDA().fit(host, codes)}
-    expected = {kind: model.predict_proba(host[:2000]) for kind, model in on_cpu.items()}
-    X, y = cupy.tile(cupy.asarray(host), (COPIES, 1)), cupy.tile(cupy.asarray(codes), COPIES)
+@functools.cache
+def sample():
+    return simulate(SAMPLE, COLUMNS, CLASSES, np.float32)
 
-    # A copy reads and writes X; scoring reads X and writes the posteriors.
-    at_copy_speed = measure("copy", X.copy) * (COLUMNS + CLASSES) / (2 * COLUMNS)
-    ours = {"CuPy": time_library("CuPy", X, y, host, expected)}
-    with discrim.options(engine="kernels"):
-        ours["CuPy kernels"] = time_library("CuPy kernels", X, y, host, expected)
-    cupy.get_default_memory_pool().free_all_blocks()
-    X_torch, y_torch = torch.from_dlpack(X), torch.from_dlpack(y)
-    ours["torch"] = time_library("torch", X_torch, y_torch, host, expected)
+
+@functools.cache
+def on_cpu(kind):
+    return MODELS[kind]().fit(*sample())
+
+
+@functools.cache
+def host_table():
+    return np.tile(sample()[0], (COPIES, 1)), np.tile(sample()[1], COPIES)
+
+
+def validates_as_on_cpu(validate, found):
+    close(1e-4)(found.log_loss, validate(*host_table()).log_loss)
+
+
+def agrees(kind):
+    """Checks of posteriors and of a model, against a fit on the CPU."""
+    rows = sample()[0][:COMPARED]
+    expected, near = on_cpu(kind).predict_proba(rows), close(2e-3)
+    return (
+        lambda found: near(to_host(found[:COMPARED]), expected),
+        lambda model: near(model.predict_proba(rows), expected),
+    )
+
+
+def time_fit_and_scoring(X, y, wait, prefix=""):
+    for kind, Model in MODELS.items():
+        posteriors, model = agrees(kind)
+        measure(f"{prefix}{kind} fit", functools.partial(Model().fit, X, y), wait, model, rounds=3)
+        with attempted(job := f"{prefix}{kind} posteriors"):
+            measure(job, functools.partial(Model().fit(X, y).predict_proba, X), wait, posteriors)
+
+
+def time_scikit_learn(X, y, wait):
     with sklearn.config_context(array_api_dispatch=True):
-        peer = TheirLDA()
-        peer_fit = measure("LDA fit, scikit-learn", lambda: peer.fit(X_torch, y_torch), rounds=1)
-        job = "LDA posteriors, scikit-learn"
-        peer_scoring = measure(job, lambda: peer.predict_proba(X_torch), expected["LDA"])
-    torch.cuda.empty_cache()
+        peer, check = TheirLDA(), agrees("LDA")[0]
+        measure("scikit-learn LDA fit", lambda: peer.fit(X, y), wait, rounds=1)
+        measure("scikit-learn LDA posteriors", lambda: peer.predict_proba(X), wait, check)
+    ratio("LDA fit / scikit-learn (10)", "scikit-learn LDA fit", "LDA fit")
+    ratio("LDA posteriors / scikit-learn (2)", "scikit-learn LDA posteriors", "LDA posteriors")
 
-    X_jax, y_jax = jax.numpy.from_dlpack(X), jax.numpy.from_dlpack(y.astype("i4"))
-    ours["JAX"] = time_library("JAX", X_jax, y_jax, host, expected)
-    qda, formula = on_cpu["QDA"], jax.jit(quadratic_formula("predict_proba"))
+
+def probes():
+    """Every kernel, in each precision and order. A failed probe gives a warning, here an error."""
+    import cupy
+
+    host, y = simulate(500, COLUMNS, CLASSES)
+    for dtype, order in ("f4", "C"), ("f8", "C"), ("f4", "F"):
+        X = cupy.asarray(host, dtype, order)
+        for kind, Model in MODELS.items():
+            with attempted(name := f"{kind}, {np.dtype(dtype)}, order {order}"):
+                expected = Model().fit(host, y).predict_proba(host)
+                close(1e-3)(Model().fit(X, y).predict_proba(X).get(), expected)
+                for cv in "loo", 10:
+                    ours, theirs = (discrim.cross_validate(Model(), x, y, cv) for x in (X, host))
+                    close(1e-3)(ours.posterior, theirs.posterior)
+                record(name, "agrees")
+
+
+def cupy():
+    import cupy
+
+    def wait(_):
+        cupy.cuda.Device().synchronize()
+
+    host, codes = sample()
+    X, y = cupy.tile(cupy.asarray(host), (COPIES, 1)), cupy.tile(cupy.asarray(codes), COPIES)
+    measure("copy", X.copy, wait)
+    time_fit_and_scoring(X, y, wait)
+    moved = (COLUMNS + CLASSES) / (2 * COLUMNS)  # a copy reads and writes X
+    ratio("LDA posteriors / copy bandwidth (0.7)", "copy", "LDA posteriors", moved)
+    for kind, Model in MODELS.items():
+        for name, cv in ("leave-one-out", "loo"), ("10 folds", 10):
+            validate = functools.partial(discrim.cross_validate, Model(), cv=cv, keep_rows=False)
+            check = functools.partial(validates_as_on_cpu, validate)
+            measure(f"{kind} {name}", functools.partial(validate, X, y), wait, check, rounds=2)
+            ratio(f"{kind} {name}, in fits (at most 5)", f"{kind} {name}", f"{kind} fit")
+    time_scikit_learn(X, y, wait)
+    with discrim.options(engine="portable"):
+        time_fit_and_scoring(X, y, wait, "portable ")
+
+
+def torch():
+    import torch
+
+    def wait(_):
+        return EMULATED or torch.cuda.synchronize()
+
+    X, y = (torch.tensor(x, device="cpu" if EMULATED else "cuda") for x in sample())
+    X, y = X.repeat(COPIES, 1), y.repeat(COPIES)
+    time_fit_and_scoring(X, y, wait)
+    time_scikit_learn(X, y, wait)
+
+
+def jax():
+    import jax
+
+    from formulas import quadratic_formula
+
+    assert EMULATED or jax.default_backend() == "gpu"
+    host, codes = map(jax.numpy.asarray, sample())
+    X, y = jax.numpy.tile(host, (COPIES, 1)), jax.numpy.tile(codes, COPIES)
+    time_fit_and_scoring(X, y, jax.block_until_ready)
+    qda, formula = on_cpu("QDA"), jax.jit(quadratic_formula("predict_proba"))
     whiteners = np.linalg.inv(np.linalg.cholesky(qda.covariance_)).mT
     arrays = jax.device_put(
         (qda.means_, whiteners, np.log(qda.priors_) - qda.log_determinants_ / 2)
     )
     with jax.default_matmul_precision("highest"):
-        job = "QDA posteriors, JAX by hand"
-        by_hand = measure(job, lambda: formula(X_jax, *arrays), expected["QDA"])
+        job = "QDA posteriors by hand"
+        measure(job, lambda: formula(X, *arrays), jax.block_until_ready, agrees("QDA")[0])
+    ratio("QDA posteriors / by hand (2)", job, "QDA posteriors")
 
-    for name, times in ours.items():
-        scoring = times["LDA posteriors"]
-        save("ratios", f"{name}: LDA posteriors / copy bandwidth (0.7)", at_copy_speed / scoring)
-        save("ratios", f"{name}: LDA posteriors / scikit-learn (2)", peer_scoring / scoring)
-        save("ratios", f"{name}: LDA fit / scikit-learn (10)", peer_fit / times["LDA fit"])
-        save("ratios", f"{name}: QDA posteriors / by hand (2)", by_hand / times["QDA posteriors"])
 
-    table, labels = np.tile(host, (COPIES, 1)), np.tile(codes, COPIES)
-    for name, gpu in ("on the CPU", None), ("streamed", 0):
+def streaming():
+    X, y = host_table()
+    posteriors, model = agrees("QDA")
+    for name, gpu in ("streamed", 0), ("on the CPU", None):
         with discrim.options(gpu=gpu):
-            measure(
-                f"QDA fit, host rows {name}", lambda: discrim.QDA().fit(table, labels), rounds=1
-            )
-            job = f"QDA posteriors, host rows {name}"
-            measure(job, lambda: qda.predict_proba(table), expected["QDA"], rounds=1)
+            measure(f"QDA fit, {name}", lambda: MODELS["QDA"]().fit(X, y), id, model, rounds=1)
+            job = functools.partial(on_cpu("QDA").predict_proba, X)
+            measure(f"QDA posteriors, {name}", job, id, posteriors, rounds=1)
 
 
 if __name__ == "__main__":
-    main()
+    if EMULATED:
+        importlib.import_module("gpu_on_cpu")  # it must come before CuPy
+    step = {step.__name__: step for step in (probes, cupy, torch, jax, streaming)}[sys.argv[1]]
+    # The probes must fail if a kernel does. The timings then go on, with the portable code.
+    warnings.simplefilter("error" if step is probes else "always", discrim.DiscrimWarning)
+    with discrim.options(engine="kernels" if step is probes else None):
+        step()
+    sys.exit(f"Failed: {', '.join(failures)}" if failures else 0)

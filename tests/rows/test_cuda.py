@@ -91,7 +91,7 @@ def test_each_part_is_scored_by_its_own_function(cupy):
         (9000, 3, 2, "f4", "columns"),
         (5000, 22, 4, "f4", "backward"),
         (3000, 45, 300, "f8", "slice"),
-        (200, 128, 2, "f4", "rows"),
+        (200, 124, 2, "f4", "rows"),
     ],
 )
 @pytest.mark.parametrize("weighted", [False, True])

@@ -13,27 +13,29 @@ pytest.importorskip("numba_cuda")
 F4, F8 = np.dtype("f4"), np.dtype("f8")
 
 
-def ptx_for_hopper(name, *variant):
+def compiled_for_hopper(name, *variant):
+    """The PTX, and what `ptxas -v` prints, by the route of `cuda.jit`: link-time optimization."""
     from discrim_kernels.cuda.launch import cuda, signature
 
     module = importlib.import_module(f"discrim_kernels.cuda.{name}")
     function, kinds, threads = module.build(module.Variant(*variant) if variant[1:] else variant[0])
     card = SimpleNamespace(compute_capability=(9, 0))
+    settings = {"cc": (9, 0), "launch_bounds": threads, "device": False, "abi": "numba"}
     with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
-        return cuda.compile_ptx(function, signature(kinds), cc=(9, 0), launch_bounds=threads)[0]
+        code, _ = cuda.compile(function, signature(kinds), output="ltoir", **settings)
+    return linked(code, "-ptx", "linked_ptx"), linked(code, "-Xptxas=-v", "info_log")
 
 
-def assembler_report(ptx):
-    """What `ptxas -v` prints."""
+def linked(code, option, result):
     from cuda.bindings import nvjitlink
 
-    linker, text = nvjitlink.create(2, ["-arch=sm_90", "-Xptxas=-v"]), ptx.encode()
-    nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel")
+    linker = nvjitlink.create(3, ["-arch=sm_90", "-lto", option])
+    nvjitlink.add_data(linker, nvjitlink.InputType.LTOIR, code, len(code), "kernel")
     nvjitlink.complete(linker)
-    log = bytearray(nvjitlink.get_info_log_size(linker))
-    nvjitlink.get_info_log(linker, log)
+    text = bytearray(getattr(nvjitlink, f"get_{result}_size")(linker))
+    getattr(nvjitlink, f"get_{result}")(linker, text)
     nvjitlink.destroy(linker)
-    return log.decode()
+    return text.decode()
 
 
 def most_multiply_adds_for_a_load(ptx):
@@ -55,8 +57,8 @@ def most_multiply_adds_for_a_load(ptx):
     ],
 )
 def test_kernel_stays_in_registers_and_repeats(name, variant, multiply_adds):
-    ptx = ptx_for_hopper(name, *variant)
-    assert "0 bytes stack frame, 0 bytes spill stores" in assembler_report(ptx)
+    ptx, report = compiled_for_hopper(name, *variant)
+    assert "0 bytes stack frame, 0 bytes spill stores" in report
     assert not re.search(r"\b(atom|red)\.", ptx)
     assert set(re.findall(r"\b(?:ld|st)\.(\w+)", ptx)) == {"param", "global", "shared"}
     assert most_multiply_adds_for_a_load(ptx) >= multiply_adds

@@ -20,8 +20,10 @@ from .launch import WARP, Grid, Queue, array, cuda, device_function, dtype_of, i
 from .tiles import block, loader, thread
 
 _SIDE = 4
-_MOST_COLUMNS = 128  # more are quicker in cuBLAS
-_MOST_THREADS = 544  # one for each 4 x 4 piece of a triangle of that size
+# With these, 16 neighbouring columns fall in different banks, and so do 16 neighbouring pieces.
+_COLUMN_PITCH, _PIECE_PITCH = 36, 145
+_MOST_THREADS = 512  # with more, a thread would have too few registers
+_MOST_COLUMNS = 124  # their triangle has a piece for each thread; more belong to cuBLAS
 _MOST_CLASSES = 4096  # each class reads all the codes
 _LISTED = 1024  # rows that have been found and not yet added
 _RUNNING = _MOST_COLUMNS + 1, 2  # the two parts of each mean, and then those of the size
@@ -53,6 +55,12 @@ def plan(X: Any, k: int) -> Plan | None:
     teams = min(threads // pieces, 8)
     blocks = min(n // 1024, 4096, _PARTIAL_BYTES // (8 * teams * p * p))
     return Plan(Variant(dtype_of(X), is_row_major(X)), max(blocks // k, 1), threads, teams)
+
+
+@device_function
+def _place(i: int, j: int, piece_pitch: int) -> int:
+    """The tile is stored by columns, so the products find their cells at constant distances."""
+    return (j >> 2) * piece_pitch + (j & 3) * _COLUMN_PITCH + i
 
 
 @device_function
@@ -118,14 +126,14 @@ def _weigh(weight: float, size: Any, steps: Any) -> None:
 
 
 @device_function
-def _centre(column: Any, pitch: int, count: int, steps: Any, mean: Any) -> None:
+def _centre(column: Any, count: int, steps: Any, mean: Any) -> None:
     """Turn a column's values into d √(w W / (W + w)). Its `mean` is an anchor plus an offset."""
     anchor, offset, i = mean[0], mean[1], 0
     while i < count:
-        x = column[uint64(i * pitch)]
+        x = column[uint64(i)]
         share, rest, root = steps[0, uint64(i)], steps[1, uint64(i)], steps[2, uint64(i)]
         gap = (x - anchor) - offset
-        column[uint64(i * pitch)] = gap * root
+        column[uint64(i)] = gap * root
         if share > 0.5:  # this row outweighs the earlier ones, so the mean lies near it
             anchor, offset = x, -gap * rest
         else:
@@ -135,24 +143,23 @@ def _centre(column: Any, pitch: int, count: int, steps: Any, mean: Any) -> None:
 
 
 @device_function
-def _add_products(tile: Any, a: int, b: int, side: int, sums: Any) -> None:
-    """A thread's columns are `side` apart, so that its neighbours read the cells between."""
+def _add_products(tile: Any, a: int, b: int, sums: Any) -> None:
     for u in range(_SIDE):
         for v in range(_SIDE):
-            sums[u, v] += tile[uint64(a + u * side)] * tile[uint64(b + v * side)]
+            sums[u, v] += tile[uint64(a + u * _COLUMN_PITCH)] * tile[uint64(b + v * _COLUMN_PITCH)]
 
 
 @device_function
-def _write_products(sums: Any, a: int, b: int, side: int, products: Any) -> None:
+def _write_products(sums: Any, a: int, b: int, products: Any) -> None:
     for u in range(_SIDE):
         for v in range(_SIDE):
-            i, j = uint64(a + u * side), uint64(b + v * side)
+            i, j = uint64(a * _SIDE + u), uint64(b * _SIDE + v)
             if i < len(products) and j < len(products):
                 products[i, j] = products[j, i] = sums[u, v]
 
 
 def build(variant: Variant) -> tuple[Any, Any, int]:
-    load = loader(float64, 4, variant.row_major, listed=True)
+    load = loader(float64, 4, variant.row_major, listed=True, place=_place)
 
     def reduce_rows(
         X: Any,
@@ -172,10 +179,11 @@ def build(variant: Variant) -> tuple[Any, Any, int]:
         tile, steps = cuda.shared.array(0, float64), cuda.shared.array((3, WARP), float64)
         listed, by_warp = cuda.shared.array(_LISTED, int64), cuda.shared.array(WARP, numba.int32)
         side = (p + _SIDE - 1) // _SIDE
-        pitch, pieces = _SIDE * side + 1, side * (side + 1) // 2
+        pieces = side * (side + 1) // 2
         team, a, b = me // pieces, 0, me % pieces
         while b >= side:  # this thread's piece of the upper triangle
             a, b = a + 1, b - side + a + 1
+        own_rows = numba.int32(team * WARP // teams), numba.int32((team + 1) * WARP // teams)
         sums = cuda.local.array((_SIDE, _SIDE), float64)
         for cell in range(_SIDE * _SIDE):
             sums[cell // _SIDE, cell % _SIDE] = 0
@@ -195,7 +203,7 @@ def build(variant: Variant) -> tuple[Any, Any, int]:
                 )
                 continue
             count, first = min(WARP, end - done), done & _LISTED - 1
-            load(X, listed, first, (count, p), tile, tile, pitch)
+            load(X, listed, first, (count, p), tile, tile, _PIECE_PITCH)
             if me < WARP:
                 weight = 0.0
                 if me < count:
@@ -205,12 +213,12 @@ def build(variant: Variant) -> tuple[Any, Any, int]:
                 _weigh(weight, running[uint64(p)], steps)
             cuda.syncthreads()
             if me < p:
-                _centre(tile[me:], pitch, count, steps, running[me])
+                _centre(tile[_place(0, me, _PIECE_PITCH) :], count, steps, running[me])
             cuda.syncthreads()
-            row = team * pitch
-            while row < count * pitch and team < teams:
-                _add_products(tile, row + a, row + b, side, sums)
-                row += teams * pitch
+            i = own_rows[0]
+            while i < min(count, own_rows[1]):
+                _add_products(tile, a * _PIECE_PITCH + i, b * _PIECE_PITCH + i, sums)
+                i += 1
             cuda.syncthreads()
             done += count
 
@@ -221,7 +229,7 @@ def build(variant: Variant) -> tuple[Any, Any, int]:
         if me < p:
             means[0, c, part, me], means[1, c, part, me] = running[me, 0], running[me, 1]
         if team < teams:
-            _write_products(sums, a, b, side, products[part, team, c])
+            _write_products(sums, a, b, products[part, team, c])
 
     rows = strided(variant.stored), array(np.int16, 1), array(np.float64, 1)
     results = *(array(np.float64, ndim) for ndim in (3, 4, 5)), array(np.float64, 1)
@@ -245,6 +253,6 @@ def reduce(
     classes, ranges, columns) the anchors and offsets; `products` are (ranges, teams, classes,
     columns, columns). `flags` must start as two zeros.
     """
-    pitch = _SIDE * -(-X.shape[1] // _SIDE) + 1
-    grid = Grid(chosen.ranges * sizes.shape[1], chosen.threads, 8 * WARP * pitch)
+    tile_bytes = 8 * _PIECE_PITCH * -(-X.shape[1] // _SIDE)
+    grid = Grid(chosen.ranges * sizes.shape[1], chosen.threads, tile_bytes)
     queue.launch(build, chosen.variant, grid, X, codes, weights, sizes, means, products, flags)

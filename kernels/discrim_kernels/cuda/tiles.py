@@ -34,11 +34,24 @@ def _place_in_warp(length: int) -> tuple[int, int, int, int]:
     return me & (1 << bits) - 1, 1 << bits, me >> bits, threads >> bits
 
 
+@device_function
+def _row_by_row(i: int, j: int, pitch: int) -> int:
+    return i * pitch + j
+
+
 @functools.cache
 def loader(
-    real: Any, batch: int, row_major: bool = True, listed: bool = False, centred: bool = False
+    real: Any,
+    batch: int,
+    row_major: bool = True,
+    listed: bool = False,
+    centred: bool = False,
+    place: Any = _row_by_row,
 ) -> Any:
-    """A thread starts a `batch` of loads before it waits for the first. Each needs registers."""
+    """A thread starts a `batch` of loads before it waits for the first. Each needs registers.
+
+    `place(i, j, pitch)` is where a cell goes in the tile.
+    """
 
     def load(X: Any, rows: Any, start: int, shape: Any, origin: Any, tile: Any, pitch: int) -> None:
         """A tile of this shape, from row `start` of X on or, if `listed`, of the `rows`."""
@@ -59,7 +72,7 @@ def loader(
                     i, j = (run + b * step, cell) if row_major else (cell, run + b * step)
                     if int32(b * step) < left:
                         shift = origin[uint64(j)] if centred and not row_major else shift
-                        tile[uint64(i * pitch + j)] = values[b] - shift
+                        tile[uint64(place(i, j, pitch))] = values[b] - shift
                 run += batch * step
             cell += lanes
 
