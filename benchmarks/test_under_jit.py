@@ -7,8 +7,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as TheirQDA
 
 import discrim
+import formulas
 import peers
-from shapes import SHAPES, agreement, close, shape
+from shapes import SHAPES, agreement, close, shape, simulate
 
 
 @pytest.mark.parametrize("job", ["LDA posteriors", "LDA labels", "QDA posteriors"])
@@ -51,5 +52,36 @@ def test_fit_under_jit(race, name, pooled):
         {"scikit-learn lsqr": lambda: TheirLDA(solver="lsqr").fit(X, y)},
         lambda ours, theirs: close(2e-3)(ours.posterior(X[:999]), theirs.predict_proba(X[:999])),
         target=5,
+        rounds=3,
+    )
+
+
+@pytest.mark.parametrize("job", ["LDA, pooled scatter", "LDA, per-class scatter", "QDA"])
+def test_compiling_a_fit(race, job):
+    """Tracing, lowering and compiling, with none of JAX's caches."""
+    k, (X, y) = 5, map(jnp.asarray, simulate(100_000, 50, 5))
+    if job == "QDA":
+        make, fit, score = (
+            discrim.quadratic_rule,
+            formulas.quadratic_fit,
+            formulas.quadratic_formula,
+        )
+    else:
+        make, fit, score = discrim.linear_rule, formulas.linear_fit, formulas.linear_formula
+
+    def compiled(function):
+        jax.clear_caches()
+        return jax.jit(function).lower(X, y).compile()
+
+    def agree(ours, theirs):
+        expected = score("predict_proba")(X[:999], *theirs(X, y))
+        close(1e-8)(ours(X, y).posterior(X[:999]), expected)
+
+    race(
+        f"compiling a fit: {job}",
+        lambda: compiled(lambda X, y: make(discrim.scatter(X, y, k, pooled="pooled" in job))),
+        {"JAX by hand": lambda: compiled(lambda X, y: fit(X, y, k))},
+        agree,
+        target=1 / 1.5,
         rounds=3,
     )

@@ -9,6 +9,7 @@ from ..rows.rounding import epsilon_of
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, namespace, numerical, to_host
 from ..runtime.errors import REMEDY, Checks, Names, Status, counted, first, warn
+from ..runtime.tracing import diagonal
 from .estimates import pooled_covariance
 from .rank import dependent_columns, inflation, restrict, rounding_variance, screen_columns
 
@@ -116,7 +117,7 @@ def require_regular_classes(
     s: Scatter, covariances: Array, noise: Array, kept: Array, names: Names, checks: Checks
 ) -> None:
     xp = namespace(covariances)
-    variances = xp.linalg.diagonal(covariances)
+    variances = diagonal(covariances)
     noise = xp.where(kept, noise, 0.0)
     singular = dependent_columns(restrict(covariances, kept), noise)
 
@@ -140,7 +141,7 @@ def warn_about_columns(
 ) -> None:
     xp = namespace(covariances)
     if not xp.all(kept):
-        variances = xp.linalg.diagonal(covariances)
+        variances = diagonal(covariances)
         constant = xp.all(variances <= rounding_variance(s, variances), axis=0)
         redundant = "redundant, a linear combination of earlier columns"
         for dropped, reason in (~kept & constant, "constant"), (~kept & ~constant, redundant):

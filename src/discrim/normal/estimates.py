@@ -8,6 +8,7 @@ from ..rows.rounding import arithmetic_floor
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, identity, namespace, to_device, total
 from ..runtime.errors import Checks, DiscrimError, Status, check_choice
+from ..runtime.tracing import diagonal
 from .rank import rounding_variance
 from .rule_spec import Divisor, RuleSpec
 
@@ -20,7 +21,7 @@ class Estimate(NamedTuple):
 
     @property
     def variances(self) -> Array:
-        return namespace(self.df).linalg.diagonal(self.matrices)
+        return diagonal(self.matrices)
 
 
 class Shrunk(NamedTuple):
@@ -137,7 +138,7 @@ def shrink(
     live = xp.astype(variances > 0, variances.dtype)
     matrices = estimate.matrices * (live.mT * live)  # a constant column holds only rounding
     if spec.shrinkage_target == "identity":
-        own = xp.sum(xp.linalg.diagonal(matrices) * live, axis=-1, keepdims=True)
+        own = xp.sum(diagonal(matrices) * live, axis=-1, keepdims=True)
         trace = xp.where(own > 0, own, xp.sum(variances) + outside)
         variances = live * divide(trace, xp.sum(live) + outside)
     if isinstance(shrinkage, str) and shrinkage == "auto":
@@ -164,7 +165,7 @@ def automatic_intensity(estimate: Estimate, variances: Array, outside: int) -> A
     scale = live / xp.sqrt(xp.where(variances > 0, variances, 1.0))
     scaled = estimate.matrices * scale[:, :, None] * scale[:, None, :]
     unit = identity(scaled.shape[-1], scaled) * live[:, None, :]
-    trace = xp.sum(xp.linalg.diagonal(scaled), axis=-1)
+    trace = xp.sum(diagonal(scaled), axis=-1)
     sampling = (xp.sum(scaled**2, axis=(1, 2)) + trace**2) / (estimate.df + 1)
     distance = xp.sum((scaled - unit) ** 2, axis=(1, 2)) + outside
     intensity = xp.where(distance > sampling, divide(sampling, distance), 1.0)

@@ -8,7 +8,7 @@ from ..rows.class_means import ClassMeans, ClassSizes
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, namespace, numerical, record, to_device
 from ..runtime.errors import NO_NAMES, Checks, Names, check_choice
-from ..runtime.tracing import as_bool_if_known, is_traced
+from ..runtime.tracing import as_bool_if_known, diagonal, is_traced
 from . import diagnosis
 from .covariance import Covariance, DenseCovariance
 from .estimates import Estimate, fraction, pool, pooled_covariance, shrink, target_variances
@@ -117,7 +117,7 @@ def normal_model(
     if pooling is not None:
         own, intensity = regularize(pool(s, pooled, spec.divisor, pooling))
         matrices = xp.where(s.present[:, None, None], own, common)
-    sds = xp.sqrt(xp.linalg.diagonal(common))[0, :]
+    sds = xp.sqrt(diagonal(common))[0, :]
     if xp is np and (factors := factors_if_regular(s, matrices)):
         kept, (whiteners, log_determinants) = np.ones(len(sds), bool), factors
     else:
@@ -147,6 +147,6 @@ def centring(s: ClassMeans, sds: Array, kept: Array) -> Centring:
 def _noise(s: Scatter, covariances: Array, shrinkage: Array) -> Array:
     """The variance due to rounding. It does not matter in a shrunk column that varies."""
     xp = namespace(covariances)
-    variances = xp.linalg.diagonal(covariances)
+    variances = diagonal(covariances)
     shrunk = (shrinkage[:, None] > 0) & (variances > 0)
     return xp.where(shrunk, 0.0, rounding_variance(s, variances))

@@ -13,7 +13,7 @@ from ..rows.rounding import FLOAT64_EPS, epsilon_of, noise_share, regress_in_ord
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, identity, namespace
 from ..runtime.special_functions import at_least
-from ..runtime.tracing import branch, detach, inverse_cholesky
+from ..runtime.tracing import detach, diagonal, inverse_cholesky, is_traced
 
 
 def rounding_variance(s: ClassMeans, variances: Array) -> Array:
@@ -50,17 +50,15 @@ def screen_columns(s: Scatter, covariance: Array, noise: Array) -> tuple[Array, 
     residuals, floor = regress_in_order(covariance, noise)
     share = variance_from(residuals, floor)
     kept = share < 0.5
-
-    def separators() -> Array:
-        between = detach(s.shares) @ (detach(s.deviations()) @ residuals.mT) ** 2
-        arithmetic = 10 * s.n_columns * FLOAT64_EPS + (8 * epsilon_of(covariance)) ** 2
-        of_values = noise + arithmetic * xp.linalg.diagonal(detach(covariance))
-        errors = variance_from(residuals, of_values)
-        # The slopes are off too, by the floor's bias and by chance, and far means magnify that.
-        of_slopes = xp.sum(xp.where(kept, share, 0.0)) + divide(errors, detach(xp.sum(s.rows)))
-        return ~kept & (between > 10 * (errors + of_slopes * xp.sum(xp.where(kept, between, 0.0))))
-
-    return kept, branch(xp.all(kept), lambda: ~kept, separators)
+    if not is_traced(kept) and xp.all(kept):
+        return kept, ~kept
+    between = detach(s.shares) @ (detach(s.deviations()) @ residuals.mT) ** 2
+    arithmetic = 10 * s.n_columns * FLOAT64_EPS + (8 * epsilon_of(covariance)) ** 2
+    errors = variance_from(residuals, noise + arithmetic * diagonal(detach(covariance)))
+    # The slopes are off too, by the floor's bias and by chance, and far means magnify that.
+    of_slopes = xp.sum(xp.where(kept, share, 0.0)) + divide(errors, detach(xp.sum(s.rows)))
+    limit = 10 * (errors + of_slopes * xp.sum(xp.where(kept, between, 0.0)))
+    return kept, ~kept & (between > limit)
 
 
 def restrict(covariances: Array, kept: Array) -> Array:
@@ -73,7 +71,7 @@ def whiten(covariances: Array, kept: Array) -> tuple[Array, Array]:
     """Upper triangles A with A'SA = I on the kept columns and 0 elsewhere, and each ln|S|."""
     xp = namespace(covariances)
     covariances = restrict(covariances, kept)
-    scale = detach(1 / xp.sqrt(xp.linalg.diagonal(covariances)))
+    scale = detach(1 / xp.sqrt(diagonal(covariances)))
     whiteners, log_determinants = _factors(covariances, scale)
     return xp.where(kept, whiteners, 0.0), log_determinants
 
@@ -82,7 +80,7 @@ def _factors(covariances: Array, scale: Array) -> tuple[Array, Array]:
     xp = namespace(covariances)
     correlations = covariances * scale[..., :, None] * scale[..., None, :]
     whiteners = inverse_cholesky(correlations).mT * scale[..., :, None]
-    return whiteners, -2 * xp.sum(xp.log(xp.linalg.diagonal(whiteners)), axis=-1)
+    return whiteners, -2 * xp.sum(xp.log(diagonal(whiteners)), axis=-1)
 
 
 def coarse_rounding(s: ClassMeans, whiteners: Array, sds: Array) -> float:
@@ -110,5 +108,5 @@ def factors_if_regular(s: Scatter, covariances: Array) -> tuple[Array, Array] | 
 def inflation(covariances: Array, whiteners: Array) -> Array:
     """Each column's variance inflation factor, 1 / (1 - R²) on all the other kept columns."""
     xp = namespace(covariances)
-    sds = xp.sqrt(xp.linalg.diagonal(covariances))
+    sds = xp.sqrt(diagonal(covariances))
     return xp.sum((whiteners * sds[..., :, None]) ** 2, axis=-1)

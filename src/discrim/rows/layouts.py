@@ -5,13 +5,15 @@ from abc import ABC, abstractmethod
 from ..runtime.arrays import Array, Namespace, indices, namespace, total
 from ..runtime.dtypes import widest_float
 from ..runtime.special_functions import in_one_pass
+from ..runtime.tiling import tiles_by_code
+from ..runtime.tracing import compiles, stacked_products, take_rows
 from .class_means import divide
 
 _TILE_ROWS = 512
 
 
 class Layout(ABC):
-    """Rows with their classes and weights.
+    """Rows with their classes and weights. In a compiled function, the code -1 leaves a row out.
 
     Attributes
     ----------
@@ -49,8 +51,16 @@ class Layout(ABC):
 def layout_for(X: Array, codes: Array, weights: Array | None, k: int, pooled: bool) -> Layout:
     """With few classes or few rows, multiplying by zeros is cheaper than sorting."""
     n, p = X.shape
-    in_order = (k <= 16 or n * k <= 2**16) if pooled else (k * p <= 64 or n * k * p <= 2**16)
-    return (InOrder if in_order or not n else InTiles)(X, codes, weights, k)
+    if pooled:
+        height = n // (8 * k)
+        in_order = k <= max(16, p // 8) or n * k <= 2**16 or height < 4
+    else:
+        in_order = k * p <= 16 or n * k * p <= 2**16
+        # Tall tiles have more padding, and short ones have more matrices of products.
+        height = max(n // (8 * k), min(p, n // (2 * k)))
+    if in_order:
+        return InOrder(X, codes, weights, k)
+    return InTiles(X, codes, weights, k, max(min(height, max(_TILE_ROWS, 4 * p)), 1))
 
 
 class InOrder(Layout):
@@ -74,8 +84,10 @@ class InOrder(Layout):
         return _in_dtype_of(values, self._shares) @ values
 
     def minus(self, values: Array, means: Array) -> Array:
-        rest = self._xp.take(_in_dtype_of(self.totals, -means), self._codes, axis=0)
+        rest = take_rows(_in_dtype_of(self.totals, -means), self._codes)
         rest += values  # this also widens them, with no copy
+        if compiles(rest):
+            return self._xp.where(self._codes[:, None] >= 0, rest, 0.0)
         return rest
 
     def products(self, centred: Array, pooled: bool) -> Array:
@@ -86,7 +98,7 @@ class InOrder(Layout):
         return xp.reshape(spread.mT @ centred, (k, p, p))
 
     def heaviest_rows(self) -> Array:
-        return self._xp.take(self.X, self._xp.argmax(self._members, axis=1), axis=0)
+        return take_rows(self.X, self._xp.argmax(self._members, axis=1))
 
     def squared_shares(self) -> Array:
         return total(self._shares * self._shares)[:, 0]
@@ -98,22 +110,21 @@ class InTiles(Layout):
     X is tiles x height x columns. The work for a row does not grow with the number of classes.
     """
 
-    def __init__(self, X: Array, codes: Array, weights: Array | None, k: int) -> None:
-        xp, (n, p) = namespace(X), X.shape
-        # Tall tiles have more padding, and short ones have more matrices of products.
-        height = max(min(max(_TILE_ROWS, 4 * p), n // (8 * k)), min(p, n // (2 * k)), 1)
-        rows, self._inside, self._owners = _tiles(codes, k, height)
+    def __init__(self, X: Array, codes: Array, weights: Array | None, k: int, height: int) -> None:
+        xp, p = namespace(X), X.shape[1]
+        tiles, self._owners = tiles_by_code(codes, k, height)
+        rows, self._inside = xp.reshape(tiles, (-1,)), tiles >= 0
         self._xp, self._weighted = xp, weights is not None
         self._members = _members(self._owners, k, X)
         self._weights = counted = xp.astype(self._inside, self._members.dtype)
-        self.X = xp.reshape(xp.take(X, rows, axis=0), (-1, height, p))
+        self.X = xp.reshape(take_rows(X, rows), (-1, height, p))
         if weights is not None:
-            self._weights = counted * xp.reshape(xp.take(weights, rows), (-1, height))
+            self._weights = counted * xp.reshape(take_rows(weights, rows), (-1, height))
             counted = xp.astype(self._weights > 0, counted.dtype)
             self.X = xp.where(self._weights[:, :, None] > 0, self.X, 0.0)
         self.totals = self._by_class(self._weights)
         self.rows = self.totals if weights is None else self._by_class(counted)
-        self._shares = divide(self._weights, xp.take(self.totals, self._owners)[:, None])
+        self._shares = divide(self._weights, take_rows(self.totals, self._owners)[:, None])
 
     def _by_class(self, values: Array) -> Array:
         return (self._members @ total(values))[:, 0]
@@ -123,7 +134,7 @@ class InTiles(Layout):
         return _in_dtype_of(values, self._members) @ by_tile[:, 0, :]
 
     def minus(self, values: Array, means: Array) -> Array:
-        means = self._xp.take(means, self._owners, axis=0)[:, None, :]
+        means = take_rows(means, self._owners)[:, None, :]
         wide = _in_dtype_of(self.totals, means)
         if self._weighted:
             return values - wide
@@ -135,14 +146,14 @@ class InTiles(Layout):
             weights = xp.reshape(self._weights, (-1,)) if self._weighted else None
             return _pooled_products(xp.reshape(centred, (-1, p)), weights)
         weighted = centred * self._weights[:, :, None] if self._weighted else centred
-        by_tile = xp.reshape(weighted.mT @ centred, (-1, p * p))
+        by_tile = xp.reshape(stacked_products(weighted, centred), (-1, p * p))
         return xp.reshape(self._members @ by_tile, (-1, p, p))
 
     def heaviest_rows(self) -> Array:
         xp, (_, height, p) = self._xp, self.X.shape
         tiles = xp.argmax(self._members * xp.max(self._weights, axis=1), axis=1)
-        places = tiles * height + xp.argmax(xp.take(self._weights, tiles, axis=0), axis=1)
-        return xp.take(xp.reshape(self.X, (-1, p)), places, axis=0)
+        places = tiles * height + xp.argmax(take_rows(self._weights, tiles), axis=1)
+        return take_rows(xp.reshape(self.X, (-1, p)), places)
 
     def squared_shares(self) -> Array:
         return self._by_class(self._shares * self._shares)
@@ -164,19 +175,3 @@ def _padded_difference(xp: Namespace, X: Array, inside: Array, means: Array, wid
 def _pooled_products(centred: Array, weights: Array | None) -> Array:
     weighted = centred if weights is None else centred * weights[:, None]
     return (weighted.mT @ centred)[None, ...]
-
-
-def _tiles(codes: Array, k: int, height: int) -> tuple[Array, Array, Array]:
-    """For each place in the tiles, its row and whether it is real; and each tile's class."""
-    xp, n = namespace(codes), codes.shape[0]
-    keys = xp.sort(codes * n + indices(n, codes), stable=False)  # faster than argsort
-    bounds = xp.astype(xp.searchsorted(keys, indices(k + 1, codes) * n), codes.dtype)
-    tiles_needed = (bounds[1:] - bounds[:-1] + height - 1) // height
-    tile_bounds = xp.cumulative_sum(tiles_needed, include_initial=True)
-    tile = indices((n + k * (height - 1)) // height, codes)
-    owners = xp.searchsorted(tile_bounds[1:k], tile, side="right")
-    starts = xp.take(bounds, owners) + (tile - xp.take(tile_bounds, owners)) * height
-    places = starts[:, None] + indices(height, codes)
-    inside = places < xp.take(bounds, owners + 1)[:, None]
-    rows = xp.take(keys, xp.reshape(xp.where(inside, places, 0), (-1,))) % n
-    return rows, inside, owners

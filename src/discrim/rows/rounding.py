@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..runtime.arrays import Array, identity, namespace
-from ..runtime.tracing import detach, inverse_cholesky
+from ..runtime.tracing import detach, diagonal, inverse_cholesky
 from .sums import Scatter
 
 FLOAT64_EPS = 2.0**-52
@@ -28,7 +28,7 @@ def regress_in_order(covariances: Array, noise: Array) -> tuple[Array, Array]:
     """
     xp = namespace(covariances)
     covariances = detach(covariances)
-    variances = xp.linalg.diagonal(covariances)
+    variances = diagonal(covariances)
     noise = xp.where(variances + noise > 0, noise, 1.0)
     scale = 1 / xp.sqrt(variances + noise)
     floor = noise * scale * scale + arithmetic_floor(covariances)

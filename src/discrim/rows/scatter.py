@@ -16,8 +16,9 @@ from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel, uses_cpu_kernel
 from ..runtime.options import current_options
 from ..runtime.parallel import blocks, even_ranges, in_order
-from ..runtime.tracing import compiled_whole, compiles, is_traced, sum_over_blocks
+from ..runtime.tracing import compiled_whole, compiles, is_traced
 from .class_means import effective_size
+from .compiled import reduce_compiled
 from .cuda_reducing import reduce_by_kernel
 from .rounding import survives_float32
 from .summation import sum_block
@@ -231,21 +232,12 @@ def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled:
         )
 
     if compiles(like):
-        reduce = compiled_whole(_reduce_compiled, like, static=(3, 4, 5))
+        reduce = compiled_whole(reduce_compiled, like, static=(3, 4, 5))
         return reduce(*block(slice(0, table.n)), k, pooled, resolution)
     width = k if pooled else max(k, 2 * table.p, 64)
     pieces = table.blocks(width=width if table.xp is np else 4 * max(table.p, 16))
     parts = (sum_block(*block(rows), k, pooled).scatter(resolution, pooled) for rows in pieces)
     return functools.reduce(operator.add, parts)
-
-
-def _reduce_compiled(
-    X: Array, codes: Array, weights: Array, k: int, pooled: bool, resolution: tuple[float, ...]
-) -> Scatter:
-    def summarize(X: Array, codes: Array, weights: Array) -> Scatter:
-        return sum_block(X, codes, weights, k, pooled).scatter(resolution, pooled)
-
-    return sum_over_blocks(summarize, (X, codes, weights), max(X.shape[1], k))
 
 
 def _reduce_on_gpu(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:

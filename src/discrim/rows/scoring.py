@@ -13,8 +13,9 @@ from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel
 from ..runtime.options import current_options, thread_count
 from ..runtime.parallel import blocks, even_ranges, in_order
-from ..runtime.tracing import compiled_whole, compiles, is_traced, map_over_blocks
+from ..runtime.tracing import compiled_whole, compiles, is_traced
 from ..runtime.transfers import is_concrete
+from .compiled import score_compiled
 from .cuda_scoring import Scored, score_by_kernel
 from .outputs import blank_output
 from .score_function import Output, ScoreFunction, score_block
@@ -69,14 +70,6 @@ def _any_unscored(results: Array, known: Array | None, output: Output) -> Array:
     return xp.any(results < 0 if output is Output.LABEL else xp.isnan(results))
 
 
-def _score_compiled(function: ScoreFunction, X: Array, output: Output) -> Array:
-    """XLA fuses linear scores whole. Distances would hold rows x classes x columns at once."""
-    if function.points is None:
-        return score_block(function, X, output)
-    score = functools.partial(score_block, output=output)
-    return map_over_blocks(score, function, X, function.width)
-
-
 def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> Scored:
     """It never waits for the device. `any_unscored` is None unless it was found at no cost."""
     X = table.data
@@ -88,7 +81,7 @@ def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> S
         return Scored(to_device(result, X, dtype), failed)
     if compiles(X):  # as a whole, since slicing would gather sharded rows
         rows = table.read_all()
-        return Scored(compiled_whole(_score_compiled, X, static=(2,))(function, rows, output), None)
+        return Scored(compiled_whole(score_compiled, X, static=(2,))(function, rows, output), None)
     if table.holds_floats and (scored := score_by_kernel([function], X, output, table.dtype)):
         return scored
     pieces = table.blocks(width=table.p + function.width)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from .parallel import DEVICE_BLOCK_CELLS
@@ -14,7 +15,7 @@ from .parallel import DEVICE_BLOCK_CELLS
 T = TypeVar("T")
 Array = Any
 
-_CPU_BLOCK_CELLS = 2**20
+_CPU_BLOCK_CELLS = 2**19
 
 
 @functools.cache
@@ -22,9 +23,13 @@ def compiled(function: Callable[..., T], static: tuple[int, ...]) -> Callable[..
     return cast(Callable[..., T], jax.jit(function, static_argnums=static))
 
 
+def on_cpu() -> bool:
+    return bool(jax.default_backend() == "cpu")
+
+
 def _block_rows(width: int) -> int:
     """Rows to take at a time: enough to fill an accelerator, or to stay in a CPU's cache."""
-    cells = _CPU_BLOCK_CELLS if jax.default_backend() == "cpu" else DEVICE_BLOCK_CELLS
+    cells = _CPU_BLOCK_CELLS if on_cpu() else DEVICE_BLOCK_CELLS
     return max(cells // width, 1)
 
 
@@ -96,18 +101,76 @@ def sum_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: in
 
 
 def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:
-    n = arrays[0].shape[0]
+    """One loop over equal blocks, so that `summarize` is compiled once."""
+    n = len(arrays[0])
     if n <= 2 * block:
         return summarize(*arrays)
+    size = math.ceil(n / math.ceil(n / block))
 
-    def part(start: Array, size: int) -> Any:
-        return summarize(*jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size), arrays))
+    def summarize_from(start: Array, arrays: tuple[Array, ...]) -> Any:
+        first = jnp.minimum(start, n - size)  # the last block overlaps the one before
+        X, codes, *others = jax.tree.map(functools.partial(_rows_from, first, size), arrays)
+        new = jnp.arange(size) >= start - first
+        if on_cpu():  # a branch makes XLA copy the block in order, so a gather finds it in cache
+            X = lax.cond(first < start, lambda X: jnp.where(new[:, None], X, 0), lambda X: X, X)
+        return summarize(X, jnp.where(new, codes.astype(int), -1), *others)
+
+    part = jax.jit(summarize_from)  # so that it is also traced once
 
     def step(total: Any, start: Array) -> tuple[Any, None]:
-        return total + part(start, block), None
+        return total + part(start, arrays), None
 
-    head = n % block or block
-    return cast(T, lax.scan(jax.checkpoint(step), part(0, head), jnp.arange(head, n, block))[0])
+    starts = np.arange(0, n, size)
+    nothing = jax.tree.map(jnp.zeros_like, part.eval_shape(starts[0], arrays))
+    return cast(T, lax.scan(jax.checkpoint(step, prevent_cse=False), nothing, starts)[0])
+
+
+def _rows_from(start: Array, size: int, x: Array) -> Array:
+    return lax.dynamic_slice_in_dim(x, start, size, allow_negative_indices=False)
+
+
+def diagonal(matrices: Array) -> Array:
+    """As a slice, which XLA fuses. `jnp.diagonal` is a gather, with kernels of its own."""
+    *stack, p, _ = matrices.shape
+    return lax.slice_in_dim(matrices.reshape(*stack, p * p), 0, p * p, p + 1, axis=-1)
+
+
+def take_rows(x: Array, rows: Array) -> Array:
+    return x.at[rows].get(mode="clip", wrap_negative_indices=False)
+
+
+def stacked_products(left: Array, right: Array) -> Array:
+    """On the CPU, XLA is three times as fast if the transposes are stored first."""
+
+    def stored(left: Array, right: Array) -> Array:
+        return lax.optimization_barrier(left.mT) @ right
+
+    return lax.platform_dependent(left, right, cpu=stored, default=lambda a, b: a.mT @ b)
+
+
+def counts_and_ranks(codes: Array, k: int) -> tuple[Array, Array]:
+    """How often each code occurs, and how often it did before each row. Negative codes do not."""
+
+    def count(counts: Array, code: Array) -> tuple[Array, Array]:
+        seen = _rows_from(code, 1, counts)
+        now = seen + (code >= 0)
+        return lax.dynamic_update_slice(counts, now, [code], allow_negative_indices=False), seen[0]
+
+    return cast(tuple[Array, Array], lax.scan(count, jnp.zeros(k, codes.dtype), codes))
+
+
+def on_cpu_unless_batched(
+    loop: Callable[[Array], T], otherwise: Callable[[Array], T], x: Array
+) -> T:
+    """Two ways to one result. A loop over single numbers is quick only on a CPU, without `vmap`."""
+
+    def batched(_size: int, _axes: Any, x: Array) -> tuple[T, T]:
+        results = jax.vmap(otherwise)(x)
+        return results, jax.tree.map(lambda _: True, results)
+
+    unless_batched = jax.custom_batching.custom_vmap(lambda x: loop(x))
+    unless_batched.def_vmap(batched)
+    return cast(T, lax.platform_dependent(x, cpu=unless_batched, default=otherwise))
 
 
 def solve_for_inverse_factor(matrices: Array) -> Array:

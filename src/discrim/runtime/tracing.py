@@ -47,19 +47,46 @@ def compiles(x: Array) -> bool:
     return is_jax(x)
 
 
+def compiles_for_cpu() -> bool:
+    """Whether JAX's default device is a CPU. Only speed and memory may depend on this."""
+    return bool(_jax_support().on_cpu())
+
+
 def compiled_whole(function: F, like: Array, static: tuple[int, ...]) -> F:
     """`function`, compiled if the library of `like` does so. `static` arguments are not arrays."""
     return cast(F, _jax_support().compiled(function, static)) if is_jax(like) else function
 
 
 def sum_over_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
-    """The sum of `summarize` over blocks of rows, as a loop inside a compiled function."""
+    """The sum of `summarize(X, codes, ...)` over blocks of rows, as a loop in a compiled function.
+
+    Blocks may overlap. Rows that an earlier block had get the code -1.
+    """
     return cast(T, _jax_support().sum_blocks(summarize, arrays, width))
 
 
 def map_over_blocks(function: Callable[..., Array], model: Any, X: Array, width: int) -> Array:
     """`function(model, X)` by blocks of rows, as a loop inside a compiled function."""
     return _jax_support().map_blocks(function, model, X, width)
+
+
+def diagonal(matrices: Array) -> Array:
+    """`linalg.diagonal`, in a form that NumPy calls and JAX compiles more quickly."""
+    if type(matrices) is np.ndarray:
+        return matrices.diagonal(0, -2, -1)
+    if is_jax(matrices):
+        return _jax_support().diagonal(matrices)
+    return namespace(matrices).linalg.diagonal(matrices)
+
+
+def take_rows(x: Array, rows: Array) -> Array:
+    """`take` along the first axis, where -1 gives any row. JAX then compiles no range checks."""
+    return _jax_support().take_rows(x, rows) if is_jax(x) else namespace(x).take(x, rows, axis=0)
+
+
+def stacked_products(left: Array, right: Array) -> Array:
+    """left' right, for stacks of matrices."""
+    return _jax_support().stacked_products(left, right) if is_jax(left) else left.mT @ right
 
 
 def differentiated_by(
