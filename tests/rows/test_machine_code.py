@@ -2,6 +2,8 @@
 
 import importlib
 import re
+import subprocess
+import sys
 from types import SimpleNamespace
 from unittest import mock
 
@@ -64,3 +66,14 @@ def test_kernel_stays_in_registers_and_repeats(name, variant, multiply_adds):
     assert most_multiply_adds_for_a_load(ptx) >= multiply_adds
     if name == "score":
         assert (".f64" in ptx) == (variant[1] == F8)
+
+
+def test_numpy_without_row_stack():
+    """As NumPy 2.5 is, which numba-cuda does not expect."""
+    script = """if True:
+        import numpy, numba.np.arrayobj
+        vars(numpy).pop("row_stack", None)
+        import discrim_kernels.cuda.launch, numba.cuda.np.arrayobj
+        assert not hasattr(numpy, "row_stack")
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -16,6 +16,7 @@ JOBS = {
     "fit": lambda model, X, y: type(model)().fit(X, y),
     "leave-one-out": discrim.leave_one_out,
     "10 folds": discrim.cross_validate,
+    "summary of 10 folds": functools.partial(discrim.cross_validate, keep_rows=False),
 }
 
 
@@ -36,7 +37,7 @@ def counts_of(job, Model, X, y):
     import gpu_on_cpu
 
     JOBS[job](Model().fit(X[:2000], y[:2000]), X[:2000], y[:2000])
-    model = Model() if job in ("fit", "leave-one-out", "10 folds") else Model().fit(X, y)
+    model = Model().fit(X, y) if job in ("posteriors", "labels") else Model()
     with gpu_on_cpu.counting() as counts:
         JOBS[job](model, X, y)
     return counts
@@ -54,6 +55,7 @@ def counts_of(job, Model, X, y):
         ("leave-one-out", QDA, 7, 12),
         ("10 folds", LDA, 5, 12),
         ("10 folds", QDA, 7, 12),
+        ("summary of 10 folds", LDA, 5, 12),
     ],
 )
 def test_by_default(job, Model, traffic, waits):

@@ -1,8 +1,11 @@
 """The one import of numba.cuda, and how a kernel starts on the caller's memory and stream."""
 
+import functools
+import importlib
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar, cast
+from unittest import mock
 
 import numba
 import numpy as np
@@ -12,6 +15,11 @@ SHARED_BYTES = 48 * 1024  # what a block may use on any card
 WARP = 32
 
 _LEAST_BLOCKS = 128  # numba-cuda warns about a smaller grid
+
+# numba-cuda 0.30 names `np.row_stack` as it loads this module, and NumPy 2.5 has removed it.
+if not hasattr(np, "row_stack"):
+    with mock.patch.object(np, "row_stack", np.vstack, create=True):
+        importlib.import_module("numba.cuda.np.arrayobj")
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,15 +77,11 @@ class Queue(NamedTuple):
             kernel[blocks, grid.threads, stream, grid.shared_bytes](*views)
 
 
-_kernels: dict[tuple[Any, ...], Any] = {}
-
-
+@functools.cache
 def _compiled(build: Any, variant: Any, device: int) -> Any:
     """Compiled for each device, as they may be of different kinds."""
-    if (key := (build, variant, device)) not in _kernels:
-        function, kinds, most_threads = build(variant)
-        _kernels[key] = cuda.jit(signature(kinds), launch_bounds=most_threads)(function), kinds
-    return _kernels[key]
+    function, kinds, most_threads = build(variant)
+    return cuda.jit(signature(kinds), launch_bounds=most_threads)(function), kinds
 
 
 def _as_argument(value: Any, kind: Any) -> Any:
@@ -88,11 +92,17 @@ def _as_argument(value: Any, kind: Any) -> Any:
     if not hasattr(kind, "ndim"):
         return value
     if value is None:
-        return cuda.device_array((0,) * kind.ndim, kind.dtype.name)
+        return _empty(kind)
     view = cuda.as_cuda_array(value, sync=False)  # by default it waits for the array's stream
     if (view.dtype.name, view.ndim) != (kind.dtype.name, kind.ndim) or not view.is_c_contiguous():
         raise TypeError(f"A kernel needs {kind}, and got {view.dtype} with strides {view.strides}.")
     return view
+
+
+@functools.cache
+def _empty(kind: Any) -> Any:
+    """It has no memory, so it serves every device."""
+    return cuda.device_array((0,) * kind.ndim, kind.dtype.name)
 
 
 def _flattened(X: Any) -> tuple[Any, int, int, int]:

@@ -228,7 +228,9 @@ def score(
     With `parts`, rule i scores `rows[bounds[i] : bounds[i + 1]]`, in the order of the results.
     The origins, matrices, biases and points have a first axis, with an entry for each part.
     """
-    rows, bounds, longest = parts[:3] if parts else (None, None, X.shape[0])
+    rows, bounds, longest = (
+        (parts.rows, parts.bounds, parts.longest) if parts else (None, None, len(X))
+    )
     blocks = -(-longest // chosen.height) * matrices.shape[0]
     results = (None, out) if output == "LABEL" else (out if out.ndim == 2 else out[:, None], None)
     queue.launch(

@@ -328,6 +328,16 @@ def by_code(codes: NDArray[Any]) -> list[Indices]:
     return list(filter(len, parts))
 
 
+def count_codes(codes: NDArray[Any]) -> dict[int, int]:
+    """How many rows have each code that occurs, in order of first appearance."""
+    if (count := int(codes.max()) + 1) > 16:
+        found = [(rows[0], len(rows)) for rows in by_code(codes)]
+    else:  # a scan for each is quicker than a sort
+        masks = (codes == code for code in range(count))
+        found = [(mask.argmax(), int(size)) for mask in masks if (size := np.count_nonzero(mask))]
+    return {int(codes[first]): size for first, size in sorted(found)}
+
+
 def as_text(label: Any) -> str:
     """A name or label without padding, with its accents composed, and with 1.0 as 1."""
     whole = isinstance(label, float) and label.is_integer()

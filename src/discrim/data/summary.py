@@ -11,7 +11,7 @@ from ..runtime.arrays import Array, Flags
 from ..runtime.errors import Names
 from .columns import Columns
 from .labelled import LabelledRows, RowLabels, codes_among, join_labels, merge_by_label
-from .labels import as_list, by_code
+from .labels import as_list, count_codes
 
 
 class DataSummary(NamedTuple):
@@ -60,8 +60,7 @@ class ChunkLabels(NamedTuple):
 
     @classmethod
     def of(cls, by_row: bool, chunk: LabelledRows, key: int) -> dict[int, "ChunkLabels"]:
-        members = [] if by_row else sorted(by_code(chunk.codes), key=lambda rows: rows[0])
-        counts = {int(chunk.codes[rows[0]]): len(rows) for rows in members}
+        counts = {} if by_row else count_codes(chunk.codes)
         whole = chunk.classes, chunk.present(), chunk.columns, chunk.table.n, chunk.n_incomplete
         return {key: cls(*whole, counts, chunk.labels() if by_row else None, chunk.like)}
 

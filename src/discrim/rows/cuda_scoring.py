@@ -26,14 +26,17 @@ class Parts(NamedTuple):
 
     rows: Array
     bounds: Array
-    longest: int
     host_bounds: list[int]
+
+    @property
+    def longest(self) -> int:
+        return int(np.diff(self.host_bounds).max())
 
     @classmethod
     def of(cls, sets: Sequence[Indices], like: Array) -> "Parts":
         bounds = np.cumsum([0, *map(len, sets)])
         on_device = to_indices(np.concatenate(sets), like), to_indices(bounds, like)
-        return cls(*on_device, max(map(len, sets)), bounds.tolist())
+        return cls(*on_device, bounds.tolist())
 
 
 def score_by_kernel(

@@ -99,7 +99,7 @@ def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool
 def _reduce_by_a_kernel(
     table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
 ) -> list[Scatter] | None:
-    """A scatter on the host for each part. A row of class c in part i has code i * classes + c."""
+    """A scatter on the host for each part, or None if no kernel applies."""
     if table.xp is not np:
         return _reduce_with_cuda_kernel(table, codes, weights, classes, pooled, parts)
     if kernel := cpu_kernel("reduce", table.n, max(table.p, classes)):
@@ -123,7 +123,15 @@ def scatters_by_part(
     if cells.max() == len(parts) * k:
         return None
     cells += codes.astype(cells.dtype, copy=False)
-    each = _reduce_by_a_kernel(table, cells, weights, k, pooled, len(parts))
+    return scatters_by_cell(table, cells, weights, k, len(parts), pooled)
+
+
+@numerical
+def scatters_by_cell(
+    table: Table, cells: Array, weights: Array | None, k: int, parts: int, pooled: bool
+) -> list[Scatter] | None:
+    """The same, where a row of class c in part i is in cell i * k + c. None with no kernel."""
+    each = _reduce_by_a_kernel(table, cells, weights, k, pooled, parts)
     return each and [_checked(s, table, weights, Checks(s.status)) for s in each]
 
 

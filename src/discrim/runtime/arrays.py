@@ -130,6 +130,8 @@ def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
     dtype = like.dtype if dtype is None else dtype
     if type(values) is type(like) is np.ndarray:  # by far the most common case
         return np.asarray(values, dtype)
+    if is_cupy(values) and is_cupy(like) and values.device == like.device:
+        return values.astype(dtype, copy=False)  # a GPU is idle while the host prepares its work
     xp = namespace(like)
     if not is_foreign(values):
         if xp is not np and isinstance(values, np.ndarray):

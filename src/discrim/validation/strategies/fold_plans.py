@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...data.labelled import LabelledRows, RowLabels, codes_among
 from ...data.labels import by_code
@@ -42,14 +43,20 @@ class DealtParts(NamedTuple):
     def choose(self, tests: slice, with_rest: bool) -> "DealtParts":
         return self._replace(tests=tests, with_rest=with_rest)
 
-    def rows_in(self, chunk: LabelledRows) -> dict[int, Indices]:
-        if self.here.sum() != chunk.table.n:
+    def of_class(self, code: int) -> NDArray[Any]:
+        """The fold of each of the class's rows in this chunk."""
+        start = int(self.before[code])
+        return self.by_class[code].of_rows(start, start + int(self.here[code]))
+
+    def require_rows(self, n: int) -> None:
+        if self.here.sum() != n:
             raise DiscrimError("The source gave different chunks when it was read again.")
+
+    def rows_in(self, chunk: LabelledRows) -> dict[int, Indices]:
+        self.require_rows(chunk.table.n)
         folds = np.empty(chunk.table.n, np.min_scalar_type(self.n_folds))
         for rows in by_code(chunk.codes):
-            code = int(chunk.codes[rows[0]])
-            start = int(self.before[code])
-            folds[rows] = self.by_class[code].of_rows(start, start + int(self.here[code]))
+            folds[rows] = self.of_class(int(chunk.codes[rows[0]]))
         chosen = range(self.n_folds)[self.tests or slice(None)]
         sets = [np.flatnonzero(folds == fold) for fold in chosen]
         return ListedParts(sets, self.with_rest).rows_in(chunk)

@@ -26,6 +26,7 @@ from ...normal.rules import Rule
 from ...rows.scatter import scatters_by_part
 from ...rows.sums import Scatter, merge
 from ...runtime.arrays import Flags, Indices, to_host
+from ...runtime.cuda_kernels import cuda_kernel
 from ...runtime.errors import DiscrimError, quietly
 from ...runtime.kernels import engine_of_whole_table
 from ...runtime.parallel import blocks, in_order
@@ -33,7 +34,16 @@ from ..cuda_tally import tally_block
 from ..job import Fold, FoldResults, Job, Labels, ValidationSettings, attempt, by_priors
 from ..tally import DecisionCounter, Subtotal, add_tallies, join, only_rows, side_by_side, subtotal
 from .candidates import are_plain_normal_rules, is_quicker_by_refits, rules_for, scorer, spec_of
-from .device_folds import Sets, gathered, tallies_by_kernels
+from .device_folds import (
+    ByFold,
+    Sets,
+    TestBlock,
+    by_fold,
+    deal_on_gpu,
+    gathered,
+    listed_blocks,
+    tallies_by_kernels,
+)
 from .fold_plans import ChunkParts, FoldPlan, plans_for
 
 _MOST_BYTES = 2**28  # for the folds' scatters, and again for their rules; more take more passes
@@ -48,7 +58,9 @@ def by_merged_scatters(job: Job) -> FoldResults | None:
         sizes = source.in_memory.sizes()
         if job.takes_one_copy(sizes) and (sizes.weights > sizes.rows).any():
             return None  # a row's other copies stay in its training set
-    by_row = source.in_memory is not None or settings.keep_rows or not settings.are_stratified_folds
+    on_gpu = source.in_memory is not None and cuda_kernel("reduce", source.in_memory.table.data)
+    on_host = source.in_memory is not None and not on_gpu  # where lists of rows are quickest
+    by_row = on_host or settings.keep_rows or not settings.are_stratified_folds
     folds = _Folds(job, source, source.label_counts(by_row))
     plans = plans_for(job, folds.counts, folds.by_row)
     results = [job.collected(folds.of_round(plan), plan.n_tests) for plan in plans]
@@ -175,12 +187,14 @@ def _scatters_of_chunk(
 ) -> dict[int, Scatter]:
     """Those of the parts that have rows in this chunk, by their numbers."""
     table = (chunk := chunk.to_validate(classes)).table
-    rows = parts.rows_in(chunk)
 
     def of_rows(rows: Indices) -> Scatter:
         return chunk.weighted_range(rows)[0].scatter(pooled)
 
     try:
+        if (dealt := deal_on_gpu(chunk, parts)) and (found := dealt.scatters(pooled)):
+            return found
+        rows = parts.rows_in(chunk)
         with engine_of_whole_table(table.n, table.p, table.like):
             sets = list(rows.values())
             each = scatters_by_part(table, *chunk.labels(), len(classes), sets, pooled)
@@ -208,33 +222,36 @@ class _Tester(NamedTuple):
         self, fits: list[_FoldFit], chunk: LabelledRows, parts: ChunkParts
     ) -> dict[int, tuple[Indices, Subtotal]]:
         table = (chunk := chunk.to_validate(self.classes)).table
+        unlisted = np.empty(0, np.intp)
+        if (dealt := deal_on_gpu(chunk, parts)) and (
+            found := self._by_kernels(fits, dealt.blocks())
+        ):
+            return {i: (unlisted, tally) for i, tally in found.items()}
         tests = parts.rows_in(chunk)
         tallies = (self._on_host if table.xp is np else self._on_device)(fits, chunk, tests)
-        listed = (rows if self.lists_rows else np.empty(0, np.intp) for rows in tests.values())
-        return dict(zip(tests, zip(listed, tallies, strict=True), strict=True))
+        return {i: (x if self.lists_rows else unlisted, tallies[i]) for i, x in tests.items()}
 
-    def _on_host(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> list[Subtotal]:
+    def _on_host(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> ByFold:
         def test(i: int) -> Subtotal:
             return self._tally(fits[i], chunk, tests[i])
 
         worth_threads = len(next(iter(tests.values()), ())) * chunk.table.p > 2**17
         with engine_of_whole_table(self.n, chunk.table.p, chunk.table.like):
-            return list((in_order if worth_threads else map)(test, list(tests)))
+            results = (in_order if worth_threads else map)(test, list(tests))
+            return dict(zip(tests, results, strict=True))
 
-    def _on_device(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> list[Subtotal]:
-        rules = {i: list(fits[i].rules.values()) for i in tests}
-        pieces: Iterable[tuple[int, Subtotal]] | None = None
-        if all(fits[i].columns is None and not fits[i].errors for i in tests):
-            settings = self.settings
-            counter = DecisionCounter.of(self.decisions, settings.with_loss, settings.keep_rows)
-            pieces = tallies_by_kernels(rules, counter, chunk, tests)
-        if pieces is None:
-            each = gathered(chunk, tests)
-            pieces = ((i, self._tally(fits[i], x, np.arange(x.table.n))) for i, x in each)
-        by_fold: dict[int, list[Subtotal]] = {i: [] for i in tests}
-        for i, tally in pieces:
-            by_fold[i].append(tally)
-        return list(map(subtotal, by_fold.values()))
+    def _on_device(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> ByFold:
+        each = gathered(chunk, tests)
+        pieces = ((i, self._tally(fits[i], rows, np.arange(rows.table.n))) for i, rows in each)
+        return self._by_kernels(fits, listed_blocks(chunk, tests)) or by_fold(pieces)
+
+    def _by_kernels(self, fits: list[_FoldFit], pieces: Iterable[TestBlock]) -> ByFold | None:
+        if any(fit.columns is not None or fit.errors for fit in fits):
+            return None
+        counter = DecisionCounter.of(
+            self.decisions, self.settings.with_loss, self.settings.keep_rows
+        )
+        return tallies_by_kernels([list(fit.rules.values()) for fit in fits], counter, pieces)
 
     def _tally(self, fit: _FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
         count, k, keep_rows = len(self.decisions), len(self.classes), self.settings.keep_rows
