@@ -133,8 +133,8 @@ def label(table: Table, y: Any, weights: Any = None, *, partial: bool = False) -
     if table.missing == "raise":
         labels.refuse_missing(table.row_name)
     else:
-        complete = usable_rows(table.complete_rows(), codes, weights)
-        if incomplete := int(table.xp.count_nonzero(~complete)):
+        complete = usable_rows((table.on_host(weights) or table).complete_rows(), codes, weights)
+        if incomplete := int(namespace(complete).count_nonzero(~complete)):
             codes = namespace(codes).where(codes >= 0, codes, 0)
             weights = _zero_unless(complete, weights)
     if not (partial or labels.classes.shape[0]):

@@ -308,9 +308,14 @@ def decoder(classes: Array, like: Array) -> Callable[[Array], Array] | None:
         available = xp.__array_namespace_info__().dtypes()
         for name in host.dtype.name, "int64", "int32":
             if name in available and (host.astype(name) == host).all():
-                labels = to_device(host.astype(name), like, available[name])
-                return functools.partial(xp.take, labels)
+                return functools.partial(_labels_on_device, host.astype(name), available[name])
     return lambda codes: host.take(to_host(codes), mode="wrap")
+
+
+def _labels_on_device(classes: NDArray[Any], dtype: Any, codes: Array) -> Array:
+    if may_leave_library(codes) and (view := host_view(codes)) is not None:
+        return to_device(classes.take(view), codes, dtype)
+    return namespace(codes).take(to_device(classes, codes, dtype), codes)
 
 
 def by_code(codes: NDArray[Any]) -> list[Indices]:

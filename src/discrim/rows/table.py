@@ -135,8 +135,6 @@ class Table:
 
     def complete_rows(self) -> Array:
         """Which rows hold no NaN."""
-        if (view := self.on_host()) is not None:
-            return to_device(view.complete_rows(), self.data, self.xp.bool)
 
         def incomplete(rows: slice) -> Array:
             return self.xp.any(self.xp.isnan(self.read(rows, self.dtype)), axis=1)

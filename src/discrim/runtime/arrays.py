@@ -133,6 +133,12 @@ def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
     if is_cupy(values) and is_cupy(like) and values.device == like.device:
         return values.astype(dtype, copy=False)  # a GPU is idle while the host prepares its work
     xp = namespace(like)
+    if (
+        type(values) is np.ndarray
+        and is_jax(like)
+        and not isinstance(like, sys.modules["jax"].core.Tracer)
+    ):
+        return _put_beside(np.asarray(values, dtype), like)
     if not is_foreign(values):
         if xp is not np and isinstance(values, np.ndarray):
             values = np.require(values, values.dtype.newbyteorder("="), ["C", "W"])  # for torch
@@ -145,6 +151,13 @@ def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
             return to_device(to_host(values), like, dtype)
         values = compat.to_device(values, device(like))
     return xp.astype(values, dtype, copy=False)
+
+
+def _put_beside(values: NDArray[Any], like: Array) -> Array:
+    """For a JAX array that is not traced. `asarray` would compile a copy for each new shape."""
+    jax, (first, *others) = sys.modules["jax"], like.devices()
+    chosen = like.committed and not others and first != jax.devices()[0]
+    return jax.device_put(values, first if chosen else None, may_alias=False)
 
 
 def indices(count: int, like: Array) -> Array:
