@@ -4,7 +4,9 @@ from typing import Any
 
 from ..rows.sums import Scatter
 from ..runtime.arrays import Array, identity, namespace, numerical
+from ..runtime.errors import NO_NAMES
 from ..runtime.tracing import detach, factorized, inverse_cholesky
+from .move import fitted_on_host
 from .rule_spec import Target
 from .whitened_means import whitened_means
 
@@ -22,9 +24,12 @@ def fisher_loss(
     If a batch may have too few rows for its columns, or separate perfectly, give a `shrinkage`.
     That and `shrinkage_target` are as in `linear_rule`. Under `jit`, bad input gives NaN.
     """
-    means = whitened_means(s, shrinkage, shrinkage_target)
-    k, p = means.shape
-    return -_log_determinant(means if p <= k else means.mT)
+
+    def loss(s: Scatter) -> Array:
+        means = whitened_means(s, shrinkage, shrinkage_target)
+        return -_log_determinant(means if s.n_columns <= s.n_classes else means.mT)
+
+    return fitted_on_host(loss, s, NO_NAMES, shrinkage)
 
 
 def _log_determinant(M: Array) -> Array:

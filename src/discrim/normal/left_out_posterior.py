@@ -9,13 +9,14 @@ from ..rows.sums import Scatter
 from ..rows.table import Table, as_table
 from ..runtime.arrays import Array, indices, namespace, numerical, to_device
 from ..runtime.dtypes import to_indices
-from ..runtime.errors import Checks, DiscrimError
+from ..runtime.errors import NO_NAMES, Checks, DiscrimError
 from ..runtime.loops import recomputed
 from ..runtime.tracing import compiled_whole, compiles, is_traced, map_over_blocks
 from .closed_form import ClosedForm, least_share, removal
 from .decision import log_priors
 from .fit_rule import fit_rule
 from .left_out_distances import LeftOutDistances
+from .move import fitted_on_host
 from .rule_spec import RuleSpec, Target
 from .rules import Rule
 
@@ -41,6 +42,8 @@ def left_out_posterior(
     `leave_one_out` refits the rows that get NaN here.
     """
     table = as_table(X)
+    view = table.on_host(vars(s), codes, weights, priors, shrinkage)
+    like, dtype, table = table.like, table.dtype, view or table
     traced = next(filter(is_traced, (s.weights, codes, weights, shrinkage)), None)
     if table.xp is np and traced is not None:
         table = table.to_traced(traced)
@@ -50,8 +53,16 @@ def left_out_posterior(
     _check_shapes(s, table, codes, weights)
     spec = RuleSpec(pooled=not quadratic, shrinkage_target=shrinkage_target)
     shrunk = spec._replace(priors=priors, shrinkage=shrinkage)
-    rule, least = fit_rule(s, shrunk), least_share(max(table.resolution()))
-    if shrunk.is_unshrunk:
+    rule = fitted_on_host(lambda s: fit_rule(s, shrunk), s, NO_NAMES, shrunk)
+    found = _left_out(s, rule, table, codes, weights, spec, shrunk.is_unshrunk)
+    return found if view is None else to_device(found, like, dtype)
+
+
+def _left_out(
+    s: Scatter, rule: Rule, table: Table, codes: Array, weights: Array, spec: RuleSpec, plain: bool
+) -> Array:
+    least = least_share(max(table.resolution()))
+    if plain:
         removed = removal(s, codes, weights, one_copy=False, divisor="df")
         deviances = ClosedForm(s, rule, least)(table, codes + 0, removed)  # a copy is contiguous
         return _posterior(rule, deviances, table.dtype)
