@@ -75,8 +75,8 @@ def _class_priors(priors: Any, s: ClassSizes, names: Names, checks: Checks) -> A
 
 
 def log_priors(priors: Array) -> Array:
-    xp = namespace(priors)
-    return xp.where(priors > 0, xp.log(xp.where(priors > 0, priors, 1.0)), -xp.inf)
+    xp, possible = namespace(priors), priors > 0
+    return xp.where(possible, xp.log(xp.where(possible, priors, 1.0)), -xp.inf)
 
 
 def _cost_matrix(costs: Any, s: ClassSizes, names: Names, checks: Checks) -> Array:

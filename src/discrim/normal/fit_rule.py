@@ -5,7 +5,7 @@ from typing import Any
 
 from ..rows.class_means import ClassMeans
 from ..rows.sums import Scatter, traced_if_needed
-from ..runtime.arrays import Array, namespace, numerical
+from ..runtime.arrays import Array, namespace, numerical, total
 from ..runtime.errors import NO_NAMES, Checks, DiscrimError, Names, Status
 from ..runtime.tracing import as_bool_if_known, compiles
 from .canonical_functions import canonical_functions
@@ -54,7 +54,7 @@ def assemble_rule(
     xp, axes = namespace(model.centres), model.whiteners[0, ...] if functions is None else functions
     centre, deviations = model.about_the_centre()
     deviations = deviations @ axes
-    squares = xp.sum(deviations * deviations, axis=1)
+    squares = total(deviations * deviations)[:, 0]
     farthest, many = xp.max(squares), squares.shape[0] > 2
     return LinearRule(
         axes=axes[None, ...],

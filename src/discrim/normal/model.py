@@ -141,7 +141,8 @@ def centring(s: ClassMeans, sds: Array, kept: Array) -> Centring:
     size = xp.abs(origin)
     resolved = ((size * 2.0**-24 <= sds) | (s.resolution >= 2.0**-23)) & (size < 2.0**127)
     origin = xp.where(resolved, to_device(xp.astype(origin, xp.float32), origin), origin)
-    return Centring(origin, as_bool_if_known(xp.all(resolved | ~kept)), s.means_from(origin), kept)
+    resolves = as_bool_if_known(xp.count_nonzero(kept & ~resolved) == 0)
+    return Centring(origin, resolves, s.means_from(origin), kept)
 
 
 def _noise(s: Scatter, covariances: Array, shrinkage: Array) -> Array:

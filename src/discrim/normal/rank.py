@@ -11,7 +11,7 @@ import numpy as np
 from ..rows.class_means import ClassMeans, divide
 from ..rows.rounding import FLOAT64_EPS, epsilon_of, noise_share, regress_in_order, variance_from
 from ..rows.sums import Scatter
-from ..runtime.arrays import Array, identity, namespace
+from ..runtime.arrays import Array, identity, namespace, total
 from ..runtime.special_functions import at_least
 from ..runtime.tracing import detach, diagonal, inverse_cholesky, is_traced
 
@@ -80,7 +80,7 @@ def _factors(covariances: Array, scale: Array) -> tuple[Array, Array]:
     xp = namespace(covariances)
     correlations = covariances * scale[..., :, None] * scale[..., None, :]
     whiteners = inverse_cholesky(correlations).mT * scale[..., :, None]
-    return whiteners, -2 * xp.sum(xp.log(diagonal(whiteners)), axis=-1)
+    return whiteners, -2 * total(xp.log(diagonal(whiteners)))[..., 0]
 
 
 def coarse_rounding(s: ClassMeans, whiteners: Array, sds: Array) -> float:
@@ -95,7 +95,7 @@ def factors_if_regular(s: Scatter, covariances: Array) -> tuple[Array, Array] | 
 
     This is true of most tables, and saves the factorization that screening would need.
     """
-    sds = np.sqrt(covariances.diagonal(0, 1, 2))
+    sds = np.sqrt(diagonal(covariances))
     if not 1e-100 < sds.min() <= sds.max() < 1e100:
         return None
     try:

@@ -186,13 +186,13 @@ class Rule(DecisionRule):
         """The squared distances along the axes, times `scale`."""
         xp = namespace(self.priors)
         bias = xp.where(self.model.present, xp.zeros_like(self.priors), scale * xp.inf)
-        settings = {"points": self.centroids, "scale": scale, "triangular": self.triangular}
-        return self._function(self.axes, bias, **settings)
-
-    def _function(self, matrices: Array, bias: Array, **settings: Any) -> ScoreFunction:
         origin, resolves = self.model.origin, self.model.float32_resolves
-        near_zero = self.near_zero is True  # an argument of jit is an array, of unknown value
-        return ScoreFunction(origin, resolves, matrices, bias, near_zero=near_zero, **settings)
+        settings = scale, self.triangular, self._skips_centring
+        return ScoreFunction(origin, resolves, self.axes, bias, self.centroids, None, *settings)
+
+    @property
+    def _skips_centring(self) -> bool:
+        return self.near_zero is True  # an argument of jit is an array, of unknown value
 
 
 @record
@@ -252,7 +252,9 @@ class LinearRule(Rule):
         return self._by_distance() if far else self._linear()
 
     def _linear(self) -> ScoreFunction:
-        return self._function(self.slopes[None, ...], self.intercepts, costs=self.costs)
+        origin, resolves = self.model.origin, self.model.float32_resolves
+        slopes, bias, skips = self.slopes[None, ...], self.intercepts, self._skips_centring
+        return ScoreFunction(origin, resolves, slopes, bias, costs=self.costs, near_zero=skips)
 
     @numerical
     def _by_distance(self) -> ScoreFunction:

@@ -103,4 +103,5 @@ def divide(top: Array, bottom: Array) -> Array:
 
 def effective_size(squared_shares: Array) -> Array:
     """(Σ w)² / Σ w², from Σ (w / Σ w)². It is 0 for no rows."""
-    return detach(divide(namespace(squared_shares).sign(squared_shares), squared_shares))
+    xp = namespace(squared_shares)  # CuPy's `sign` would wait for the device
+    return detach(divide(xp.astype(squared_shares > 0, squared_shares.dtype), squared_shares))

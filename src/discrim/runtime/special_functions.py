@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any, cast
 
 import array_api_compat as compat
+import numpy as np
 
 from .arrays import Array, Namespace, is_cupy, is_jax, namespace, to_device, to_host
 
@@ -51,9 +52,10 @@ def _lower_beta_in_torch(a: Array, b: Array, x: Array) -> Array:
 
 def in_one_pass(formula: Callable[..., Array], *arrays: Array) -> Array:
     """`formula(xp, *arrays)`, as one kernel on CuPy. It is elementwise, or ends in one sum."""
-    if is_cupy(arrays[0]) and all(x.size for x in arrays):
+    xp = namespace(arrays[0])
+    if xp is not np and is_cupy(arrays[0]) and all(x.size for x in arrays):
         return _fused_by_cupy(formula)(*arrays)
-    return formula(namespace(arrays[0]), *arrays)
+    return formula(xp, *arrays)
 
 
 @functools.cache
