@@ -47,3 +47,11 @@ def working_memory(function, *columns):
 def test_scoring_holds_only_a_block(method):
     rule = discrim.linear_rule(discrim.scatter(X + 100, Y))
     assert working_memory(getattr(rule, method), ((30,), "f4")) < 2**26
+
+
+@both_kinds
+def test_reducing_holds_only_a_block(pooled):
+    def reduce(X, y, weights):
+        return discrim.scatter(X, y, 4, weights, pooled=pooled)
+
+    assert working_memory(reduce, ((30,), "f4"), ((), "i8"), ((), "f8")) < 2**26

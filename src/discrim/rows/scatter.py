@@ -16,7 +16,7 @@ from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel, uses_cpu_kernel
 from ..runtime.options import current_options
 from ..runtime.parallel import blocks, even_ranges, in_order
-from ..runtime.tracing import compiled_whole, compiles, is_traced
+from ..runtime.tracing import both_hold, compiled_whole, compiles, is_traced
 from .class_means import effective_size
 from .compiled import reduce_compiled
 from .cuda_reducing import reduce_by_kernel
@@ -206,24 +206,24 @@ def refuse_oversize(matrices: int, p: int, error: type[DiscrimError] = DiscrimEr
 
 def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks: Checks) -> None:
     def explain() -> str:
-        row = first(~known)
+        row = first(~(from_zero & below_k))
         return f"Row {row} has class code {int(codes[row])}, outside 0 to {k - 1}."
 
     codes = namespace(codes).astype(codes, widest_integer(codes), copy=False)
-    known = (codes >= 0) & (codes < k)
-    checks.require(namespace(codes).all(known), Status.BAD_CODE, explain)
+    from_zero, below_k = codes >= 0, codes < k
+    checks.require(both_hold(from_zero, below_k), Status.BAD_CODE, explain)
     if weights is not None:
         check_weights(weights, checks)
 
 
 def check_weights(weights: Array, checks: Checks | None = None) -> None:
     def explain() -> str:
-        row = first(~valid)
+        row = first(~(not_negative & finite))
         return f"Weights must be finite and not negative, but row {row} has {float(weights[row])}."
 
-    valid = (weights >= 0) & namespace(weights).isfinite(weights)
+    not_negative, finite = weights >= 0, namespace(weights).isfinite(weights)
     checks = checks or Checks.starting_on(weights)
-    checks.require(namespace(weights).all(valid), Status.BAD_WEIGHT, explain)
+    checks.require(both_hold(not_negative, finite), Status.BAD_WEIGHT, explain)
 
 
 def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:

@@ -129,6 +129,16 @@ def _rows_from(start: Array, size: int, x: Array) -> Array:
     return lax.dynamic_slice_in_dim(x, start, size, allow_negative_indices=False)
 
 
+def both_hold(a: Array, b: Array) -> Array:
+    """XLA fuses a reduction of two arrays. For `all`, it would first store a flag for each row."""
+
+    def reduce(a: Array, b: Array) -> Array:
+        ends = lax.reduce((a, b), (True, True), lambda x, y: (x[0] & y[0], x[1] & y[1]), (0,))
+        return ends[0] & ends[1]
+
+    return _auto_sharded(reduce, (a, b), by_rows=False)
+
+
 def diagonal(matrices: Array) -> Array:
     """As a slice, which XLA fuses. `jnp.diagonal` is a gather, with kernels of its own."""
     *stack, p, _ = matrices.shape

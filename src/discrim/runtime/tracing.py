@@ -70,6 +70,11 @@ def map_over_blocks(function: Callable[..., Array], model: Any, X: Array, width:
     return _jax_support().map_blocks(function, model, X, width)
 
 
+def both_hold(a: Array, b: Array) -> Array:
+    """Whether two vectors of flags are true everywhere."""
+    return _jax_support().both_hold(a, b) if is_traced(a) else namespace(a).all(a & b)
+
+
 def diagonal(matrices: Array) -> Array:
     """`linalg.diagonal`, in a form that NumPy calls and JAX compiles more quickly."""
     if type(matrices) is np.ndarray:
