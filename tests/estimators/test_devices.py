@@ -155,3 +155,31 @@ def test_wide_bfloat16_features_keep_their_functions():
     model = LDA().fit(rows, labels)
     close(model.eigenvalues_, LDA().fit(rows.double().numpy(), y).eigenvalues_)
     assert set(model.predict(rows).tolist()) == {0, 1, 2}
+
+
+@pytest.mark.emulator
+@both_models
+def test_fitted_on_one_gpu_works_under_another(Model, tmp_path):
+    import cupy
+
+    def fitted(rows):
+        return Model(costs=1 - np.eye(3)).fit(rows(X), rows(Y + 1))
+
+    with cupy.cuda.Device(1):
+        model = fitted(cupy.asarray)
+    expected = fitted(np.asarray)
+    methods = ["predict", "predict_proba", "decision_function", "mahalanobis", "typicality"]
+    for method in methods + ["transform"] * (Model is LDA):
+        close(getattr(model, method)(X), wanted := getattr(expected, method)(X))
+        found = getattr(model, method)(cupy.asarray(X))
+        assert found.device.id == 0
+        close(found.get(), wanted)
+    assert model.score(X, Y + 1) == expected.score(X, Y + 1)
+    discrim.save(model, tmp_path / "model")
+    close(discrim.load(tmp_path / "model").predict_proba(X), expected.predict_proba(X))
+    assert "CASE" in discrim.to_sql(model, "t", columns=list("abcd"))
+    close(discrim.move(model.rule_, cupy.empty(0)).posterior(X), expected.predict_proba(X))
+    close(
+        model.partial_fit(X, Y + 1).predict_proba(X),
+        expected.partial_fit(X, Y + 1).predict_proba(X),
+    )

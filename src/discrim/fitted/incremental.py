@@ -11,7 +11,7 @@ from ..data.sources import Source
 from ..data.summary import DataSummary
 from ..registry import Kind, kind_named, kind_of
 from ..rows.sums import Scatter, belongs_on_host, on_host
-from ..runtime.arrays import Array, is_foreign, to_device, to_host
+from ..runtime.arrays import Array, is_foreign, is_on_another_gpu, to_device, to_host
 from ..runtime.errors import TOO_LITTLE_DATA, DiscrimError, Status, quietly
 from .base import Fitted, Settings, State, Stored
 from .normal import NormalFit
@@ -68,10 +68,7 @@ def fit_more(
         columns = earlier.columns.merged(new.columns)
         new = new._replace(columns=columns, n_incomplete=earlier.n_incomplete + new.n_incomplete)
         no_rows_to_fit = source.missing == "drop" and not to_host(new.scatter.present).any()
-        old = earlier.scatter
-        new = new._replace(like=old.weights[:0] if is_foreign(old.weights) else None)
-        if is_foreign(old.weights) and belongs_on_host(old.n_columns, vars(old), vars(new.scatter)):
-            old = on_host(old)
+        old, new = _ready_to_merge(earlier.scatter, new)
         parts = [(earlier.classes, old), *([] if no_rows_to_fit else parts)]
     declared = [] if classes is None else [to_host(encode(classes).classes)]
     every, s = merge_by_label(parts, declared)
@@ -79,6 +76,16 @@ def fit_more(
         raise DiscrimError(f"y holds labels that are not in classes: {others}.")
     every = to_device(every, new.classes) if is_foreign(new.classes) else every
     return fit_or_postpone(record, settings, new._replace(scatter=s, classes=every))
+
+
+def _ready_to_merge(old: Scatter, new: DataSummary) -> tuple[Scatter, DataSummary]:
+    """The model stays on its device, unless that is a GPU other than the current one."""
+    if is_on_another_gpu(old.weights):
+        return old.to_host(), new
+    if not is_foreign(old.weights):
+        return old, new._replace(like=None)
+    leaves = belongs_on_host(old.n_columns, vars(old), vars(new.scatter))
+    return on_host(old) if leaves else old, new._replace(like=to_device(np.empty(0), old.weights))
 
 
 def fit_or_postpone(

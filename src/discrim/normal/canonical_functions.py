@@ -13,6 +13,7 @@ from ..runtime.errors import warn
 from ..runtime.tracing import detach, differentiated_by, factorized, is_traced
 from .estimates import rows_per_df
 from .model import NormalModel
+from .move import from_any_gpu
 from .rank import coarse_rounding, rounding_variance
 
 
@@ -69,6 +70,7 @@ class Canonical:
         mean = (self.origin + self.centre)[..., None]
         return -namespace(mean).sum(mean * self.coefficients, axis=-2)
 
+    @from_any_gpu
     @numerical
     def transform(self, X: Any, n_components: int | None = None) -> Array:
         """The rows' scores on the first `n_components` functions, or on all."""

@@ -1,5 +1,6 @@
 """Scatters, rules and canonical functions from one array library or device to another."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
@@ -8,7 +9,15 @@ import numpy as np
 
 from ..rows.class_means import ClassMeans
 from ..rows.sums import Scatter, belongs_on_host, on_host
-from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device
+from ..runtime.arrays import (
+    Array,
+    F,
+    is_foreign,
+    is_on_another_gpu,
+    namespace,
+    numerical,
+    to_device,
+)
 from ..runtime.dtypes import widest_float
 from ..runtime.errors import Checks, Names
 from .diagnosis import require_range
@@ -43,6 +52,17 @@ def require_range_of(like: Array, s: Scatter, names: Names) -> None:
     if widest_float(like) == namespace(like).float32:
         variances = pooled_covariance(s).variances[0].astype(np.float32)
         require_range(s, variances, names, Checks(s.status))
+
+
+def from_any_gpu(method: F) -> F:
+    """For a method that scores rows, which may be anywhere. CuPy computes on one GPU at a time."""
+
+    @functools.wraps(method)
+    def run(fitted: Any, *args: Any, **kwargs: Any) -> Any:
+        reachable = move(fitted, np.empty(0)) if is_on_another_gpu(fitted.status) else fitted
+        return method(reachable, *args, **kwargs)
+
+    return cast(F, run)
 
 
 def _move_field(value: Any, like: Array) -> Any:

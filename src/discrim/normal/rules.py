@@ -17,6 +17,7 @@ from .boundary import Boundary, boundary
 from .covariance import LowRankCovariance
 from .decision import DecisionRule, log_priors
 from .model import NormalModel
+from .move import from_any_gpu
 from .rank import whiten
 from .typicality import ScaledF, chi2_tail, distance_distribution
 
@@ -90,10 +91,12 @@ class Rule(DecisionRule):
                 for t in kinds
             }
 
+    @from_any_gpu
     def mahalanobis(self, X: Any) -> Array:
         """Squared distances to the class means, as rows x classes."""
         return self._of_distances(X, None)
 
+    @from_any_gpu
     def nearest(self, X: Any, then: Postprocess = None) -> Array:
         """The code of the nearest class by Mahalanobis distance; priors and costs play no part.
 
@@ -101,6 +104,7 @@ class Rule(DecisionRule):
         """
         return self._score(self.distance_function(-1.0), X, Output.LABEL, then)
 
+    @from_any_gpu
     def typicality(self, X: Any, distribution: str = "F") -> Array:
         """The chance that a new member of each class lies farther from its mean than the row does.
 
@@ -144,6 +148,7 @@ class Rule(DecisionRule):
         """Where the rule is undecided between two classes, and the cut-off that it uses."""
         return boundary(self.model, self.axes, self, first, second)
 
+    @from_any_gpu
     def apply(self, X: Any, output: Output, then: Postprocess = None) -> Array:
         return self._score(self.score_function(single=False), X, output, then)
 
@@ -233,10 +238,12 @@ class LinearRule(Rule):
             return coefficients, constants
         return coefficients[1:, :] - coefficients[:1, :], constants[1:] - constants[:1]
 
+    @from_any_gpu
     def decision_function(self, X: Any) -> Array:
         """The function of `decision_coefficients`, even where a class is far."""
         return score_rows(self._linear(), X, self._decision_output)
 
+    @from_any_gpu
     def apply(self, X: Any, output: Output, then: Postprocess = None) -> Array:
         table = as_table(X)
         single = table.dtype == table.xp.float32 or self.axes.dtype == namespace(self.axes).float32
