@@ -142,6 +142,12 @@ def cupy():
     time_scikit_learn(X, y, wait)
     with discrim.options(engine="portable"):
         time_fit_and_scoring(X, y, wait, "portable ")
+    rows = cupy.arange(len(y))
+    skewed = cupy.where(rows % 10, 0, rows // 10 % 100)  # one of 100 classes has nine tenths
+    for engine in "auto", "portable":
+        with discrim.options(engine=engine):
+            job = functools.partial(discrim.scatter, X, skewed, pooled=True)
+            measure(f"scatter of skewed classes, {engine}", job, wait, rounds=1)
 
 
 def torch():

@@ -79,3 +79,32 @@ def test_torch_transforms_keep_the_portable_code(torch):
     with torch.autograd.forward_ad.dual_level():
         scores = rule.decision_function(torch.autograd.forward_ad.make_dual(rows, rows * 0 + 1))
         close(torch.autograd.forward_ad.unpack_dual(scores).tangent[0], rule.slopes.sum(axis=0))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16"])  # NumPy cannot view the second
+def test_concrete_arrays_inside_jit(dtype):
+    rows, codes = jnp.asarray(X, dtype), jnp.asarray(Y)
+    s, expected = discrim.scatter(rows, codes), posterior(np.array(rows, float), Y)
+    close(jax.jit(lambda x: discrim.linear_rule(s).posterior(x))(rows), expected, 1e-5)
+    holed = rows.at[3, 1].set(np.nan)
+    status = jax.jit(
+        lambda g: discrim.linear_rule(discrim.scatter(holed, codes, 3), None, g).status
+    )
+    assert status(0.5) == discrim.Status.NOT_FINITE
+
+
+def test_concrete_tensor_inside_a_torch_transform(torch):
+    rows, codes = torch.tensor(X), torch.tensor(Y)
+    slope = torch.func.grad(lambda a: (a * discrim.scatter(rows, codes, 3).weights).sum())
+    assert slope(torch.tensor(1.0)) == 90
+
+
+def test_gpu_option_is_for_numpy_alone():
+    with discrim.options(gpu=0):
+        close(LDA().fit(jnp.asarray(X), Y).predict_proba(jnp.asarray(X)), posterior(X, Y))
+
+
+def test_results_are_committed_as_the_rows_are():
+    for place in None, jax.devices()[0]:
+        rows = jax.device_put(X, place)
+        assert LDA().fit(rows, Y).predict_proba(rows).committed == rows.committed == bool(place)

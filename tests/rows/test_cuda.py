@@ -201,6 +201,23 @@ def test_faulty_kernel_is_replaced_with_one_warning(cupy, monkeypatch, name, fau
         close(each.posterior, discrim.leave_one_out(QDA(), X, y).posterior)
 
 
+def test_lack_of_memory_does_not_turn_the_kernels_off(cupy):
+    class OutOfMemoryError(RuntimeError):
+        """As torch defines it."""
+
+    def probe():
+        raise OutOfMemoryError
+
+    with pytest.raises(OutOfMemoryError):
+        cuda_kernels.cuda_kernel("score", cupy.empty(1)).passes("a new case", probe)
+    assert cuda_kernels.cuda_kernel("score", cupy.empty(1))
+
+
+def test_no_scores_need_no_kernel(cupy):
+    X, y = random_table(0)
+    assert LDA().fit(X, y).canonical_.transform(cupy.asarray(X), 0).shape == (90, 0)
+
+
 @pytest.mark.filterwarnings("error")
 def test_small_table_gives_no_warning_about_its_grid(cupy):
     X, y = random_table(0)
@@ -213,7 +230,8 @@ def test_small_table_gives_no_warning_about_its_grid(cupy):
 def test_torch_tensors_take_the_kernels_in_place(monkeypatch):
     """The emulator's device memory is the host's, so a CPU tensor can pass for a CUDA one."""
     import gpu_on_cpu
-    import torch
+
+    torch = pytest.importorskip("torch")
 
     def interface(x):
         return x.numpy().__array_interface__ | {"version": 2}

@@ -31,7 +31,7 @@ def plan(scores: Any, parts: int, longest: int) -> Plan | None:
     """None if there are too many classes for shared memory."""
     real, k = dtype_of(scores), scores.shape[1]
     size = 8 * k * (k + 2) + real.itemsize * _THREADS * (k | 1)
-    if k > _THREADS or size + 24 * _THREADS > SHARED_BYTES:
+    if size + 24 * _THREADS > SHARED_BYTES:  # so there is also a thread for each class
         return None
     # A block's rows must outweigh its own confusion matrix.
     return Plan(real, max(min(longest // max(512, 16 * k), _MOST_BLOCKS // parts), 1), size)

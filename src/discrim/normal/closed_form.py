@@ -151,7 +151,8 @@ class ClosedForm:
     ) -> bool:
         """In place. False if the portable code must do it."""
         kernel = cuda_kernel("leave_out", distances, constants)
-        plan = kernel and distances.shape[0] and kernel.module.plan(distances)
+        usable = distances.shape[0] and (self._all_apart is not None or not self.pooled)
+        plan = kernel and usable and kernel.module.plan(distances)
         if not (
             kernel and plan and kernel.passes(plan.variant, lambda: _probe(kernel, plan, distances))
         ):
@@ -185,7 +186,7 @@ def _probe(kernel: CudaKernel, plan: Any, like: Array) -> None:
     codes, constants = rng.integers(k, size=n), rng.uniform(0.3, 0.6, (3, k))
     by_row = constants[:, codes]
     for apart, given in (rng.random((k, k)), constants), (None, by_row):
-        host, distances = probe_rows(like, n, hole=5)
+        host, distances = probe_rows(like, n)
         _launch(kernel, plan, distances, codes, given, apart, given is constants, 3, 0.2)
         gaps = None if apart is None else apart[codes]
         require_agreement(distances, downdate(host, codes, by_row, gaps, 3, 0.2), np.float64)

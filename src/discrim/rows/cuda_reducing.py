@@ -34,7 +34,7 @@ def reduce_by_kernel(
     X = detach(X)
     if (plan := kernel.module.plan(X, k)) is None:
         return None
-    if not kernel.passes(plan.variant, lambda: _probe(kernel, plan, X)):
+    if not kernel.passes((plan.variant, plan.threads, plan.teams), lambda: _probe(kernel, plan, X)):
         return None
     return _launch(kernel, plan, X, codes, weights, k, matrices)
 
@@ -81,9 +81,12 @@ def _launch(
 
 @numerical
 def _probe(kernel: CudaKernel, plan: Any, X: Array) -> None:
-    """Two ranges of rows, with an empty class, with weights and without them."""
-    rng, (host, rows) = np.random.default_rng(0), probe_rows(X, 2501, hole=0)
-    codes, weights = rng.integers(2, size=len(host)), rng.random(len(host)).round(1)
+    """Two ranges of rows, with an empty class, with weights and without them.
+
+    The first class has more rows in a range than the kernel can list at once.
+    """
+    rng, (host, rows) = np.random.default_rng(0), probe_rows(X, 3001, plan.variant.row_major)
+    codes, weights = (rng.random(len(host)) < 0.1).astype(int), rng.random(len(host)).round(1)
     weights[0] = 0  # so its NaN must not matter
     for some, w in (slice(None), weights), (slice(1, 200), None):
         found = _launch(kernel, plan._replace(ranges=2), rows[some], codes[some], w, 3, 3).to_host()

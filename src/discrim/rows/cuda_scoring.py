@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.arrays import Array, Indices, device, namespace, numerical, to_device, to_host
-from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement
+from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement, require_same_labels
 from ..runtime.dtypes import to_indices
 from ..runtime.tracing import detach
 from ..runtime.transfers import contiguous
@@ -52,14 +52,19 @@ def score_by_kernel(
     """
     first, listed = functions[0], parts is not None
     kernel = cuda_kernel("score", X, [vars(function) for function in functions])
-    if not kernel or not X.shape[0] or len(set(map(_form, functions))) > 1:
+    if (
+        not kernel
+        or 0 in (X.shape[0], *first.matrices.shape)
+        or len(set(map(_form, functions))) > 1
+    ):
         return None
     X, linear = detach(X), first.points is None
     like = to_device(np.empty(0), X, dtype)
     plan = kernel.module.plan(X, like, first.bias.shape[0], linear, listed)
     if plan is None:
         return None
-    case = plan.variant, plan.piece < X.shape[1], linear, first.matrices.shape[0] > 1
+    form = linear, first.triangular, first.matrices.shape[0] > 1
+    case = plan.variant, plan.height, plan.piece < X.shape[1], form
     if not kernel.passes(case, lambda: _probe(kernel, plan, first, X, like, listed)):
         return None
     return _launch(kernel, plan, functions, X, output, like, parts)
@@ -103,7 +108,7 @@ def _probe(
 ) -> None:
     """Every output of a random function of this shape, on rows of which one is not finite."""
     rng, k = np.random.default_rng(0), function.bias.shape[0]
-    host, rows = probe_rows(X, 301, hole=5)
+    host, rows = probe_rows(X, 301, plan.variant.row_major)
     each = [_random_like(function, rng) for _ in range(1 + listed)]
     parts = np.split(rng.permutation(len(host)), [170]) if listed else [np.arange(len(host))]
     jobs = [(output, None) for output in Output if k > 1 or output is not Output.LOG_ODDS]
@@ -115,9 +120,10 @@ def _probe(
         pairs = zip(functions, parts, strict=True)
         expected = np.concatenate([score_block(f, host[part], output) for f, part in pairs])
         results, real = to_host(found.results), to_host(like).dtype
-        if output is Output.LABEL and np.count_nonzero(results != expected) == 1:
-            results = np.where(expected < 0, results, expected)  # rounding may decide a near tie
-        require_agreement(results, expected, real)
+        if output is Output.LABEL:
+            require_same_labels(results, expected)
+        else:
+            require_agreement(results, expected, real)
         require_agreement(found.any_unscored, 1, real)
 
 

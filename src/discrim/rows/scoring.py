@@ -84,20 +84,19 @@ def _score_on_device(table: Table, function: ScoreFunction, output: Output) -> S
         return Scored(compiled_whole(score_compiled, X, static=(2,))(function, rows, output), None)
     if table.holds_floats and (scored := score_by_kernel([function], X, output, table.dtype)):
         return scored
-    pieces = table.blocks(width=table.p + function.width)
-    blocks_of_rows = (table.read(rows, table.dtype) for rows in pieces)
-    each = (_score_block_on_device(function, block, output) for block in blocks_of_rows)
+
+    def of_block(rows: slice) -> Array:
+        block = table.read(rows, table.dtype)
+        scored = not table.holds_floats and score_by_kernel([function], block, output, table.dtype)
+        return scored.results if scored else score_block(function, block, output)
+
+    each = map(of_block, pieces := table.blocks(width=table.p + function.width))
     if len(pieces) == 1 or not is_concrete([X, vars(function)]):
         return Scored(next(each) if len(pieces) == 1 else table.xp.concat(list(each)), None)
     result = blank_output(table.n, function, output, function.bias)
     for rows, scored in zip(pieces, each, strict=True):
         result[rows, ...] = scored
     return Scored(result, None)
-
-
-def _score_block_on_device(function: ScoreFunction, X: Array, output: Output) -> Array:
-    scored = score_by_kernel([function], X, output, X.dtype)
-    return scored.results if scored else score_block(function, X, output)
 
 
 def _score_on_gpu(

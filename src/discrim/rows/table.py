@@ -10,6 +10,7 @@ import numpy as np
 from ..runtime.arrays import Array, is_foreign, is_on_another_gpu, namespace, to_device, to_host
 from ..runtime.dtypes import rounding, to_indices, widest_float, working_dtype
 from ..runtime.errors import DiscrimError, Names, Status
+from ..runtime.options import current_options
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
 from ..runtime.tracing import detach
 from ..runtime.transfers import host_view, may_leave_library
@@ -52,7 +53,8 @@ class Table:
         """Another library's rows in NumPy, if that needs no copy and loses no derivative."""
         if self.xp is np or not may_leave_library(self.data, operands):
             return None
-        if (view := host_view(self.data)) is None:
+        # With `gpu` set, a NumPy table would be sent to that device.
+        if current_options().gpu is not None or (view := host_view(self.data)) is None:
             return None
         table = Table(view, self.names, self.missing)
         table.first_row, table.place = self.first_row, self.place

@@ -156,8 +156,7 @@ def to_device(values: Any, like: Array, dtype: Any = None) -> Array:
 def _put_beside(values: NDArray[Any], like: Array) -> Array:
     """For a JAX array that is not traced. `asarray` would compile a copy for each new shape."""
     jax, (first, *others) = sys.modules["jax"], like.devices()
-    chosen = like.committed and not others and first != jax.devices()[0]
-    return jax.device_put(values, first if chosen else None, may_alias=False)
+    return jax.device_put(values, first if like.committed and not others else None, may_alias=False)
 
 
 def indices(count: int, like: Array) -> Array:

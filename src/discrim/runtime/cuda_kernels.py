@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import array_api_compat as compat
 import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import Array, is_cupy, to_host
 from .errors import warn_always
@@ -36,9 +37,9 @@ class CudaKernel(NamedTuple):
                 try:
                     probe()
                     _passed.add(key)
-                except MemoryError:
-                    raise
                 except Exception as error:  # compilers and drivers have errors of many kinds
+                    if type(error).__name__.endswith("MemoryError"):  # torch's is no subclass
+                        raise
                     _give_up(device, self.module.__name__, error)
             return device not in _failed_devices
 
@@ -69,9 +70,10 @@ def require_agreement(found: Array, expected: Any, dtype: Any) -> None:
         raise ArithmeticError("its results differ from those of the portable code")
 
 
-def is_row_major(X: Array) -> bool:
-    """As the kernels judge it."""
-    return bool(importlib.import_module("discrim_kernels.cuda.launch").is_row_major(X))
+def require_same_labels(found: NDArray[Any], expected: NDArray[Any]) -> None:
+    """Rounding may decide one near tie."""
+    if np.count_nonzero(found != expected) > 1 or ((found < 0) != (expected < 0)).any():
+        raise ArithmeticError("its labels differ from those of the portable code")
 
 
 def _is_on_cuda(x: Array) -> bool:

@@ -21,6 +21,15 @@ def is_traced(x: object) -> bool:
     return jax is not None and isinstance(x, jax.core.Tracer)
 
 
+def is_compiling() -> bool:
+    """Whether JAX is inside `jit` or a loop, where even a function of constants is traced."""
+    return is_traced(_jax_support().compiled(_zero, ())())
+
+
+def _zero() -> int:
+    return 0
+
+
 def detach(x: Array) -> Array:
     """The same values, as a constant to differentiation."""
     if isinstance(x, NUMPY_TYPES):

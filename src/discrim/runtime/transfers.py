@@ -1,7 +1,7 @@
 """When work on another library's arrays may be done in NumPy, and how the values get there."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import array_api_compat as compat
@@ -10,20 +10,31 @@ from numpy.typing import NDArray
 
 from .arrays import Array, is_cupy, is_foreign, is_jax, namespace, to_host
 from .options import current_options
-from .tracing import is_traced
+from .tracing import is_compiling, is_traced
 
 
-def is_concrete(x: Any) -> bool:
-    """Whether the values of `x`, or of all that it holds, are known and need no derivative."""
-    if isinstance(x, dict | list | tuple):
-        return all(map(is_concrete, x.values() if isinstance(x, dict) else x))
-    if not compat.is_torch_array(x):
-        return not is_traced(x)
+def is_concrete(value: Any) -> bool:
+    """Whether all the arrays in `value` are known, need no derivative, and give known results."""
+    arrays = list(_foreign_arrays(value))
+    if any(map(is_jax, arrays)) and (any(map(is_traced, arrays)) or is_compiling()):
+        return False
+    return all(map(_is_plain_tensor, filter(compat.is_torch_array, arrays)))
+
+
+def _foreign_arrays(value: Any) -> Iterator[Array]:
+    if isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _foreign_arrays(part)
+    elif is_foreign(value):
+        yield value
+
+
+def _is_plain_tensor(x: Array) -> bool:
     torch = sys.modules["torch"]
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or x.is_meta:
         return False
     try:
-        x.data_ptr()
+        x.detach().data_ptr()
     except RuntimeError:  # inside `torch.func`, a tensor has no memory of its own
         return False
     if x.requires_grad and torch.is_grad_enabled():

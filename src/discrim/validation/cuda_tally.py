@@ -10,9 +10,9 @@ from ..rows.cuda_reducing import codes_for_kernel, weights_for_kernel
 from ..rows.cuda_scoring import Parts
 from ..rows.probe import probe_rows
 from ..runtime.arrays import Array, device, namespace, numerical, to_device, to_host
-from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement
+from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement, require_same_labels
 from ..runtime.transfers import all_to_host, contiguous
-from .tally import DecisionCounter, Subtotal, Tally
+from .tally import DecisionCounter, Subtotal, Tally, cross_table
 
 
 class Counted(NamedTuple):
@@ -45,7 +45,9 @@ def count_by_kernel(
         return None
     shape = (len(parts.host_bounds) - 1, parts.longest) if parts else (1, scores.shape[0])
     plan = kernel.module.plan(scores, *shape)
-    if plan is None or not kernel.passes(plan.variant, lambda: _probe(kernel, plan, scores)):
+    if plan is None or not kernel.passes(
+        (plan.variant, scores.shape[1]), lambda: _probe(kernel, plan, scores)
+    ):
         return None
     return _launch(kernel, plan, counter, rule, scores, true, parts)
 
@@ -87,7 +89,7 @@ def _probe(kernel: CudaKernel, plan: Any, like: Array) -> None:
     """Two parts of two blocks each, with costs and weights and without them."""
     rng, k, n = np.random.default_rng(0), like.shape[1], 301
     for weights, costs in (None, None), (rng.random(n), rng.random((1, k, k))):
-        host, scores = probe_rows(like, n, hole=5)
+        host, scores = probe_rows(like, n)
         counter, true = DecisionCounter(costs, True, True), RowLabels(np.arange(n) % k, weights)
         rows = np.split(np.arange(n), [150])
         parts = Parts.of(rows, like)
@@ -95,5 +97,9 @@ def _probe(kernel: CudaKernel, plan: Any, like: Array) -> None:
         counted = _launch(kernel, plan._replace(blocks=2), counter, 0, *arguments)
         for found, part in zip(tallies_on_host([counted], parts.host_bounds), rows, strict=True):
             expected = counter(host[part, None], *true.take(part))
-            for x, y in zip(found, expected, strict=True):
-                require_agreement(x, y, to_host(like[:0]).dtype)
+            labels, real = np.asarray(found.labels), to_host(like[:0]).dtype
+            require_same_labels(labels, np.asarray(expected.labels))
+            codes, own_weights = true.take(part)
+            require_agreement(found.confusion[0], cross_table(codes, labels, own_weights, k), real)
+            require_agreement(found.loss, expected.loss, real)
+            require_agreement(found.posterior, expected.posterior, real)

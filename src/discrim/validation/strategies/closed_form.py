@@ -101,19 +101,23 @@ class _LeaveOneOut:
         stays = (
             found.like is not None and not compiles(found.like) and host_view(found.like) is None
         )
-        self.sums = found.scatter.to_device(found.like) if stays else self.host_sums
+        self.like = found.like if stays else np.empty(0)
         self.log_priors = np.array([to_host(log_priors(rule.priors)) for rule in rules], float)
         keys = [(model_key(spec), spec.n_functions) for spec in specs]
         self.shared_with = list(map(keys.index, keys))  # rules that differ in priors share work
         self.methods = {i: self._method(specs[i], rules[i]) for i in set(self.shared_with)}
         self.closed = all(isinstance(method, ClosedForm) for method in self.methods.values())
 
+    @functools.cached_property
+    def sums(self) -> Scatter:
+        return self.found.scatter.to_device(self.like)
+
     def _method(self, spec: RuleSpec, rule: Rule) -> ClosedForm | Regularized:
         least = least_share(self.host_sums.resolution.max())
         plain = spec.n_functions is None and not to_host(rule.model.shrinkage).any()
         if plain and (spec.pooled or not (spec.pooling or self.nearest)):
             return ClosedForm(self.found.scatter, rule, least)
-        return Regularized(self.sums, move(rule.model, self.sums.weights), spec, least)
+        return Regularized(self.sums, move(rule.model, self.like), spec, least)
 
     def tally(self, source: Source, settings: ValidationSettings) -> tuple[Tally, RowLabels | None]:
         counter = DecisionCounter.of(self.rules, settings.with_loss, settings.keep_rows)
