@@ -56,6 +56,19 @@ def test_fit_under_jit(race, name, pooled):
     )
 
 
+def test_fit_outside_jit(race):
+    """Each call has a new number of rows, so nothing that was compiled before could serve it."""
+    X, y = simulate(200_000, 50, 5)
+    tables = iter([jax.device_put((X[: len(X) - i], y[: len(X) - i])) for i in range(8)])
+    race(
+        "LDA fit outside jit, 200,000 x 50",
+        lambda: discrim.LDA(divisor="n").fit(*next(tables)),
+        {"scikit-learn lsqr": lambda: TheirLDA(solver="lsqr").fit(X, y)},
+        lambda ours, theirs: close(1e-8)(ours.predict_proba(X[:99]), theirs.predict_proba(X[:99])),
+        target=5,
+    )
+
+
 @pytest.mark.parametrize("job", ["LDA, pooled scatter", "LDA, per-class scatter", "QDA"])
 def test_compiling_a_fit(race, job):
     """Tracing, lowering and compiling, with none of JAX's caches."""

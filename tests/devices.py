@@ -12,7 +12,8 @@ every_device = pytest.mark.parametrize(
 
 
 def counts_of(work):
-    """What the emulator counts while `work()` runs."""
+    """What the emulator counts while `work()` runs, once the kernels have passed their probes."""
+    work()
     with importlib.import_module("gpu_on_cpu").counting() as counts:
         work()
     return counts

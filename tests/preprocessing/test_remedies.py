@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from scipy import special, stats
@@ -100,8 +99,14 @@ def test_ranks(library):
     )
 
 
+def polars_frame(columns):
+    import polars  # here, as the GPU check reads this file and may not have it
+
+    return polars.DataFrame(columns)
+
+
 @pytest.mark.parametrize(
-    "kind", [pd.DataFrame, pl.DataFrame, dict, lambda d: np.array(list(d.values()), object).T]
+    "kind", [pd.DataFrame, polars_frame, dict, lambda d: np.array(list(d.values()), object).T]
 )
 def test_nominal_scores_are_the_first_canonical_function(kind):
     coded = Coder().fit_transform(kind({"x": X[:, 0], "region": REGION}), Y)

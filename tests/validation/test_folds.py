@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from sklearn import model_selection as splitters
 from sklearn.base import clone
@@ -162,10 +161,17 @@ def test_weights_costs_and_text_labels(engine, model):
         close(result.accuracy, np.average(labels == y, weights=weights))
 
 
-def test_frames_and_other_libraries(library):
+def test_other_libraries(library):
+    expected = cross_validate(LDA(), X, Y, 3).posterior
+    close(cross_validate(LDA(), library.array(X), Y, 3).posterior, expected)
+
+
+def test_frames():
+    import polars as pl  # here, as the GPU check reads this file and may not have it
+
     expected = cross_validate(LDA(), X, Y, 3).posterior
     chunked = pl.concat([pl.DataFrame(X[:99]), pl.DataFrame(X[99:])], rechunk=False)
-    for table in library.array(X), pd.DataFrame(X).convert_dtypes(), chunked:
+    for table in pd.DataFrame(X).convert_dtypes(), chunked:
         close(cross_validate(LDA(), table, Y, 3).posterior, expected)
 
 
