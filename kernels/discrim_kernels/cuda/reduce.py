@@ -1,12 +1,12 @@
 """Rows to the weights, means and centred cross-products of their classes, in one read of X.
 
 A block takes the rows of one class from one range of the table, 32 at a time. It updates the mean
-row by row (West, 1979): a row of weight w, at a distance d from the mean of earlier rows of weight
-W, adds d d' w W / (W + w) to the cross-products. So nothing is subtracted from a sum of squares.
+row by row, by Welford's method: a row of weight w, at a distance d from the mean of earlier rows of
+weight W, adds d d' w W / (W + w) to the cross-products. No sum of squares is ever reduced.
 Each thread keeps 4 x 4 of the products in registers, and 16 multiply-adds take 8 loads.
 
-Expected bound: columns² / 2 multiply-adds a row in float64, at about half the card's rate, as the
-loads from shared memory take as long again. Below about 25 columns, memory.
+Expected bound: columns² / 2 multiply-adds a row in float64, at about half the card's rate, as
+loading and centring the rows take as many instructions again.
 """
 
 import math

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..rows.class_means import ClassSizes
-from ..rows.scatter import check_weights, per_row, scatter_of
+from ..rows.row_values import check_weights, per_row
+from ..rows.scatter import scatter_of
 from ..rows.summation import class_sizes
 from ..rows.sums import Scatter
 from ..rows.table import Table

@@ -6,11 +6,14 @@ import numpy as np
 
 from ..runtime.arrays import Array, device, is_foreign, namespace, numerical, to_device, total
 from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement
+from ..runtime.errors import Checks
 from ..runtime.tracing import detach
 from ..runtime.transfers import all_to_host, contiguous
 from .probe import probe_rows
+from .row_values import check_codes_and_weights
 from .summation import sum_block
-from .sums import Sums, merge_means
+from .sums import Scatter, Sums, merge, merge_means, split_parts
+from .table import Table
 
 
 class Reduced(NamedTuple):
@@ -20,6 +23,24 @@ class Reduced(NamedTuple):
     def to_host(self) -> "Reduced":
         *sums, suspect = all_to_host([*self.sums, self.suspect])
         return Reduced(Sums(*sums), suspect)
+
+
+def reduce_with_cuda_kernel(
+    table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
+) -> list[Scatter] | None:
+    k, each = parts * classes, []
+    if not cuda_kernel("reduce", table.data, weights):
+        return None
+    for rows in [slice(0, table.n)] if table.holds_floats else table.blocks():
+        X = table.data if table.holds_floats else table.read(rows, table.dtype)
+        labels = codes[rows], None if weights is None else weights[rows]
+        if not (found := reduce_by_kernel(X, *labels, k, parts if pooled else k)):
+            return None
+        sums, suspect = found.to_host()
+        if suspect:
+            check_codes_and_weights(codes, weights, k, Checks.starting_on(suspect))
+        each.append(sums.scatter(table.resolution(), pooled))
+    return split_parts(merge(each), parts)
 
 
 def reduce_by_kernel(

@@ -11,9 +11,8 @@ from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement, r
 from ..runtime.dtypes import to_indices
 from ..runtime.tracing import detach
 from ..runtime.transfers import contiguous
-from .outputs import blank_output
 from .probe import probe_rows
-from .score_function import Output, ScoreFunction, score_block
+from .score_function import Output, ScoreFunction, blank_output, score_block
 
 
 class Scored(NamedTuple):

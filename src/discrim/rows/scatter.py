@@ -8,28 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array, device, is_foreign, namespace, numerical, to_device, to_host
+from ..runtime.arrays import Array, is_foreign, namespace, numerical, to_device, to_host
 from ..runtime.cuda_kernels import cuda_kernel
 from ..runtime.dtypes import widest_float, widest_integer
-from ..runtime.errors import Checks, DiscrimError, Names, Status, first
+from ..runtime.errors import Checks, DiscrimError, Names, Status
 from ..runtime.gpu_streaming import stream, using_gpu
 from ..runtime.kernels import cpu_kernel, uses_cpu_kernel
 from ..runtime.options import current_options
-from ..runtime.parallel import blocks, even_ranges, in_order
-from ..runtime.tracing import both_hold, compiled_whole, compiles, is_traced
-from .class_means import effective_size
+from ..runtime.tracing import compiled_whole, compiles, is_traced
 from .compiled import reduce_compiled
-from .cuda_reducing import reduce_by_kernel
-from .rounding import survives_float32
+from .cpu_reducing import reduce_with_cpu_kernel
+from .cuda_reducing import reduce_by_kernel, reduce_with_cuda_kernel
+from .row_values import check_codes_and_weights, per_row
 from .summation import sum_block
-from .sums import Scatter, Sums, belongs_on_host, merge, on_host
+from .sums import Scatter, Sums, belongs_on_host, on_host
 from .table import Table, as_table
 
 LARGEST_SCATTER_BYTES = 2**32
 
-_RANGE_WORK = 6e7  # multiply-adds, or equivalent work, that justify a thread for a range
 _CACHED_CELLS = 2**18  # the total size of the matrices that one pass can keep in cache
-_MERGED_MEAN_CELLS = 2**19  # the ranges' means stay in memory until they merge
 
 
 @numerical
@@ -71,13 +68,9 @@ def scatter_of(
     k = _count_classes(codes, n_classes)
     refuse_oversize(1 if pooled else k, table.p)
     s = reduce_rows(table, codes, weights, k, pooled)
-    if (
-        is_foreign(like)
-        and not is_foreign(s.weights)
-        and widest_float(like) == namespace(like).float32
-    ):
-        with np.errstate(over="ignore"):  # the sums must also fit on the device that they return to
-            _require_finite(s.products.astype(np.float32), table, weights, Checks(s.status))
+    returns = is_foreign(like) and not is_foreign(s.weights)
+    if returns and widest_float(like) == namespace(like).float32:  # the sums must fit there too
+        _require_finite(s.products.astype(np.float32), table, weights, Checks(s.status))
     return s
 
 
@@ -90,7 +83,7 @@ def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool
     if found := None if streams else _reduce_by_a_kernel(table, codes, weights, k, pooled, parts=1):
         (result,) = found
     else:
-        _check_codes_and_weights(codes, weights, k, checks)
+        check_codes_and_weights(codes, weights, k, checks)
         reduce = _reduce_on_gpu if streams else _reduce_portably
         result = reduce(table, codes, weights, k, pooled)
     return _checked(on_host(result) if ends_on_host else result, table, weights, checks)
@@ -101,9 +94,9 @@ def _reduce_by_a_kernel(
 ) -> list[Scatter] | None:
     """A scatter on the host for each part, or None if no kernel applies."""
     if table.xp is not np:
-        return _reduce_with_cuda_kernel(table, codes, weights, classes, pooled, parts)
+        return reduce_with_cuda_kernel(table, codes, weights, classes, pooled, parts)
     if kernel := cpu_kernel("reduce", table.n, max(table.p, classes)):
-        return _reduce_with_cpu_kernel(kernel, table, codes, weights, classes, pooled, parts)
+        return reduce_with_cpu_kernel(kernel, table, codes, weights, classes, pooled, parts)
     return None
 
 
@@ -165,24 +158,6 @@ def _require_finite(products: Array, table: Table, weights: Array | None, checks
     checks.require(xp.all(xp.isfinite(products)), Status.NOT_FINITE, explain)
 
 
-def per_row(name: str, values: Any, table: Table) -> Array:
-    """One value a row. Host values stay there until checked, as a device might narrow them."""
-    if not is_foreign(values):
-        if np.ma.is_masked(values):
-            raise DiscrimError(f"{name} has a missing value in row {first(values.mask)}.")
-        values = np.asarray(values)
-        if values.dtype.kind not in "biuf":
-            raise DiscrimError(f"{name} must be numbers, not {values.dtype}.")
-    elif table.xp is np:
-        values = to_host(values)
-    elif namespace(values) is not table.xp or device(values) != device(table.data):
-        raise DiscrimError(f"X and {name} must be in one array library and on one device.")
-    if values.shape != (table.n,):
-        raise DiscrimError(f"X has {table.n} rows, but {name} has shape {tuple(values.shape)}.")
-    xp = namespace(values)
-    return xp.astype(values, xp.uint8) if values.dtype == xp.bool else values
-
-
 def _count_classes(codes: Array, n_classes: int | None) -> int:
     xp = namespace(codes)
     if not xp.isdtype(codes.dtype, "integral") and codes.shape[0]:
@@ -202,28 +177,6 @@ def refuse_oversize(matrices: int, p: int, error: type[DiscrimError] = DiscrimEr
             f"{matrices:,} covariance matrices of {p:,} columns would take {size / 2**30:,.1f} GiB;"
             f" the limit is {LARGEST_SCATTER_BYTES >> 30} GiB. Use fewer columns or classes."
         )
-
-
-def _check_codes_and_weights(codes: Array, weights: Array | None, k: int, checks: Checks) -> None:
-    def explain() -> str:
-        row = first(~(from_zero & below_k))
-        return f"Row {row} has class code {int(codes[row])}, outside 0 to {k - 1}."
-
-    codes = namespace(codes).astype(codes, widest_integer(codes), copy=False)
-    from_zero, below_k = codes >= 0, codes < k
-    checks.require(both_hold(from_zero, below_k), Status.BAD_CODE, explain)
-    if weights is not None:
-        check_weights(weights, checks)
-
-
-def check_weights(weights: Array, checks: Checks | None = None) -> None:
-    def explain() -> str:
-        row = first(~(not_negative & finite))
-        return f"Weights must be finite and not negative, but row {row} has {float(weights[row])}."
-
-    not_negative, finite = weights >= 0, namespace(weights).isfinite(weights)
-    checks = checks or Checks.starting_on(weights)
-    checks.require(both_hold(not_negative, finite), Status.BAD_WEIGHT, explain)
 
 
 def _reduce_portably(table: Table, codes: Array, weights: Array, k: int, pooled: bool) -> Scatter:
@@ -259,71 +212,3 @@ def _reduce_on_gpu(table: Table, codes: Array, weights: Array, k: int, pooled: b
         chunks = stream(table, [codes, weights], 4 * k, work)
         parts = (Sums._make(x.copy() for x in sums) for _, sums in chunks)
         return functools.reduce(operator.add, (sums.scatter(resolution, pooled) for sums in parts))
-
-
-def _reduce_with_cuda_kernel(
-    table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
-) -> list[Scatter] | None:
-    k, each = parts * classes, []
-    if not cuda_kernel("reduce", table.data, weights):
-        return None
-    for rows in [slice(0, table.n)] if table.holds_floats else table.blocks():
-        X = table.data if table.holds_floats else table.read(rows, table.dtype)
-        labels = codes[rows], None if weights is None else weights[rows]
-        if not (found := reduce_by_kernel(X, *labels, k, parts if pooled else k)):
-            return None
-        sums, suspect = found.to_host()
-        if suspect:
-            _check_codes_and_weights(codes, weights, k, Checks.starting_on(suspect))
-        each.append(sums.scatter(table.resolution(), pooled))
-    return _split(merge(each), parts)
-
-
-def _reduce_with_cpu_kernel(
-    kernel: Any, table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
-) -> list[Scatter]:
-    n, p, k = table.n, table.p, parts * classes
-    resolution, matrices = table.resolution(), parts if pooled else k
-
-    def reduce(dtype: np.dtype[Any], rows: slice) -> Scatter:
-        sums = kernel.Reduction(k, p, dtype, matrices)
-        pieces = blocks(rows, 2**17) if table.reads_in_place(dtype) else table.blocks(rows)
-        for piece in pieces:
-            if not sums.add(
-                table.read(piece, dtype),
-                np.require(codes[piece], np.intp, ["C", "A"]),
-                None if weights is None else np.require(weights[piece], np.float64, ["C", "A"]),
-                last=piece is pieces[-1],
-            ):
-                _check_codes_and_weights(codes, weights, k, Checks.starting_on(table.like))
-        totals, counts, anchors, offsets, products = (np.asarray(x, float) for x in sums.result())
-        squared_shares, fractional = sums.of_weights()
-        effective = totals if weights is None else effective_size(squared_shares)
-        fields = Sums(totals, counts, anchors, offsets, products, effective, fractional)
-        return fields.scatter(resolution, pooled)
-
-    # The ranges depend on the shape alone, so the bits do not depend on the threads.
-    most = min(
-        n * (p * p / 2 + 30 * p + 200) / _RANGE_WORK,
-        n / (4096 * matrices),  # the rows must cost more than making and merging the matrices
-        max(_MERGED_MEAN_CELLS / (k * p), 2),
-        256,
-    )
-
-    def reduce_all(dtype: np.dtype[Any]) -> list[Scatter]:
-        kernel.compiled(dtype)
-        whole = merge(in_order(functools.partial(reduce, dtype), even_ranges(n, most)))
-        return _split(whole, parts)
-
-    result = reduce_all(np.dtype(table.dtype))
-    if table.dtype == np.float32 and not all(map(survives_float32, result)):
-        return reduce_all(np.dtype(np.float64))
-    return result
-
-
-def _split(whole: Scatter, parts: int) -> list[Scatter]:
-    if parts == 1:
-        return [whole]
-    names = [name for name in Sums._fields if name != "fractional"]
-    pieces = zip(*(np.split(getattr(whole, name), parts) for name in names), strict=True)
-    return [replace(whole, **dict(zip(names, each, strict=True))) for each in pieces]

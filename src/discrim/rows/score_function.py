@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, Namespace, indices, namespace, record, to_device
+from ..runtime.arrays import Array, Namespace, device, indices, namespace, record, to_device
+from ..runtime.dtypes import widest_integer
 from ..runtime.errors import DiscrimError, Status
 from ..runtime.special_functions import in_one_pass, squared_distances
 from ..runtime.tracing import compiles, detach
@@ -67,6 +68,13 @@ class ScoreFunction:
     def for_kernel(self, output: Output) -> tuple[Any, ...]:
         arrays = self.origin, self.matrices, self.bias, self.points
         return *arrays, float(self.scale), self.triangular, self.costs, output.name
+
+
+def blank_output(n: int, function: ScoreFunction, output: Output, like: Array) -> Array:
+    """Room for the results of n rows, on the device of `like`. Floats have its dtype."""
+    shape = (n,) if output in (Output.LABEL, Output.LOG_ODDS) else (n, function.bias.shape[0])
+    dtype = widest_integer(like) if output is Output.LABEL else like.dtype
+    return namespace(like).empty(shape, dtype=dtype, device=device(like))
 
 
 def score_block(function: ScoreFunction, X: Array, output: Output) -> Array:

@@ -17,8 +17,7 @@ from ..runtime.tracing import compiled_whole, compiles, is_traced
 from ..runtime.transfers import is_concrete
 from .compiled import score_compiled
 from .cuda_scoring import Scored, score_by_kernel
-from .outputs import blank_output
-from .score_function import Output, ScoreFunction, score_block
+from .score_function import Output, ScoreFunction, blank_output, score_block
 from .table import Table, as_table
 
 _RANGE_WORK = 2e7  # multiply-adds, or equivalent work, that justify a thread for a range
@@ -136,11 +135,7 @@ def _score_on_host(
         unscored = 0
         for piece in blocks(rows, 2**20) if direct else table.blocks(rows, k):
             X = table.read(piece, table.dtype)
-            out = (
-                blank_output(len(X), function, output, function.bias)
-                if postprocess
-                else result[piece]
-            )
+            out = blank_output(len(X), function, output, X) if postprocess else result[piece]
             unscored += scorer(X, out)
             if postprocess:
                 result[piece] = postprocess(out)

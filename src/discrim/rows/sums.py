@@ -215,6 +215,15 @@ def merge(parts: Iterable[Scatter]) -> Scatter:
     return replace(whole, **merged._replace(products=whole.products + merged.products)._asdict())
 
 
+def split_parts(whole: Scatter, parts: int) -> list[Scatter]:
+    """A NumPy scatter whose classes are those of several parts, one part after another."""
+    if parts == 1:
+        return [whole]
+    names = [name for name in Sums._fields if name != "fractional"]
+    pieces = zip(*(np.split(getattr(whole, name), parts) for name in names), strict=True)
+    return [replace(whole, **dict(zip(names, each, strict=True))) for each in pieces]
+
+
 class MergedMeans(NamedTuple):
     weights: Array
     effective_rows: Array

@@ -11,7 +11,7 @@ from ..data.labelled import LabelledRows, RowLabels, classes_to_keep, usable_row
 from ..data.labels import Encoded, as_list, categories_of, encode, labels_with_missing
 from ..data.loading import Loaded, load_variables
 from ..data.unused import warn_of_unused
-from ..rows.scatter import check_weights
+from ..rows.row_values import check_weights
 from ..rows.table import Table
 from ..runtime.arrays import Flags, Floats, Indices, to_host
 from ..runtime.errors import DiscrimError, Names

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.labels import as_list, encode, places_in, sorted_classes
 from ..normal.decision import priors_and_costs
-from ..rows.scatter import check_weights, per_row
+from ..rows.row_values import check_weights, per_row
 from ..rows.summation import class_sizes
 from ..rows.table import Table, placeholder
 from ..runtime.arrays import numerical, to_host

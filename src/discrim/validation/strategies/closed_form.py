@@ -201,10 +201,10 @@ class _LeaveOneOut:
         k, p = self.found.scatter.anchors.shape
         if self.closed and uses_cpu_kernel("leave_out", table.n, p, like=table.like):
             return table.spans(k * len(self.rules))
-        if self.closed and table.xp is not np:  # scoring takes blocks of its own, if it needs any
-            return table.spans(
-                (2 if cuda_kernel("leave_out", table.data) else 32) * k * len(self.rules)
-            )
+        if self.closed and table.xp is not np:
+            # The kernels keep one float64 for each score, and the portable code about 16.
+            cells = 2 if cuda_kernel("leave_out", table.data) else 32
+            return table.spans(cells * k * len(self.rules))
         widths = [
             (k + 1) * p if isinstance(method, ClosedForm) else method.cells_per_row()
             for method in self.methods.values()
