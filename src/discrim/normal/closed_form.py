@@ -4,21 +4,18 @@ Taking weight f of row x out of class c, with u = x - m_c and r = n_c / (n_c - f
 residual to r u and takes f r u u' from the cross-products. Sherman-Morrison gives the inverse.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..rows.cuda_reducing import codes_for_kernel
-from ..rows.probe import probe_rows
 from ..rows.score_function import Output, ScoreFunction
 from ..rows.scoring import score_rows
 from ..rows.sums import Scatter
 from ..rows.table import Table
 from ..runtime.arrays import Array, identity, indices, namespace, numerical, to_device
-from ..runtime.cuda_kernels import CudaKernel, cuda_kernel, require_agreement
 from ..runtime.dtypes import to_indices, widest_float
 from ..runtime.kernels import cpu_kernel
-from ..runtime.transfers import contiguous
+from .cuda_downdate import Terms, downdate_by_kernel
 from .estimates import per_cross_product
 from .rule_spec import Divisor
 from .rules import Rule, distances_apart
@@ -121,7 +118,9 @@ class ClosedForm:
     ) -> Array:
         """d² + ln|S| for each row and class, without that row. `removed` may be `by_class`."""
         distances, constants = self.rule.mahalanobis(table), removed.constants(self.pooled)
-        if not self._by_cuda_kernel(distances, codes, constants, by_class):
+        terms = Terms(codes, constants, self._all_apart, by_class, self.p, self.least)
+        too_many_classes = self.pooled and self._all_apart is None
+        if too_many_classes or not downdate_by_kernel(distances, terms, downdate):
             codes = to_indices(codes, distances)
             constants = to_device(constants, distances, widest_float(distances))
             constants = table.xp.take(constants, codes, axis=1) if by_class else constants
@@ -146,21 +145,6 @@ class ClosedForm:
             distances, codes, constants, apart, to_device(self.p, constants), self.least
         )
 
-    def _by_cuda_kernel(
-        self, distances: Array, codes: Array, constants: Array, by_class: bool
-    ) -> bool:
-        """In place. False if the portable code must do it."""
-        kernel = cuda_kernel("leave_out", distances, constants)
-        usable = distances.shape[0] and (self._all_apart is not None or not self.pooled)
-        plan = kernel and usable and kernel.module.plan(distances)
-        if not (
-            kernel and plan and kernel.passes(plan.variant, lambda: _probe(kernel, plan, distances))
-        ):
-            return False
-        arrays = distances, codes, constants, self._all_apart
-        _launch(kernel, plan, *arrays, by_class, int(self.p), self.least)
-        return True
-
     def _apart(self, codes: Array, like: Array) -> tuple[Array, Array]:
         """D² from some means to all of them, and the index of each row's own mean in the first."""
         if self._all_apart is not None:
@@ -171,22 +155,3 @@ class ClosedForm:
         function = ScoreFunction(origin, True, unit[None, ...], bias, centroids)
         own_means = xp.take(centroids, codes, axis=0)
         return score_rows(function, own_means, Output.SCORES), indices(codes.shape[0], codes)
-
-
-def _launch(kernel: CudaKernel, plan: Any, distances: Array, codes: Array, *others: Any) -> None:
-    matrices = (None if x is None else contiguous(to_device(x, distances)) for x in others[:2])
-    codes = codes_for_kernel(codes, distances)
-    kernel.module.downdate(kernel.queue, plan, distances, codes, *matrices, *others[2:])
-
-
-@numerical
-def _probe(kernel: CudaKernel, plan: Any, like: Array) -> None:
-    """With one covariance and constants by class, and with one for each class and by row."""
-    rng, k, n = np.random.default_rng(0), like.shape[1], 201
-    codes, constants = rng.integers(k, size=n), rng.uniform(0.3, 0.6, (3, k))
-    by_row = constants[:, codes]
-    for apart, given in (rng.random((k, k)), constants), (None, by_row):
-        host, distances = probe_rows(like, n)
-        _launch(kernel, plan, distances, codes, given, apart, given is constants, 3, 0.2)
-        gaps = None if apart is None else apart[codes]
-        require_agreement(distances, downdate(host, codes, by_row, gaps, 3, 0.2), np.float64)
