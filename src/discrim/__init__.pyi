@@ -7,6 +7,7 @@ from .estimators.coder import Coder as Coder
 from .estimators.kernel import KernelDA as KernelDA
 from .estimators.lda import LDA as LDA
 from .estimators.neighbors import NeighborsDA as NeighborsDA
+from .estimators.prepare import Prepare as Prepare
 from .estimators.qda import QDA as QDA
 from .estimators.ranks import Ranks as Ranks
 from .estimators.stepwise import Stepwise as Stepwise

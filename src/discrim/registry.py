@@ -34,6 +34,7 @@ KINDS = [
     Kind("discrim.estimators.box_cox:BoxCox", "discrim.fitted.monotone:BoxCoxFit"),
     Kind("discrim.estimators.ranks:Ranks", "discrim.fitted.monotone:RanksFit"),
     Kind("discrim.estimators.coder:Coder", "discrim.fitted.coder:CoderFit"),
+    Kind("discrim.estimators.prepare:Prepare", "discrim.fitted.prepare:PrepareFit"),
 ]  # fmt: skip
 
 

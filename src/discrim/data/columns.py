@@ -74,6 +74,14 @@ class ColumnMatcher(NamedTuple):
         unused = np.setdiff1d(np.arange(table.p), self.used)
         return not table.subset(columns=unused).complete_rows().all()
 
+    def read_batch(self, batch: Any, names: Sequence[Any], missing: Missing) -> Table:
+        """Some rows of a file. `names` are its names for the used columns."""
+        return self.padded(batch.table(names, missing))
+
+    def texts_among(self, names: Sequence[Any]) -> list[Any]:
+        """Which of those hold categories."""
+        return []
+
     def padded(self, table: Table) -> Table:
         """A table of the used columns, with 0 in the others."""
         return padded(table, self.used, self.columns.width, self.columns.names)

@@ -33,6 +33,13 @@ class Conventions(NamedTuple):
         """The cells that mean "missing" in a column, as they are written."""
         return [*(self.na or ()), *self.missing_texts.get(as_text(column), ())]
 
+    def means_missing(self, column: Any, text: str) -> bool:
+        """Whether a category is one of the column's codes for "missing"."""
+        with contextlib.suppress(ValueError):
+            if any(low <= float(text) <= high for low, high in self.missing_numbers(column)):
+                return True
+        return text in self.missing_cells(column)
+
     def of_columns(self, names: Mapping[str, str]) -> "Conventions":
         """Only some columns, renamed. `names` maps each new name to the present one."""
 

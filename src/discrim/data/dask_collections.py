@@ -16,7 +16,9 @@ from ..runtime.options import options
 from .columns import ColumnMatcher
 from .frames import NamedColumns
 from .labelled import no_rows
+from .labels import OneGroup
 from .loading import default_variables
+from .raw import RawReader, Reader
 from .sources import ByChunk, Source, T, Work
 from .streams import read_chunk
 
@@ -26,22 +28,28 @@ _FAN_IN = 8
 class Partitions(Source):
     """Labels and weights are collections that are split as X is, or a frame's columns by name."""
 
-    def __init__(self, X: Any, y: Any, weights: Any, missing: Missing, variables: Any) -> None:
+    def __init__(
+        self, X: Any, y: Any, weights: Any, missing: Missing, variables: Any, raw: RawReader | None
+    ) -> None:
         if y is None:
             raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
         super().__init__(missing)
         others, self._variables = [y] if weights is None else [y, weights], None
+        self._raw = raw
         if isinstance(X, da.Array):
             X = _in_whole_rows(X)
-        elif any(isinstance(other, str) for other in others):
+        elif raw is None and any(isinstance(other, str) for other in others):
             self._variables = variables or _default_variables(X, y, weights)
         # If Dask optimizes X and y separately, their partitions may no longer match.
-        alone = all(isinstance(other, str) for other in others)
+        alone = all(isinstance(other, str | OneGroup) for other in others)
         rows = _pieces(X, optimized=alone)
         self._parts = list(zip(rows, *(_split_as(X, x, len(rows)) for x in others), strict=True))
 
     def _tasks(self, work: Work[T], each: ByChunk) -> list[Any]:
-        task, run = _opaque(_Task(work, self.missing, self._variables)), dask.delayed(_Task.run)
+        task, run = (
+            _opaque(_Task(work, self.missing, self._variables, self._raw)),
+            dask.delayed(_Task.run),
+        )
         arguments = {key: key for key in range(len(self._parts))} if each is None else each
         return [run(task, key, _opaque(x), *self._parts[key]) for key, x in arguments.items()]
 
@@ -65,14 +73,18 @@ def _opaque(value: Any) -> Any:
     return value if isinstance(value, int) else dask.delayed(value, traverse=False)
 
 
+@dataclass(frozen=True)
 class _Task:
-    def __init__(self, work: Work[Any], missing: Missing, variables: list[Any] | None) -> None:
-        self.work, self.missing, self.variables = work, missing, variables
+    work: Work[Any]
+    missing: Missing
+    variables: list[Any] | None
+    raw: RawReader | None
 
     def run(self, key: int, argument: Any, X: Any, *others: Any) -> Any:
         labels = [X[other] if isinstance(other, str) else other for other in others]
         X = X if self.variables is None else X[self.variables]
         with options(threads=1):  # the threads are Dask's
+            X = X if self.raw is None else self.raw.read(X, self.missing)
             chunk = read_chunk(f" of partition {key}", self.missing, X, *labels)
             return None if chunk is None else self.work(chunk, argument)
 
@@ -94,6 +106,8 @@ def _in_whole_rows(X: Any) -> Any:
 
 
 def _split_as(X: Any, values: Any, count: int) -> Sequence[Any]:
+    if isinstance(values, OneGroup):
+        return [values] * count
     if isinstance(values, str):
         if isinstance(X, da.Array):
             raise DiscrimError(f"An array has no column named {values!r}: pass the values.")
@@ -117,6 +131,12 @@ def _pieces(collection: Any, optimized: bool) -> list[Any]:
     return list(pieces.ravel() if isinstance(pieces, np.ndarray) else pieces)
 
 
+def each_partition(X: Any) -> Iterator[Any]:
+    """Computed one at a time, as they are asked for."""
+    X = _in_whole_rows(X) if isinstance(X, da.Array) else X
+    return (X.partitions[i].compute() for i in range(X.npartitions))
+
+
 def used_columns(X: Any, fitted: ColumnMatcher) -> Any:
     fitted.read(_no_rows(X), "drop")  # raises if the columns do not match
     if isinstance(X, da.Array):
@@ -129,14 +149,14 @@ def _no_rows(X: Any) -> Any:
 
 
 def map_lazily(
-    work: Callable[[Table], Any], X: Any, fitted: ColumnMatcher, missing: Missing, names: Any
+    work: Callable[[Table], Any], X: Any, fitted: Reader, missing: Missing, names: Any, width: int
 ) -> Any:
-    """`work` on each partition. `names` are those of its result's columns."""
+    """`work` on each partition, read as `width` columns. `names` are those of its result's."""
     if not isinstance(X, da.Array) and set(fitted.columns.names or [None]) <= set(X.columns):
         X = X[list(fitted.columns.names or ())]  # so that Dask reads no other columns
     dtype = fitted.read(_no_rows(X), missing).dtype
     # An incomplete row shows the type that labels take where some are missing.
-    incomplete = np.full((int(missing == "drop"), fitted.columns.width), np.nan, dtype)
+    incomplete = np.full((int(missing == "drop"), width), np.nan, dtype)
     empty = np.asarray(work(Table(incomplete, None, missing)))[:0]
     scoring = _Scoring(work, fitted, missing, empty, names)
     if not isinstance(X, da.Array):
@@ -149,7 +169,7 @@ def map_lazily(
 @dataclass(frozen=True)
 class _Scoring:
     work: Callable[[Table], Any]
-    fitted: ColumnMatcher
+    fitted: Reader
     missing: Missing
     empty: NDArray[Any]
     names: Any

@@ -16,13 +16,18 @@ from ..runtime.dtypes import rounding
 from ..runtime.errors import DiscrimError, listing
 from ..runtime.placement import host_argument
 from .conventions import Conventions
-from .labels import Encoded
+from .labels import Encoded, is_missing
+from .unread import NamedMatrix, Unread, UnreadArray
 
 
 def read_table(X: Any, missing: Missing) -> Table:
     """An array, a frame or nested lists, with the frame's column names if it has any."""
     if isinstance(X, Table):
         return X
+    if isinstance(X, UnreadArray):
+        return X.table(missing)
+    if isinstance(X, NamedMatrix):
+        return Table(np.asarray(X), X.names, missing)
     if type(X) in (NamedColumns, dict):
         return named_table(X := NamedColumns(X), X.variables or X.names, missing)
     if (block := _single_block(X)) is not None:
@@ -47,7 +52,7 @@ def column_names(X: Any) -> Sequence[Any] | None:
         return None
     if type(X) is dict:
         return list(X)
-    if isinstance(X, Table | NamedColumns):
+    if isinstance(X, Table | NamedColumns | NamedMatrix | Unread):
         return X.names
     if nw.dependencies.is_pyarrow_table(X):
         return list(X.column_names)
@@ -56,7 +61,7 @@ def column_names(X: Any) -> Sequence[Any] | None:
 
 def named_table(X: Any, names: Sequence[Any], missing: Missing) -> Table:
     """Some columns of a frame, or of a table that has names."""
-    if isinstance(X, Table):
+    if isinstance(X := read_table(X, missing) if isinstance(X, NamedMatrix | Unread) else X, Table):
         places = {name: j for j, name in enumerate(X.names or ())}
         return X.subset(columns=np.array([places[name] for name in names]))
     table = NamedColumns(X).table(names)
@@ -83,9 +88,11 @@ class NamedColumns:
         self._columns: dict[Any, Any]
         self.variables: list[Any] | None = None
         self.row_labels: list[str] = []
+        self.has_names = True  # False for the columns of an array
         if isinstance(data, NamedColumns):
             self._columns, origin = data._columns, origin or data.origin
             self.variables, self.row_labels = data.variables, data.row_labels
+            self.has_names = data.has_names
         elif isinstance(data, Mapping):
             self._columns = host_argument(dict(data))
         elif nw.dependencies.is_into_dataframe(data):
@@ -108,13 +115,18 @@ class NamedColumns:
         return type(data) in (NamedColumns, dict) or nw.dependencies.is_into_dataframe(data)
 
     def replacing(self, changed: Mapping[Any, Any]) -> "NamedColumns":
-        return NamedColumns(self._columns | dict(changed), self.origin) if changed else self
+        return self._holding(self._columns | dict(changed), self.origin) if changed else self
+
+    def _holding(self, columns: dict[Any, Any], origin: Origin | None) -> "NamedColumns":
+        frame = NamedColumns(columns, origin)
+        frame.has_names = self.has_names
+        return frame
 
     def subset(self, rows: NDArray[Any]) -> "NamedColumns":
         """Some rows, where every column is an array or encoded."""
         columns = self._columns.values()
         parts = (x.subset(rows) if isinstance(x, Encoded) else x[rows] for x in columns)
-        return NamedColumns(dict(zip(self.names, parts, strict=True)))
+        return self._holding(dict(zip(self.names, parts, strict=True)), None)
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self._columns:
@@ -152,16 +164,29 @@ class NamedColumns:
 
     def holds_categories(self, name: Any) -> bool:
         """Whether it is of a categorical type, or text in which nothing looks like a number."""
-        if isinstance(column := self[name], Encoded):
+        if self.is_declared_categorical(name):
             return True
         if self.holds_numbers(name):
             return False
+        cells = np.asarray(self[name][:1000], object).tolist()
+        return not any(map(reads_as_number, cells)) and any(isinstance(x, str) for x in cells)
+
+    def is_declared_categorical(self, name: Any) -> bool:
+        if not nw.dependencies.is_into_series(column := self[name]):
+            return isinstance(column, Encoded)
+        return nw.from_native(column, series_only=True).dtype in (nw.Categorical, nw.Enum)
+
+    def first_filled(self, name: Any, count: int) -> list[Any]:
+        """Up to `count` cells that are not missing or blank, from the top of a column."""
+        column, found = self[name], list[Any]()
         if nw.dependencies.is_into_series(column):
-            kind = nw.from_native(column, series_only=True).dtype
-            if kind in (nw.Categorical, nw.Enum):
-                return True
-        cells = np.asarray(column[:1000], object).tolist()
-        return not any(map(_reads_as_number, cells)) and any(isinstance(x, str) for x in cells)
+            column = nw.from_native(column, series_only=True)
+        start = 0
+        while start < self.shape[0] and len(found) < count:
+            cells = _cells_of(column, slice(start, start := 4 * start + count))
+            cells = cells[~is_missing(cells)].tolist()
+            found += [cell for cell in cells if not isinstance(cell, str) or cell.strip()]
+        return found[:count]
 
     def order_of(self, name: Any) -> list[Any] | None:
         """The categories of a column whose type orders them."""
@@ -177,13 +202,22 @@ class NamedColumns:
         return table
 
 
+def _cells_of(column: Any, rows: slice) -> NDArray[Any]:
+    if isinstance(column, Encoded):
+        return np.asarray(column.classes[(codes := column.codes[rows])[codes >= 0]])
+    if isinstance(column, nw.Series):
+        part = column[rows].drop_nulls()
+        return np.asarray(part.to_numpy())
+    return np.asarray(column[rows], None if isinstance(column, np.ndarray) else object)
+
+
 def stored_index(schema: Any) -> list[str]:
     """The columns of an Arrow schema that were the index of a pandas frame."""
     stored = (schema.pandas_metadata or {}).get("index_columns", ())
     return [name for name in stored if isinstance(name, str)]
 
 
-def _reads_as_number(cell: Any) -> bool:
+def reads_as_number(cell: Any) -> bool:
     try:
         return float(cell) == float(cell)
     except (TypeError, ValueError):
@@ -213,7 +247,7 @@ def _pieces(series: nw.Series[Any]) -> list[Any]:
     if series.dtype in (nw.Object, nw.Decimal) or series.dtype == nw.Unknown:
         return [_parse(series)]
     if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
-        if series.dtype == nw.String and any(map(_reads_as_number, series[:20].to_list())):
+        if series.dtype == nw.String and any(map(reads_as_number, series[:20].to_list())):
             _parse(series)  # raises an error that names a cell that is not a number
         raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
     if _has_mask(series):

@@ -1,24 +1,32 @@
 """The one way in: whatever the user passed, as a source to fit or as rows to score."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..rows.table import Missing, Table
-from ..runtime.arrays import Array, Indices, is_foreign, namespace
-from ..runtime.dtypes import to_indices
+from ..runtime.arrays import Array, Indices, is_foreign, namespace, to_device
+from ..runtime.dtypes import to_indices, widest_float
 from ..runtime.errors import DiscrimError, check_choice
 from .columns import ColumnMatcher, Columns
 from .file import as_file, is_file
 from .frames import NamedColumns, is_dask, named_table, read_table
 from .labelled import label
+from .labels import OneGroup
 from .loading import default_variables, load_columns, load_variables
+from .raw import RawReader, Reader
 from .sources import InMemory, Source
-from .streams import Chunks, FileSource, open_file
+from .streams import CHUNKS_ARE_READ_AGAIN, Chunks, FileSource, RawFileSource, each_chunk, open_file
+from .unread import Unread, UnreadArray
 from .unused import warn_of_unused
+
+T = TypeVar("T")
+
+_MOST_CELLS_EXPANDED = 2**22  # 32 MB
 
 
 def missing_policy(missing: Any) -> Missing:
@@ -30,9 +38,13 @@ def is_streamed(X: Any, y: Any) -> bool:
     """Whether X is a file, a Dask collection or chunks, and not a table in memory."""
     if type(X) is np.ndarray:
         return False
+    if isinstance(X, Unread):
+        return not isinstance(X, UnreadArray)
     if is_file(X) or is_dask(X) or isinstance(X, Source):
         return True
-    return y is None and (_is_list_of_chunks(X) or callable(X) or isinstance(X, Iterator))
+    return (y is None or isinstance(y, OneGroup)) and (
+        _is_list_of_chunks(X) or callable(X) or isinstance(X, Iterator)
+    )
 
 
 def _is_list_of_chunks(X: Any) -> bool:
@@ -46,34 +58,35 @@ def holds_its_labels(X: Any, y: Any) -> bool:
     return isinstance(y, str) or is_streamed(X, y)
 
 
-def source_of(
-    X: Any, y: Any, weights: Any, missing: str, fitted: ColumnMatcher | None = None
-) -> Source:
+def source_of(X: Any, y: Any, weights: Any, missing: str, fitted: Reader | None = None) -> Source:
     """Labelled rows. With `fitted`, the columns are those of a model, and else they are chosen."""
     missing = missing_policy(missing)
+    if isinstance(X, Unread):
+        X.reader.refuse_as_variables(y, weights)
+        X, fitted = X.X, X.reader
     if not is_streamed(X, y):
         return _in_memory(X, y, weights, missing, fitted)
     if isinstance(X, Source):
         return X
-    variables = fitted.used_names if fitted else None
+    variables, raw = (
+        fitted.used_names if fitted else None,
+        fitted if isinstance(fitted, RawReader) else None,
+    )
+    if is_file(X) and raw:
+        return RawFileSource(as_file(X), y, weights, missing, raw)
     if is_file(X):
         file = as_file(X) if variables is None else replace(as_file(X), variables=variables)
         return FileSource(file, y, weights, missing, fitted.columns.conventions if fitted else None)
     if is_dask(X):
         from .dask_collections import Partitions
 
-        return Partitions(X, y, weights, missing, variables)
+        return Partitions(X, y, weights, missing, variables, raw)
     if isinstance(X, Iterator) or weights is not None:
-        raise DiscrimError(
-            "Chunks may be read more than once, so give a list, or a function that returns an "
-            "iterator. Each is (X, y) or (X, y, weights)."
-        )
-    return Chunks(X, missing, fitted)
+        raise DiscrimError(CHUNKS_ARE_READ_AGAIN)
+    return Chunks(X, missing, fitted, isinstance(y, OneGroup))
 
 
-def _in_memory(
-    X: Any, y: Any, weights: Any, missing: Missing, fitted: ColumnMatcher | None
-) -> Source:
+def _in_memory(X: Any, y: Any, weights: Any, missing: Missing, fitted: Reader | None) -> Source:
     variables = None
     if isinstance(y, str) and NamedColumns.can_hold(X):
         X = NamedColumns(X)
@@ -102,20 +115,54 @@ def map_rows(
     result_names: Callable[[], Sequence[Any]],
 ) -> Array:
     """`work` on the rows of any X. A Dask frame stays lazy, and gets the `result_names`."""
-    if type(X) is np.ndarray or not (is_file(X) or is_dask(X)):
+    if type(X) is np.ndarray or not is_streamed(X, None):
         return work(fitted.read(X, missing))
+    reader: Reader = fitted
+    if isinstance(X, Unread):
+        X, reader = X.X, X.reader.then(functools.partial(fitted.read, missing=missing))
+    width = fitted.columns.width
     if is_dask(X):
         from .dask_collections import map_lazily
 
-        return map_lazily(work, X, fitted, missing, result_names())
-    reading = open_file(X, fitted.columns.conventions)
-    names = fitted.names_in_file(reading)
-    parts = list(reading.map(lambda batch: work(fitted.padded(batch.table(names, missing))), names))
-    return np.concatenate(parts) if parts else work(Table(np.empty((0, fitted.columns.width))))
+        return map_lazily(work, X, reader, missing, result_names(), width)
+    parts = list(map_tables(work, X, reader, missing))
+    return np.concatenate(parts) if parts else work(Table(np.empty((0, width))))
+
+
+def map_tables(work: Callable[[Table], T], X: Any, reader: Reader, missing: Missing) -> Iterator[T]:
+    """`work` on each batch of a file, or on each of some chunks."""
+    if not is_file(X):
+        return (work(reader.read(chunk[0], missing)) for chunk in each_chunk(X))
+    reading = open_file(X, reader.columns.conventions)
+    names = reader.names_in_file(reading)
+
+    def run(batch: Any) -> T:
+        return work(reader.read_batch(batch, names, missing))
+
+    return reading.map(run, names, texts=reader.texts_among(names))
+
+
+def unread(
+    X: Any, reader: RawReader, names: Sequence[Any], like: Any = None, holds_labels: bool = False
+) -> Any:
+    """What `reader` gives: an array if that is small, and otherwise rows to read when needed.
+
+    An array is on the device of `like`, which is X by default.
+    """
+    if is_streamed(X, None):
+        return Unread(as_file(X) if is_file(X) else X, reader, names)
+    rows, like = UnreadArray(reader.encoded(X), reader, names), X if like is None else like
+    if is_foreign(like):
+        return to_device(np.asarray(rows), like, widest_float(like))
+    return rows if holds_labels or len(rows) * len(names) > _MOST_CELLS_EXPANDED else rows.matrix
 
 
 def used_columns_of(X: Any, fitted: ColumnMatcher) -> Any:
     """A file or a Dask collection with just the used columns, still unread; else None."""
+    if isinstance(X, Unread):
+        fitted.require_width(len(X.names))
+        names = [X.names[j] for j in fitted.used]
+        return X.then(functools.partial(_on_columns, np.array(fitted.used, np.intp)), names)
     if is_file(X):
         names = fitted.names_in_file(open_file(X, fitted.columns.conventions))
         return replace(as_file(X), variables=names)
@@ -126,6 +173,10 @@ def used_columns_of(X: Any, fitted: ColumnMatcher) -> Any:
     return used_columns(X, fitted)
 
 
+def _on_columns(columns: Indices, table: Table) -> Table:
+    return table.subset(columns=columns)
+
+
 def named_columns_of(X: Any, fitted: Columns | None, coded: Sequence[Any]) -> NamedColumns | None:
     """A frame with its text and its categories as they are. None for an array.
 
@@ -134,7 +185,7 @@ def named_columns_of(X: Any, fitted: Columns | None, coded: Sequence[Any]) -> Na
     if is_file(X) and fitted is not None and fitted.names is not None:
         return load_variables(X, fitted.names, coded, None, remembered=fitted.conventions).columns
     if is_file(X) or is_dask(X):
-        raise DiscrimError("Coder needs a table in memory; analyze and discrim fit take files.")
+        raise DiscrimError("Coder needs a table in memory; Prepare takes files and Dask.")
     return NamedColumns(X) if NamedColumns.can_hold(X) else None
 
 

@@ -29,10 +29,11 @@ class Encoded(NamedTuple):
     classes: Array
     codes: Array
     n_missing: int = 0
+    are_texts: bool = False  # made by `texts_of`, and then not sorted
 
     def subset(self, rows: NDArray[Any]) -> "Encoded":
         codes = self.codes[rows]
-        return Encoded(self.classes, codes, int(np.count_nonzero(codes < 0)))
+        return self._replace(codes=codes, n_missing=int(np.count_nonzero(codes < 0)))
 
     def refuse_missing(self, row_name: Callable[[int], str] = "row {}".format) -> None:
         if self.n_missing:
@@ -41,6 +42,10 @@ class Encoded(NamedTuple):
                 f"the first in {row_name(first(self.codes == MISSING))}.",
                 Status.NOT_FINITE,
             )
+
+
+class OneGroup:
+    """Stands for y where the rows need no labels."""
 
 
 class _Factors(NamedTuple):
@@ -53,13 +58,24 @@ def encode(y: Any) -> Encoded:
         return y
     if is_foreign(y):
         return _encode_on_device(y)
-    if type(y) is not np.ndarray and nw.dependencies.is_into_series(y) and not _is_plain(y):
-        series = nw.from_native(y, series_only=True)
-        return _in_blocks(len(series), lambda rows: _factorize_series(series[rows]))
-    labels = _as_array(y)
-    if labels.dtype.kind in "biu" and (encoded := _already_codes(labels)):
-        return encoded
-    return _in_blocks(len(labels), lambda rows: _factorize(labels[rows], len(labels)))
+    if not _needs_its_library(y):
+        y = _as_array(y)
+        if y.dtype.kind in "biu" and (encoded := _already_codes(y)):
+            return encoded
+    return _in_blocks(len(y), factors_of(y))
+
+
+def factors_of(column: Any) -> Callable[[slice], _Factors]:
+    """A function that gives the distinct values of some rows, and each row's place among them."""
+    if _needs_its_library(column):
+        series = nw.from_native(column, series_only=True)
+        return lambda rows: _factorize_series(series[rows])
+    values = _as_array(column)
+    return lambda rows: _factorize(values[rows], len(values))
+
+
+def _needs_its_library(y: Any) -> bool:
+    return type(y) is not np.ndarray and nw.dependencies.is_into_series(y) and not _is_plain(y)
 
 
 def _is_plain(series: Any) -> bool:
@@ -153,7 +169,7 @@ def join_encoded(parts: Sequence[Encoded]) -> Encoded:
 
 
 def _joined(parts: Sequence[_Factors]) -> Encoded:
-    known = [~_is_missing(part.distinct) for part in parts]
+    known = [~is_missing(part.distinct) for part in parts]
     found = [part.distinct[mask] for part, mask in zip(parts, known, strict=True)]
     classes = sorted_classes(found)
     ends = np.cumsum([len(part.places) for part in parts])
@@ -165,7 +181,7 @@ def _joined(parts: Sequence[_Factors]) -> Encoded:
     return Encoded(classes, codes, int(np.count_nonzero(codes < 0)))
 
 
-def _is_missing(values: NDArray[Any]) -> Flags:
+def is_missing(values: NDArray[Any]) -> Flags:
     if values.dtype != object:
         return np.asarray(values != values)
     # NaN and NaT are unequal to themselves, and pandas.NA compares to NA.
@@ -265,6 +281,8 @@ def encode_target(y: Any, n: int) -> Encoded:
         raise DiscrimError("Fitting requires y to be passed, but the target y is None.")
     if isinstance(y, Encoded):
         return y
+    if isinstance(y, OneGroup):
+        return Encoded(np.zeros(1, int), np.zeros(n, np.int8))
     if isinstance(y, str):
         raise DiscrimError(f"y is the column name {y!r}, but this step needs X and y separately.")
     if not hasattr(y, "__len__") and not is_foreign(y):

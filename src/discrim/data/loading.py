@@ -66,7 +66,7 @@ def load_variables(
             raise DiscrimError(f"{error} If it holds categories, name it as categorical.") from None
         return Loaded(columns, chosen, coded, {})
     others = [name for name in columns.names if name not in (group, weights, ids)]
-    reasons = {name: None if name in categorical else _why_unused(columns, name) for name in others}
+    reasons = {name: None if name in categorical else why_unused(columns, name) for name in others}
     chosen = [name for name, reason in reasons.items() if not reason]
     unused = {name: reason for name, reason in reasons.items() if reason}
     if not chosen:
@@ -89,7 +89,7 @@ def _differs_in_every_row(columns: NamedColumns, name: Any) -> bool:
     return name is not None and len(encode(columns[name]).classes) == columns.shape[0]
 
 
-def _why_unused(columns: NamedColumns, name: Any) -> str | None:
+def why_unused(columns: NamedColumns, name: Any) -> str | None:
     """Why a column of a frame is not a variable by default."""
     if not columns.holds_numbers(name):
         return NOT_NUMERIC

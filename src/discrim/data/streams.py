@@ -3,19 +3,25 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..rows.table import Missing
+from ..rows.table import Missing, Table
 from ..runtime.errors import DiscrimError
 from .atomic import PathLike
-from .columns import ColumnMatcher
 from .conventions import Conventions
 from .file import File, as_file
 from .frames import read_table
 from .labelled import LabelledRows, label
+from .labels import OneGroup
+from .raw import RawReader, Reader
 from .sources import ByChunk, Source, T, Work, argument, refuse_too_many_cells
 from .unused import warn_of_unused
 
 if TYPE_CHECKING:
     from .formats.reading import Reading
+
+CHUNKS_ARE_READ_AGAIN = (
+    "Chunks may be read more than once, so give a list, or a function that returns an "
+    "iterator. Each is (X, y) or (X, y, weights)."
+)
 
 
 def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> LabelledRows | None:
@@ -25,19 +31,62 @@ def read_chunk(place: str, missing: Missing, X: Any, *labels: Any) -> LabelledRo
     return label(table, *labels, partial=True).to_host() if table.n else None
 
 
-class Chunks(Source):
-    """A list of (X, y) or (X, y, weights), or a function that returns an iterator of them."""
+def each_chunk(chunks: Any) -> Iterator[tuple[Any, ...]]:
+    """Of a list, or of a function that returns an iterator. A chunk to score may be X alone."""
+    if isinstance(chunks, Iterator):
+        raise DiscrimError(CHUNKS_ARE_READ_AGAIN)
+    every: Iterable[Any] = chunks() if callable(chunks) else chunks
+    return (tuple(x) if isinstance(x, tuple | list) else (x,) for x in every)
 
-    def __init__(self, chunks: Any, missing: Missing, fitted: ColumnMatcher | None) -> None:
+
+class Chunks(Source):
+    """Each is (X, y) or (X, y, weights). With `one_group`, a chunk needs no y."""
+
+    def __init__(
+        self, chunks: Any, missing: Missing, fitted: Reader | None, one_group: bool
+    ) -> None:
         super().__init__(missing)
         self._chunks, self._read = chunks, fitted.read if fitted else read_table
+        self._no_labels = OneGroup() if one_group else None
 
     def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
-        chunks: Iterable[Any] = self._chunks() if callable(self._chunks) else self._chunks
-        for key, (X, *labels) in enumerate(chunks):
-            table = self._read(X, self.missing)
+        for key, (X, *labels) in enumerate(each_chunk(self._chunks)):
+            table, labels = self._read(X, self.missing), labels or [self._no_labels]
             if (chunk := read_chunk(f" of chunk {key}", self.missing, table, *labels)) is not None:
                 yield work(chunk, argument(each, key))
+
+
+def _require_names(group: Any, weights: Any) -> None:
+    if not isinstance(group, str | OneGroup) or not isinstance(weights, str | None):
+        raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
+
+
+def _labelled(batch: Any, table: Table, group: Any, weights: Any) -> LabelledRows:
+    y = batch.groups(group) if isinstance(group, str) else group
+    return label(table, y, None if weights is None else batch.weights(weights), partial=True)
+
+
+class RawFileSource(Source):
+    """A file whose columns have been chosen, and may hold text and gaps."""
+
+    def __init__(
+        self, file: File, group: Any, weights: Any, missing: Missing, reader: RawReader
+    ) -> None:
+        _require_names(group, weights)
+        super().__init__(missing)
+        self._reading = open_file(file, reader.columns.conventions)
+        self._reader, self._group, self._weights = reader, group, weights
+
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+        reader, names = self._reader, self._reader.names_in_file(self._reading)
+
+        def run(batch: Any) -> T:
+            table = reader.read_batch(batch, names, self.missing)
+            chunk = _labelled(batch, table, self._group, self._weights)
+            return work(chunk.to_host(), argument(each, batch.start))
+
+        groups = [self._group] if isinstance(self._group, str) else []
+        return self._reading.map(run, names, groups, self._weights, reader.texts_among(names))
 
 
 class FileSource(Source):
@@ -51,8 +100,7 @@ class FileSource(Source):
         missing: Missing,
         remembered: Conventions | None = None,
     ) -> None:
-        if not isinstance(group, str) or not isinstance(weights, str | None):
-            raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
+        _require_names(group, weights)
         super().__init__(missing)
         self.reading, self._group, self._weights = open_file(file, remembered), group, weights
         self.variables, categorical, unused = self.reading.choose([group, weights])
@@ -63,7 +111,7 @@ class FileSource(Source):
 
     def _require_numbers(self, name: str, file: File) -> None:
         """The codes of a nominal variable are used if it is listed, or if there are only two."""
-        advice = "Here, read the file into a frame and use a Coder."
+        advice = "Here, put Prepare before the model in a pipeline."
         if self.reading.is_nominal(name) and name not in file.categorical:
             if file.variables is not None or len(self.reading.head(name).drop_null().unique()) <= 2:
                 return
@@ -76,8 +124,7 @@ class FileSource(Source):
     def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         def run(batch: Any) -> T:
             table = batch.table(self.variables, self.missing)
-            weights = None if self._weights is None else batch.weights(self._weights)
-            chunk = label(table, batch.groups(self._group), weights, partial=True)
+            chunk = _labelled(batch, table, self._group, self._weights)
             chunk = chunk._replace(conventions=self._conventions)
             return work(chunk.to_host(), argument(each, batch.start))
 

@@ -5,17 +5,14 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-
 from ..fitted.coder import CoderFit
 from ..preprocessing.categories import Coding, Indicators
 from ..runtime.arrays import Array
-from .base import Estimator
+from .expanding import Expanding
 
 
 @dataclass(eq=False, repr=False)
-class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator[CoderFit]):
+class Coder(Expanding[CoderFit]):
     """Numbers for categories. Numeric columns pass through.
 
     Two categories become 0 and 1, ordered ones their mid-ranks, and others their Lancaster-Fisher
@@ -68,17 +65,3 @@ class Coder(OneToOneFeatureMixin, TransformerMixin, Estimator[CoderFit]):
     @property
     def codings_(self) -> dict[Any, Coding | Indicators]:
         return copy.deepcopy(self.fitted_.codings)
-
-    @property
-    def blocks_(self) -> dict[Any, list[int]]:
-        fitted, inputs = self.fitted_, self.fitted_.inputs()
-        return {
-            name: np.flatnonzero(inputs == j).tolist()
-            for j, name in enumerate(fitted.input_names)
-            if isinstance(fitted.each[j], Indicators)
-        }
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The columns keep their names, and an indicator is named `column=category`."""
-        names = super().get_feature_names_out(input_features)
-        return np.array(self.fitted_.output_names(names), object)

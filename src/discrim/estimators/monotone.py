@@ -7,6 +7,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from ..data.frames import read_table
 from ..data.inputs import is_streamed, missing_policy, source_of
+from ..data.unread import Unread
 from ..fitted.monotone import MonotoneFit
 from ..runtime.arrays import Array
 from .base import Estimator, FloatTransformer
@@ -26,4 +27,7 @@ class Monotone(OneToOneFeatureMixin, FloatTransformer, Estimator[MonotoneFit]):
 
     def transform(self, X: Any) -> Array:
         fitted = self.fitted_
+        if isinstance(X, Unread):
+            fitted.matcher.require_width(len(X.names))
+            return X.then(fitted.transformed, X.names)
         return fitted.apply(fitted.transform_table, X, self.get_feature_names_out)

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from ..data.atomic import PathLike
 from ..data.file import File
 from ..data.formats.annotating import Results, annotate, classification
 from ..data.formats.reading import Batch
-from ..data.frames import NamedColumns, read_table
 from ..data.labels import as_list
 from ..data.loading import as_names
+from ..data.raw import RawTable
 from ..data.streams import open_file
 from ..fitted.base import Fitted
 from ..fitted.coder import CoderFit, MostlyUnseen, is_most
@@ -49,14 +49,21 @@ class BatchScorer:
         if typicality and not isinstance(final, NormalFit):
             raise DiscrimError(f"Typicality needs LDA or QDA, and this model is {final.kind.name}.")
         self.names = self.model.inputs.names_in_file(self.reading, self.ids)
+        self.reader = self.model.reader
+        self.texts = self.reader.texts_among(self.names)
         self._checking_unseen, self._allows_unseen = threading.Lock(), False
 
     def write(self, output: PathLike | BinaryIO, verbatim: bool) -> Scored:
-        counts = annotate(self.reading, self.names, self.ids, self._results, output, verbatim)
+        counts = annotate(
+            self.reading, self.names, self.ids, self._results, output, verbatim, self.texts
+        )
         return Scored(*counts)
 
+    def _raw(self, batch: Batch) -> RawTable:
+        return cast(RawTable, self.reader.read_batch(batch, self.names, "drop"))
+
     def _results(self, batch: Batch) -> Results:
-        final, rows, more = self.model.classifier, self._rows(batch), {}
+        final, rows, more = self.model.classifier, self._rows(self._raw(batch)), {}
         if self.scores and isinstance(final, LinearFit):
             more["score"] = list(range(1, final.n_components + 1)), final.canonical_scores(rows)
         if self.typicality and isinstance(final, NormalFit):
@@ -64,37 +71,24 @@ class BatchScorer:
         posterior, codes = final.posterior_and_codes(rows)
         return classification(final.classes, posterior, codes, **more)
 
-    def _rows(self, batch: Batch) -> Table:
-        steps = self.model.transformers
-        if steps and isinstance(steps[0], CoderFit):
-            rows, steps = self._coded(steps[0], batch), steps[1:]
-        else:
-            rows = batch.table(self.names, "drop")
-        for step in steps:
-            rows = step.transform(rows)
-        return self.model.classifier.matcher.padded(read_table(rows, "drop"))
-
-    def _coded(self, coder: CoderFit, batch: Batch) -> Any:
-        columns = {
-            name: batch.labels(name, known=found.categories) if found else batch.numbers(name)
-            for name, found in zip(self.names, coder.each, strict=True)
-        }
+    def _rows(self, raw: RawTable) -> Table:
         try:
-            return coder.transform(NamedColumns(columns))
+            return self.model.rows(raw)
         except MostlyUnseen:  # a sorted file may have them all in this batch
+            coder, *others = self.model.transformers
             with self._checking_unseen:
-                if not self._allows_unseen and self._is_mostly_unseen(coder):
+                if not self._allows_unseen and self._is_mostly_unseen(cast(CoderFit, coder)):
                     raise
                 self._allows_unseen = True
-            return coder.with_settings(unseen="allow").transform(NamedColumns(columns))
+            allowing = [coder.with_settings(unseen="allow"), *others]
+            return self.model._replace(transformers=allowing).rows(raw)
 
     def _is_mostly_unseen(self, coder: CoderFit) -> bool:
         """Whether some column has mostly unseen categories over the whole file."""
-        coded = [j for j, found in enumerate(coder.each) if found]
 
         def count(batch: Batch) -> Any:
-            each = (batch.labels(self.names[j], known=coder.categories(j)) for j in coded)
-            return np.array(list(map(coder.count_unseen, coded, each)))
+            pairs = zip(coder.known_categories(), self._raw(batch).categories, strict=True)
+            return np.array([coder.count_unseen(*pair) for pair in pairs])
 
-        counts = functools.reduce(np.add, self.reading.map(count, self.names))
+        counts = functools.reduce(np.add, self.reading.map(count, self.names, texts=self.texts))
         return any(is_most(*pair) for pair in counts)

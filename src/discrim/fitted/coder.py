@@ -1,18 +1,18 @@
 """The fitted record of `Coder`: the numbers that stand for each category."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 import numpy as np
 
 from ..data.columns import Columns
 from ..data.conventions import Conventions
-from ..data.frames import NamedColumns, read_table
+from ..data.frames import NamedColumns, Origin, read_table
 from ..data.inputs import is_streamed, missing_policy, named_columns_of
 from ..data.labelled import label
 from ..data.labels import Encoded, as_list, as_text, categories_of
 from ..data.loading import as_names
+from ..data.raw import RawTable, columns_of
 from ..preprocessing.categories import Coding, Indicators, coding, indicators
 from ..preprocessing.spellings import places_among
 from ..rows.table import Missing, Ranges, Table, with_missing
@@ -31,7 +31,7 @@ from ..runtime.errors import DiscrimError, Names, Status, check_choice, first, l
 from ..runtime.placement import host_argument, stays_on_device
 from ..runtime.tracing import detach
 from .base import SCORING_SETTINGS, Settings, floats, require
-from .columnwise import ColumnwiseFit, Groups, refuse_bad_cell
+from .columnwise import ExpandingFit, Groups, refuse_bad_cell
 
 MOST_CATEGORIES = 10_000
 MOST_INDICATORS = 1000
@@ -43,7 +43,7 @@ class MostlyUnseen(DiscrimError):
     """The rows are coded in another way than the fitted ones were."""
 
 
-class CoderFit(ColumnwiseFit):
+class CoderFit(ExpandingFit):
     each: list[Coding | Indicators | None]
 
     @classmethod
@@ -54,7 +54,7 @@ class CoderFit(ColumnwiseFit):
         check_choice("unseen", settings["unseen"], SCORING_SETTINGS["unseen"])
         missing = missing_policy(settings["missing"])
         named = named_columns_of(X, None, ())
-        frame = _cells(X, missing) if named is None else named
+        frame = columns_of(X) if named is None else named
         names = None if named is None else named.names
         columns = Columns(len(frame.names), names, frame.origin.conventions)
         levels = {
@@ -80,28 +80,18 @@ class CoderFit(ColumnwiseFit):
         return cls(columns, settings, each)
 
     @property
-    def input_names(self) -> Sequence[Any]:
-        return self.columns.names or range(self.columns.width)
-
-    @property
     def codings(self) -> dict[Any, Coding | Indicators]:
         return {name: x for name, x in zip(self.input_names, self.each, strict=True) if x}
 
-    def output_names(self, columns: Sequence[Any]) -> list[Any]:
-        pairs = zip(columns, self.each, strict=True)
-        return [name for column, x in pairs for name in (x.names(column) if x else [column])]
+    def known_categories(self) -> dict[int, Collection[str]]:
+        return {j: set(found.categories) for j, found in enumerate(self.each) if found}
 
-    def inputs(self) -> Indices:
-        widths = [len(found.names("")) if found else 1 for found in self.each]
-        return np.repeat(np.arange(len(widths)), widths)
-
-    def narrowed(self, outputs: Sequence[int]) -> Self:
-        inputs, wanted = self.inputs(), np.array(outputs)
-        sources, places = inputs[wanted], wanted - inputs.searchsorted(inputs[wanted])
-        narrow = super().narrowed(columns := np.unique(sources).tolist())
-        pairs = zip(columns, narrow.each, strict=True)
-        each = [x and x.keeping(places[sources == j].tolist()) for j, x in pairs]
-        return replace(narrow, each=each)
+    def table(self, raw: RawTable) -> Table:
+        numbers, categories = iter(raw.numbers.read_all().T), iter(raw.categories)
+        cells = (next(categories if found else numbers) for found in self.each)
+        origin = Origin(conventions=raw.conventions)
+        frame = NamedColumns(dict(zip(self.input_names, cells, strict=True)), origin)
+        return Table(self.transform(frame), None, self.missing)
 
     @numerical
     def transform(self, X: Any) -> Array:
@@ -129,7 +119,7 @@ class CoderFit(ColumnwiseFit):
 
     def _transform_on_host(self, X: Any) -> Floats:
         named, names = named_columns_of(X, self.columns, list(self.codings)), self.columns.names
-        frame = _cells(X, self.missing) if named is None else named
+        frame = columns_of(X) if named is None else named
         if named is not None and names is not None and named.names != list(names):
             self.matcher.require_names(named.names)
             frame = NamedColumns({name: named[name] for name in names}, named.origin)
@@ -170,14 +160,8 @@ class CoderFit(ColumnwiseFit):
         return found.categories if (found := self.each[j]) else []
 
     def _match(self, j: int, labels: Encoded, conventions: Conventions | None) -> Indices:
-        """Each row's place among the categories: one past the last if unseen, and -1 if missing.
-
-        A value label stands for its code, whether the fitted file had it or these rows' file has.
-        """
-        synonyms, name = dict[str, str](), as_text(self.input_names[j])
-        for each in filter(None, (conventions, self.columns.conventions)):
-            named = each.value_labels.get(name, {})
-            synonyms |= {label: code for code, label in named.items()} | dict(named)
+        """Each row's place among the categories: one past the last if unseen, -1 if missing."""
+        synonyms = self.synonyms(j, conventions)
         known, texts = self.categories(j), list(map(as_text, as_list(labels.classes)))
         found = np.array(places_among(known, texts, synonyms), np.intp)
         return np.asarray(np.append(np.where(found < 0, len(known), found), -1).take(labels.codes))
@@ -196,15 +180,6 @@ class CoderFit(ColumnwiseFit):
             return Indicators(list(map(str, names)), floats(shares, len(names)), indicated)
         kind, names, values, mean = Coding(**stored)
         return Coding(str(kind), list(map(str, names)), floats(values, len(names)), float(mean))
-
-
-def _cells(X: Any, missing: Missing) -> NamedColumns:
-    """The columns of an array or of nested lists, which may hold text."""
-    cells = np.asarray(X, object) if isinstance(X, list) else X
-    if getattr(getattr(cells, "dtype", None), "kind", "") not in ("O", "U") or cells.ndim != 2:
-        table = read_table(X, missing)
-        cells = to_host(table.read_all(widest_float(table.like))).astype(float, copy=False)
-    return NamedColumns(dict(enumerate(cells.T)))
 
 
 def _orders(

@@ -1,13 +1,16 @@
 """What the fitted transformers share: each column is changed on its own, and keeps its order."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..data.conventions import Conventions
 from ..data.labelled import LabelledRows
+from ..data.labels import as_text
+from ..data.raw import RawTable
 from ..normal.diagnosis import NO_ROWS
 from ..normal.estimates import sample_size
 from ..rows.table import Table
@@ -64,3 +67,43 @@ class ColumnwiseFit(Fitted):
     def from_state(cls, stored: Stored) -> Self:
         each = [None if x is None else cls.column_from_state(x) for x in stored.state["each"]]
         return cls(stored.fitted_columns(len(each)), stored.settings, each)
+
+
+class ExpandingFit(ColumnwiseFit):
+    """A step that reads categories. What it learned of a column has `names` and `keeping`."""
+
+    @abstractmethod
+    def known_categories(self) -> dict[int, Collection[str]]:
+        """For each used column that holds categories, those that the fit saw."""
+
+    @abstractmethod
+    def table(self, raw: RawTable) -> Table:
+        """The outputs, from a table of the used columns."""
+
+    @property
+    def input_names(self) -> Sequence[Any]:
+        return self.columns.names or range(self.columns.width)
+
+    def output_names(self, columns: Sequence[Any]) -> list[Any]:
+        pairs = zip(columns, self.each, strict=True)
+        return [name for column, x in pairs for name in (x.names(column) if x else [column])]
+
+    def inputs(self) -> Indices:
+        widths = [len(found.names("")) if found else 1 for found in self.each]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def narrowed(self, outputs: Sequence[int]) -> Self:
+        inputs, wanted = self.inputs(), np.array(outputs)
+        sources, places = inputs[wanted], wanted - inputs.searchsorted(inputs[wanted])
+        narrow = super().narrowed(columns := np.unique(sources).tolist())
+        pairs = zip(columns, narrow.each, strict=True)
+        each = [x and x.keeping(places[sources == j].tolist()) for j, x in pairs]
+        return replace(narrow, each=each)
+
+    def synonyms(self, j: int, conventions: Conventions | None) -> dict[str, str]:
+        """A value label stands for its code, whether the fitted file had it or these rows' has."""
+        synonyms, name = dict[str, str](), as_text(self.input_names[j])
+        for each in filter(None, (conventions, self.columns.conventions)):
+            named = each.value_labels.get(name, {})
+            synonyms |= {label: code for code, label in named.items()} | dict(named)
+        return synonyms

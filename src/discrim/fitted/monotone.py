@@ -48,6 +48,11 @@ class MonotoneFit(ColumnwiseFit):
     def transform(self, X: Any) -> Array:
         return self.transform_table(self.matcher.read(X, self.missing))
 
+    def transformed(self, table: Table) -> Table:
+        changed = Table(self.transform(table), table.names, table.missing)
+        changed.first_row, changed.place = table.first_row, table.place
+        return changed
+
     @numerical
     def transform_table(self, table: Table) -> Array:
         if stays_on_device(detach(table.like)):

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from ..data.columns import ColumnMatcher
+from ..data.frames import read_table
+from ..data.raw import RawReader, RawTable
+from ..rows.table import Table
 from ..runtime.errors import DiscrimError
 from .base import Fitted
 from .classifier import FittedClassifier
-from .columnwise import ColumnwiseFit
+from .columnwise import ColumnwiseFit, ExpandingFit
 from .incremental import PendingFit
 from .selection import SelectionFit
 
@@ -50,6 +53,26 @@ class NarrowedModel(NamedTuple):
         elif head and not used_only:
             final = _reading_as(final, inputs)
         return cls(transformers, final, inputs, used)
+
+    @property
+    def reader(self) -> RawReader:
+        """It reads the used columns, as the user has them, into a `RawTable`."""
+        first, used = next(iter(self.transformers), None), self.inputs.used
+        known = first.known_categories() if isinstance(first, ExpandingFit) else {}
+        return RawReader(self.inputs, {used[j]: categories for j, categories in known.items()})
+
+    def outputs(self, raw: RawTable) -> Table:
+        """The classifier's `used` columns. A row that cannot be scored has a NaN."""
+        steps, rows = self.transformers, cast(Any, raw.numbers)
+        if steps and isinstance(first := steps[0], ExpandingFit):
+            steps, rows = steps[1:], first.with_settings(missing="drop").table(raw)
+        for step in steps:
+            rows = step.with_settings(missing="drop").transform(rows)
+        return read_table(rows, "drop")
+
+    def rows(self, raw: RawTable) -> Table:
+        """The table that the classifier scores."""
+        return self.classifier.matcher.padded(self.outputs(raw))
 
 
 def _reading_as(step: F, inputs: ColumnMatcher) -> F:

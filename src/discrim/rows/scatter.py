@@ -80,7 +80,7 @@ def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool
     ends_on_host = table.xp is np or belongs_on_host(table.p, table.data, codes, weights)
     checks = Checks.starting_on(np.empty(0) if ends_on_host else table.like)
     streams = table.xp is np and current_options().gpu is not None
-    if found := None if streams else _reduce_by_a_kernel(table, codes, weights, k, pooled, parts=1):
+    if found := None if streams else reduce_by_a_kernel(table, codes, weights, k, pooled, parts=1):
         (result,) = found
     else:
         check_codes_and_weights(codes, weights, k, checks)
@@ -89,7 +89,8 @@ def reduce_rows(table: Table, codes: Array, weights: Array, k: int, pooled: bool
     return _checked(on_host(result) if ends_on_host else result, table, weights, checks)
 
 
-def _reduce_by_a_kernel(
+@functools.singledispatch
+def reduce_by_a_kernel(
     table: Table, codes: Array, weights: Array, classes: int, pooled: bool, parts: int
 ) -> list[Scatter] | None:
     """A scatter on the host for each part, or None if no kernel applies."""
@@ -124,7 +125,7 @@ def scatters_by_cell(
     table: Table, cells: Array, weights: Array | None, k: int, parts: int, pooled: bool
 ) -> list[Scatter] | None:
     """The same, where a row of class c in part i is in cell i * k + c. None with no kernel."""
-    each = _reduce_by_a_kernel(table, cells, weights, k, pooled, parts)
+    each = reduce_by_a_kernel(table, cells, weights, k, pooled, parts)
     return each and [_checked(s, table, weights, Checks(s.status)) for s in each]
 
 

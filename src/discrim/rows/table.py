@@ -149,12 +149,12 @@ class Table:
     def row_name(self, row: int) -> str:
         return f"row {self.first_row + row}{self.place}"
 
-    def refuse_bad_cell(self, among: Array | None = None) -> None:
+    def refuse_bad_cell(self, among: Array | None = None, gaps_allowed: bool = False) -> None:
         """Raise for the first NaN or infinity in the rows that `among` marks, if there is one."""
         xp = self.xp
         for rows in self.blocks():
             block = detach(self.read(rows, self.dtype))
-            bad = ~xp.isfinite(block)
+            bad = xp.isinf(block) if gaps_allowed else ~xp.isfinite(block)
             if among is not None:
                 bad = bad & to_device(among[rows], block, xp.bool)[:, None]
             if xp.any(bad):

@@ -15,6 +15,7 @@ _CELLS = 2**15
 _LEAST_SIZE = {
     "reduce": _CELLS,  # rows x the larger of columns and classes
     "score": _CELLS,  # the same
+    "indicators": _CELLS,  # rows x columns
     "leave_out": _CELLS,  # rows x columns
     "moments": _CELLS,  # the same
     "tally": _CELLS,  # rows x rules x classes

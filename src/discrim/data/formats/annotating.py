@@ -26,6 +26,7 @@ def annotate(
     results_for: Callable[[Batch], Results],
     output: PathLike | BinaryIO,
     verbatim: bool,
+    texts: Sequence[Any] = (),
 ) -> tuple[int, int]:
     """Write the results. Returns the number of rows, and how many have an empty first result."""
     if isinstance(output, str | os.PathLike):
@@ -46,7 +47,7 @@ def annotate(
     with writing(output, rows_for(no_rows).schema, verbatim) as writer:
         queue = in_turn(writer.write) if writer.in_background else nullcontext(writer.write)
         with queue as write:
-            for prepared, n_rows, n_empty in reading.map(work, variables, ids):
+            for prepared, n_rows, n_empty in reading.map(work, variables, ids, texts=texts):
                 write(prepared)
                 n += n_rows
                 empty += n_empty

@@ -11,11 +11,14 @@ import pyarrow as pa
 from ...runtime.arrays import Floats
 from ...runtime.errors import DiscrimError, listing, warn
 from ..labels import as_text
+from ..texts import FIRST_CELLS, Holds, what_text_holds
 from ..unused import FIRST_ROWS, IDENTIFIER, NOT_NUMERIC, WEIGHT, identifies_rows, no_variables
 from . import numbers
 from .columns import FileColumns
 
 MOST_VARIABLES = 20_000
+_UNREADABLE, _EMPTY = "cannot be read", "empty"
+_NOT_TEXT = None, Holds.NUMBERS
 _MOST_CELLS_SEARCHED = 2**20  # for repeated values, which show that a column is not an id
 
 
@@ -27,10 +30,11 @@ class Choice(NamedTuple):
     unused: dict[str, str]
 
 
-def choose(columns: FileColumns, roles: Sequence[Any]) -> Choice:
+def choose(columns: FileColumns, roles: Sequence[Any], with_text: bool = False) -> Choice:
     """The variables asked for. By default, the numeric columns that have no other role.
 
-    The first role is the group. Without a group, categories cannot be coded.
+    The first role is the group. Without a group, categories cannot be coded. `with_text` adds the
+    columns of text that hold categories, and needs no group.
     """
     file, contents = columns.file, columns.contents
     taken = {columns.exact_name(role) for role in roles if role is not None}
@@ -44,7 +48,9 @@ def choose(columns: FileColumns, roles: Sequence[Any]) -> Choice:
         columns.place(name)  # raises if it is not there
     named = [as_text(name) for name in file.categorical]
     if file.variables is None:
-        return _by_default(columns, taken, named, can_code=group is not None)
+        return _by_default(columns, taken, named, with_text or group is not None, with_text)
+    if with_text:
+        named += [name for name in file.variables if _holds(columns, name) not in _NOT_TEXT]
     return _as_asked(columns, file.variables, [n for n in named if n not in taken], group)
 
 
@@ -82,13 +88,19 @@ def _as_asked(
     return Choice(names, list(filter(holds_categories, names)), {})
 
 
-def _by_default(columns: FileColumns, taken: set[str], named: list[str], can_code: bool) -> Choice:
+def _by_default(
+    columns: FileColumns, taken: set[str], named: list[str], can_code: bool, with_text: bool
+) -> Choice:
     named = list(map(columns.own_name, named))
     names, nominal = _others(columns, taken), columns.contents.nominal
     _refuse_too_many(columns, len(names))
     _require_a_header(columns)
     coded = [name for name in names if name in named or (can_code and name in nominal)]
     reasons = {name: None if name in coded else _why_unused(columns, name) for name in names}
+    for name in names if with_text else ():
+        if name not in coded and (kind := _holds(columns, name, reasons[name])) not in _NOT_TEXT:
+            reasons[name] = None if kind is Holds.CATEGORIES else kind.value
+            coded += [name] if kind is Holds.CATEGORIES else []
     numeric = [name for name in names if not reasons[name] and name not in coded]
     reasons |= dict.fromkeys(_identifiers(columns, numeric), IDENTIFIER)
     variables = [name for name, reason in reasons.items() if not reason]
@@ -99,6 +111,19 @@ def _by_default(columns: FileColumns, taken: set[str], named: list[str], can_cod
         raise no_variables(columns.title, unused)
     _warn_of_labelled(columns, [name for name in variables if name not in coded])
     return Choice(variables, coded, unused)
+
+
+def _holds(columns: FileColumns, name: str, reason: str | None = None) -> Any:
+    """What a column of text holds, given the `reason` why it is no numeric variable; else None."""
+    if reason in (WEIGHT, IDENTIFIER, _UNREADABLE, _EMPTY) or not numbers.is_text(
+        columns.head(name)
+    ):
+        return None
+    head, na = columns.head(name), columns.missing_cells(name)
+    cells = numbers.cleaned(head, na).drop_null()[:FIRST_CELLS].to_pylist()
+    if not cells:  # the first rows are empty
+        return Holds.CATEGORIES if _why_not_numbers(columns, name) else None
+    return what_text_holds(cells, columns.contents.typed, numbers.looks_like_a_number)
 
 
 def _warn_of_labelled(columns: FileColumns, numeric: list[str]) -> None:
@@ -158,7 +183,7 @@ def _identifiers(columns: FileColumns, numeric: list[str]) -> list[str]:
 
 def _why_not_numbers(columns: FileColumns, name: str) -> str | None:
     if name in columns.contents.unreadable:
-        return "cannot be read"
+        return _UNREADABLE
     head, na = columns.head(name), columns.missing_cells(name)
     share = numbers.numeric_share(head, na)
     if np.isnan(share):  # the first rows are empty, so read further
@@ -166,7 +191,7 @@ def _why_not_numbers(columns: FileColumns, name: str) -> str | None:
         shares = (numbers.numeric_share(column, na) for (column,) in batches)
         share = next((each for each in shares if not np.isnan(each)), np.nan)
     if np.isnan(share):
-        return "empty"
+        return _EMPTY
     if share < 0.5:
         return NOT_NUMERIC
     if numbers.has_leading_zeros(head):

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...runtime.errors import DiscrimError, first, warn
 from ..labels import Encoded, as_text, encode
+from ..texts import texts_of
 from .columns import FileColumns
 from .contents import distinct_cells
 from .numbers import MISSING_CELLS, Where, is_text
@@ -33,13 +35,13 @@ class Labelling:
             self._value_labels = {label: label for label in self._value_labels.values()}
         as_is = columns.contents.typed or as_text(name) in map(as_text, columns.file.categorical)
         self._numbered = not as_is and _are_whole_numbers(head, self._missing_texts)
+        self._typed = columns.contents.typed
         self._spellings: dict[str, set[str]] = {}
         self._lock = threading.Lock()  # batches are read on several threads
 
     def encode(self, column: pa.Array, where: Where, texts: bool, known: set[str]) -> Encoded:
         """Convert each distinct cell once. With `texts`, labels that are numbers become text."""
-        coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-        places = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        coded, places = _dictionary_of(column)
         used = np.bincount(places + 1, minlength=len(coded.dictionary) + 1)[1:] > 0
         values = []
         for place, cell in enumerate(coded.dictionary.to_pylist()):
@@ -56,7 +58,26 @@ class Labelling:
                     self._check_spelling(label)
         return labels
 
-    def _label(self, cell: Any, known: set[str]) -> Any:
+    def texts(self, column: pa.Array, known: Collection[str]) -> Encoded:
+        coded, places = _dictionary_of(column)
+        cells = coded.dictionary.to_numpy(zero_copy_only=False)
+        if self._value_labels or self._missing_texts or self._missing_ranges:
+            cells = np.fromiter((self._text(cell, known) for cell in cells.tolist()), object)
+        found = texts_of(Encoded(cells, places))
+        if self._na_is_given or self._typed:
+            return found
+        gaps = [text in MISSING_CELLS and text not in known for text in found.classes.tolist()]
+        if not any(gaps):
+            return found
+        return texts_of(Encoded(np.where(gaps, "", found.classes), found.codes))
+
+    def _text(self, cell: Any, known: Collection[str]) -> Any:
+        try:
+            return self._label(cell, known)
+        except ValueError:  # any cell can be a category
+            return cell
+
+    def _label(self, cell: Any, known: Collection[str]) -> Any:
         """None for a missing cell. Raises ValueError, with the reason, for an ambiguous cell."""
         if cell is None or cell != cell:
             return None
@@ -96,6 +117,12 @@ class Labelling:
                 "If they mean the same, spell them the same."
             )
         similar.add(label)
+
+
+def _dictionary_of(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
+    """The column as a dictionary, and each row's place in it, or -1."""
+    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    return coded, coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
 
 
 def _are_whole_numbers(head: pa.Array, na: Collection[str]) -> bool:

@@ -47,7 +47,7 @@ def is_text(column: pa.Array) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _cleaned(column: pa.Array, na: Iterable[str]) -> pa.Array:
+def cleaned(column: pa.Array, na: Iterable[str]) -> pa.Array:
     cells = pc.replace_substring(pc.utf8_trim_whitespace(column.cast(pa.string())), "−", "-")
     return pc.if_else(pc.is_in(cells, pa.array(["", *na])), None, cells)
 
@@ -64,7 +64,7 @@ def numeric_share(column: pa.Array, na: Iterable[str]) -> float:
         kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
         numeric = any(kind(column.type) for kind in kinds)
         return np.nan if column.null_count == len(column) else float(numeric)
-    cells = _cleaned(column, na).drop_null()
+    cells = cleaned(column, na).drop_null()
     if not len(cells):
         return np.nan
     if _quick_cast(cells, ".") is not None:
@@ -80,7 +80,7 @@ def has_leading_zeros(column: pa.Array) -> bool:
 def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
     """The mark with which more cells are numbers. None if the mark makes no difference to any."""
     texts = [column.cast(pa.string()) for column in columns if is_text(column)]
-    point, comma = _matches_by_mark(_cleaned(pa.chunked_array(texts, pa.string()), ()))
+    point, comma = _matches_by_mark(cleaned(pa.chunked_array(texts, pa.string()), ()))
     if (point == comma).all():
         return None
     return "." if point.sum() >= comma.sum() else ","
@@ -100,7 +100,7 @@ def numbers_or_nan(column: pa.Array, decimal: str | None) -> Floats:
         decimal = decimal or "."
         cells = column.cast(pa.string())
         if (column := _quick_cast(cells, decimal)) is None:
-            cells = _cleaned(cells, ())
+            cells = cleaned(cells, ())
             is_number = pc.match_substring_regex(cells, _NUMBER[decimal])
             column = _without_marks(pc.if_else(is_number, cells, None), decimal)
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
@@ -120,7 +120,7 @@ def as_numbers(column: pa.Array, decimal: str | None, na: Iterable[str], where: 
 def _parse(cells: pa.Array, decimal: str | None, na: Iterable[str], where: Where) -> pa.Array:
     if (plain := _quick_cast(cells, decimal)) is not None:
         return plain
-    cells = _cleaned(cells, na)
+    cells = cleaned(cells, na)
     if (plain := _quick_cast(cells, decimal)) is not None:
         return plain
     # A file with types would hold "true" and "false" as booleans, which count as 1 and 0.

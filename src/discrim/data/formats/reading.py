@@ -20,7 +20,7 @@ from .choice import Choice, by_position, choose
 from .columns import FileColumns
 from .contents import without_blank_rows
 from .groups import Labelling
-from .numbers import DecimalMark, Where, as_numbers, is_text
+from .numbers import DecimalMark, Where, as_numbers, has_leading_zeros, is_text, numeric_share
 
 T = TypeVar("T")
 
@@ -34,13 +34,21 @@ class Reading(FileColumns):
         self.place_of_rows = f" of the data in {self.title}"
         self._labellings: dict[Any, Labelling] = {}
 
-    def choose(self, roles: Sequence[Any]) -> Choice:
+    def choose(self, roles: Sequence[Any], with_text: bool = False) -> Choice:
         with self.naming_the_file():
-            return choose(self, roles)
+            return choose(self, roles, with_text)
 
     def by_position(self, count: int, ids: Sequence[Any] = ()) -> list[str]:
         with self.naming_the_file():
             return by_position(self, count, ids)
+
+    def has_words(self, name: Any) -> bool:
+        """Whether the categories of a column are text, and not the numbers that the file holds."""
+        head = self.head(name)
+        if self.conventions_of(name).value_labels or not is_text(head):
+            return bool(self.conventions_of(name).value_labels)
+        are_numbers = numeric_share(head, self.missing_cells(name)) == 1
+        return self.contents.typed or not are_numbers or has_leading_zeros(head)
 
     def origin(self, names: Sequence[Any]) -> Origin:
         return Origin(FIRST_ROW, self.place_of_rows, self.conventions(names))
@@ -56,10 +64,15 @@ class Reading(FileColumns):
         variables: Sequence[Any],
         others: Sequence[Any] = (),
         weights: Any = None,
+        texts: Sequence[Any] = (),
     ) -> Iterator[T]:
-        """Apply `work` to each batch of the named columns, in order, while the next are read."""
-        numeric = list(dict.fromkeys(variables if weights is None else [*variables, weights]))
-        names = list(dict.fromkeys([*numeric, *others]))
+        """Apply `work` to each batch of the named columns, in order, while the next are read.
+
+        `texts` are those of the variables that hold categories.
+        """
+        numeric = [name for name in variables if name not in texts]
+        numeric = list(dict.fromkeys(numeric if weights is None else [*numeric, weights]))
+        names = list(dict.fromkeys([*numeric, *texts, *others]))
         places = self.places(numeric) + [self.place(name) for name in names[len(numeric) :]]
         mark = DecimalMark(self.file.decimal, self.contents, places[: len(numeric)])
 
@@ -121,6 +134,10 @@ class Batch(NamedTuple):
         """
         labelling = self.reading.labelling(name)
         return labelling.encode(self.columns[name], self.where(name), True, set(known or ()))
+
+    def texts(self, name: Any, known: Collection[str]) -> Encoded:
+        """The same in no order, where a cell such as NA is a gap unless it is `known`."""
+        return self.reading.labelling(name).texts(self.columns[name], known)
 
     def groups(self, name: Any) -> Encoded:
         labelling = self.reading.labelling(name)

@@ -1,0 +1,83 @@
+"""The cells of a column of categories as text, and what a column of text holds."""
+
+import enum
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..runtime.parallel import blocks, in_order
+from .labels import MISSING, Encoded, as_text, factors_of, is_missing
+
+FIRST_CELLS = 1000  # the filled cells that decide what a column holds
+_FEW = 20
+_BLOCK_ROWS = 2**18
+_DATE = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d\d?:\d\d.*)?")
+
+
+class Holds(enum.Enum):
+    """The value of a kind that cannot be a variable is the reason that the user is given."""
+
+    NUMBERS = enum.auto()
+    CATEGORIES = enum.auto()
+    NAMES = "identifies the rows"
+    DATES = "dates"
+
+
+def what_text_holds(cells: Sequence[str], typed: bool, is_number: Callable[[str], bool]) -> Holds:
+    """From the first filled cells. `typed` means that numbers could have been stored as numbers."""
+    distinct = set(cells)
+    if not typed and {cell.casefold() for cell in distinct} <= {"true", "false"}:
+        return Holds.NUMBERS
+    if all(map(_DATE.fullmatch, distinct)):
+        return Holds.DATES
+    if _are_amounts(distinct, typed, is_number):
+        return Holds.NUMBERS
+    return Holds.NAMES if len(distinct) == len(cells) > _FEW else Holds.CATEGORIES
+
+
+def _are_amounts(distinct: set[str], typed: bool, is_number: Callable[[str], bool]) -> bool:
+    """A few words among many numbers are mistakes, which reading the numbers will name."""
+    numbers = set(filter(is_number, distinct))
+    if any(re.fullmatch(r"0\d+", number) for number in numbers):
+        return False
+    many, are_digits = len(numbers) > _FEW, all(map(str.isdecimal, numbers))
+    if numbers != distinct:
+        return many and (len(distinct - numbers) < 5 or not are_digits)
+    return not (typed and are_digits) or (many and len(set(map(len, numbers))) > 1)
+
+
+def texts_of(column: Any) -> Encoded:
+    """The classes are the cells as text, in no order. An empty text is missing."""
+    if isinstance(column, Encoded) and column.are_texts:
+        return column
+    if isinstance(column, Encoded):
+        parts: Any = [(column.classes, column.codes)]
+    else:
+        parts = in_order(factors_of(column), blocks(slice(0, len(column)), _BLOCK_ROWS))
+    places, pieces = _Places(), []
+    for distinct, own in parts:
+        lookup = np.full(len(distinct) + 1, MISSING)
+        filled = np.flatnonzero(~is_missing(distinct))
+        lookup[filled] = list(map(places.of, _cells(distinct[filled])))
+        pieces.append(lookup.astype(np.min_scalar_type(-len(places.texts) - 1)).take(own))
+    codes = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+    texts = np.fromiter(places.texts, object, len(places.texts))
+    return Encoded(texts, codes, int(np.count_nonzero(codes < 0)), are_texts=True)
+
+
+def _cells(values: Any) -> Any:
+    """A float32 code of 0.1 is the text "0.1", which it would not be as a Python float."""
+    return map(float, values.astype(str)) if values.dtype.kind == "f" else values.tolist()
+
+
+class _Places:
+    def __init__(self) -> None:
+        self.texts: dict[str, int] = {}
+
+    def of(self, cell: Any) -> int:
+        if type(cell) is str and (place := self.texts.get(cell)) is not None:
+            return place
+        text = as_text(cell.decode() if isinstance(cell, bytes) else cell)
+        return self.texts.setdefault(text, len(self.texts)) if text else MISSING
