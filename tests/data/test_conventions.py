@@ -61,7 +61,7 @@ def test_model_that_knows_codes_gets_them_from_a_labelled_file(sav):
 
 def test_frames_have_no_conventions():
     loaded = load_variables(CODES, ["x"], (), "g")
-    assert loaded.columns.origin == (0, "", None)
+    assert loaded.columns.origin == (0, "", None, {})
 
 
 @pytest.mark.parametrize("command", ["fit --group g --model m", "analyze --group g", "cluster"])

@@ -196,7 +196,7 @@ def test_dropping_incomplete_rows(Model):
         (np.where(np.arange(180)[:, None] == 6, "n/a", B.astype(str)), DiscrimError, "row 6.*n/a"),
         (B.astype("m8[s]"), DiscrimError, "timedelta"),
         (scipy.sparse.csr_array(B), TypeError, "Sparse"),
-        (pl.DataFrame(COLUMNS).lazy(), TypeError, "collect"),
+        (type("OtherLazyFrame", (), {"collect": None})(), TypeError, "collect"),
     ],
 )
 def test_unusable_table(X, error, match):

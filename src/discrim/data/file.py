@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ..runtime.errors import DiscrimError
 from .atomic import PathLike
+from .query import Query, query_kind
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,8 @@ class File:
     """A table in a file. Every function that accepts a `File` also accepts a plain path.
 
     The extension gives the format: Parquet (or a folder of it), Excel, SPSS, SAS or Stata. Anything
-    else is read as delimited text, which may be compressed.
+    else is read as delimited text, which may be compressed. A query may take the place of the
+    path: a Polars lazy frame, a DuckDB relation, an ADBC cursor, or an Arrow dataset or stream.
 
     Parameters
     ----------
@@ -37,7 +40,7 @@ class File:
         NA, N/A, NaN, null and "." always mean missing.
     """
 
-    path: PathLike
+    path: PathLike | Any
     variables: Sequence[str] | None = None
     _: KW_ONLY
     categorical: Sequence[str] = ()
@@ -62,8 +65,35 @@ class File:
 
 
 def is_file(X: Any) -> bool:
-    return isinstance(X, File | str | os.PathLike)
+    """Queries and Arrow streams count as files."""
+    cls: type = type(X)
+    return isinstance(X, (File, str, os.PathLike)) or query_kind(cls) is not None
 
 
-def as_file(X: File | PathLike) -> File:
-    return X if isinstance(X, File) else File(X)
+def with_variables(X: Any, variables: Sequence[Any] | None) -> File:
+    """The file with these variables; with its own if they are None."""
+    file = X if isinstance(X, File) else File(X)
+    return file if variables is None else replace(file, variables=variables)
+
+
+def as_file(
+    X: Any, variables: Sequence[Any] | None = None, roles: Sequence[Any] | None = None
+) -> File:
+    """A file that gives the same rows whenever it is opened, even if X is a query.
+
+    `roles` are all the columns that will be read besides the variables, such as the group. If both
+    are known, a query is asked for only those.
+    """
+    file = with_variables(X, variables)
+    cls: type = type(file.path)
+    if (kind := query_kind(cls)) is None:
+        return file
+    needed = None
+    if file.variables is not None and roles is not None:
+        needed = [*file.variables, *file.categorical, *(x for x in roles if x is not None)]
+    return replace(file, path=Query(file.path, kind, needed))
+
+
+def title_of(file: File) -> str:
+    """What messages call it."""
+    return file.path.kind.value if isinstance(file.path, Query) else Path(file.path).name

@@ -33,7 +33,7 @@ def read_table(X: Any, missing: Missing) -> Table:
     if (block := _single_block(X)) is not None:
         return Table(block, list(X.columns), missing)
     if not isinstance(X, np.ndarray) and hasattr(type(X), "collect"):
-        raise TypeError("X is a lazy frame: collect it first.")
+        raise TypeError("X is a lazy frame that cannot be streamed here: collect it first.")
     if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
         return Table(as_matrix(X), None, missing)
     frame = nw.from_native(X, eager_only=True)
@@ -75,6 +75,7 @@ class Origin(NamedTuple):
     first_row: int = 0  # the number that messages give it
     place: str = ""  # what follows a row number in messages
     conventions: Conventions | None = None
+    orders: Mapping[str, list[str]] = {}  # the categories of the columns whose type ordered them
 
 
 class NamedColumns:
@@ -191,7 +192,7 @@ class NamedColumns:
     def order_of(self, name: Any) -> list[Any] | None:
         """The categories of a column whose type orders them."""
         if isinstance(column := self[name], Encoded) or not nw.dependencies.is_into_series(column):
-            return None
+            return self.origin.orders.get(name)
         kind = nw.from_native(column, series_only=True).dtype
         return list(kind.categories) if isinstance(kind, nw.Enum) else None
 

@@ -13,7 +13,7 @@ from ..runtime.arrays import Array, Indices, is_foreign, namespace, to_device
 from ..runtime.dtypes import to_indices, widest_float
 from ..runtime.errors import DiscrimError, check_choice
 from .columns import ColumnMatcher, Columns
-from .file import as_file, is_file
+from .file import as_file, is_file, with_variables
 from .frames import NamedColumns, is_dask, named_table, read_table
 from .labelled import label
 from .labels import OneGroup
@@ -75,7 +75,7 @@ def source_of(X: Any, y: Any, weights: Any, missing: str, fitted: Reader | None 
     if is_file(X) and raw:
         return RawFileSource(as_file(X), y, weights, missing, raw)
     if is_file(X):
-        file = as_file(X) if variables is None else replace(as_file(X), variables=variables)
+        file = as_file(X, variables, [y, weights])
         return FileSource(file, y, weights, missing, fitted.columns.conventions if fitted else None)
     if is_dask(X):
         from .dask_collections import Partitions
@@ -102,7 +102,7 @@ def unlabelled_table(X: Any, most_rows: int | None) -> Table:
     """An array, a frame or a file, in memory. A file of more than `most_rows` is refused."""
     if not is_file(X):
         return read_table(X, "raise")
-    loaded = load_columns(as_file(X), most_rows=most_rows)
+    loaded = load_columns(as_file(X, roles=()), most_rows=most_rows)
     warn_of_unused(loaded.unused)
     return loaded.columns.table(loaded.variables)
 
@@ -164,8 +164,8 @@ def used_columns_of(X: Any, fitted: ColumnMatcher) -> Any:
         names = [X.names[j] for j in fitted.used]
         return X.then(functools.partial(_on_columns, np.array(fitted.used, np.intp)), names)
     if is_file(X):
-        names = fitted.names_in_file(open_file(X, fitted.columns.conventions))
-        return replace(as_file(X), variables=names)
+        names = fitted.used_names or fitted.names_in_file(open_file(X, fitted.columns.conventions))
+        return with_variables(X, names)
     if not is_dask(X):
         return None
     from .dask_collections import used_columns

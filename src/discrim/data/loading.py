@@ -46,9 +46,9 @@ def load_variables(
     """The variables asked for, or else the numeric columns that have no other role."""
     categorical = as_names(categorical)
     if is_file(data):
-        file = as_file(data)
-        variables = file.variables if variables is None else as_names(variables)
-        file = replace(file, variables=variables, categorical=[*file.categorical, *categorical])
+        variables = None if variables is None else as_names(variables)
+        file = as_file(data, variables, [*categorical, group, weights, ids])
+        file = replace(file, categorical=[*file.categorical, *categorical])
         return load_columns(file, group, weights, ids, remembered=remembered)
     columns = NamedColumns(data.compute() if is_dask(data) else data)
     for name in *categorical, group, weights, ids:

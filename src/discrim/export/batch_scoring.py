@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import numpy as np
 
 from ..data.atomic import PathLike
-from ..data.file import File
+from ..data.file import File, as_file
 from ..data.formats.annotating import Results, annotate, classification
 from ..data.formats.reading import Batch
 from ..data.labels import as_list
@@ -42,6 +42,7 @@ class BatchScorer:
         steps = [step.with_settings(missing="drop") for step in steps]
         self.model = NarrowedModel.of(steps, used_only=True)
         self.ids, self.scores, self.typicality = as_names(ids), scores, typicality
+        file = as_file(file, self.model.inputs.used_names, self.ids)
         self.reading = open_file(file, self.model.inputs.columns.conventions)
         final = self.model.classifier
         if scores and not isinstance(final, LinearFit):

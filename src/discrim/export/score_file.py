@@ -11,7 +11,7 @@ from .estimators import records_of
 
 def score_file(
     model: Any,
-    source: File | PathLike,
+    source: File | PathLike | Any,
     output: PathLike | BinaryIO,
     ids: str | Sequence[str] = (),
     *,

@@ -12,6 +12,7 @@ from ...runtime.arrays import Array, to_host
 from ...runtime.parallel import in_turn
 from ..atomic import PathLike, refuse_overwriting
 from ..labels import as_list
+from ..query import Query
 from .numbers import is_text
 from .reading import Batch, Reading
 from .writers import EXCEL_ROWS, format_of, too_large_for_excel, writing
@@ -30,7 +31,8 @@ def annotate(
 ) -> tuple[int, int]:
     """Write the results. Returns the number of rows, and how many have an empty first result."""
     if isinstance(output, str | os.PathLike):
-        refuse_overwriting([reading.file.path], [output])
+        path = reading.file.path
+        refuse_overwriting([] if isinstance(path, Query) else [path], [output])
         if format_of(output) == ".xlsx" and reading.contents.n > 1.5 * EXCEL_ROWS:
             raise too_large_for_excel()
 

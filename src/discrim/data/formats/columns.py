@@ -1,24 +1,18 @@
 """Finding the columns of an open file by name, and what their cells mean."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from ...runtime.errors import DiscrimError, listing
 from ..conventions import Conventions
-from ..file import File
+from ..file import File, title_of
 from ..labels import as_text
+from .contents import simplified
 from .numbers import MISSING_CELLS
 from .readers import open_contents
-
-
-def _simplified(name: str) -> str:
-    """Programs change the case of names, and put _ or a point where they allow no space."""
-    return re.sub(r"[\s_.]+", " ", name.casefold())
 
 
 def _places_by(keys: Iterable[str]) -> dict[str, list[int]]:
@@ -30,13 +24,13 @@ def _places_by(keys: Iterable[str]) -> dict[str, list[int]]:
 
 class FileColumns:
     def __init__(self, file: File, remembered: Conventions | None = None) -> None:
-        self.file, self.title = file, Path(file.path).name
+        self.file, self.title = file, title_of(file)
         with self.naming_the_file():
             self.contents = open_contents(file)
         self.names = self.contents.names
         self._remembered = remembered or Conventions()
         self._places = _places_by(self.names)
-        self._similar_places = _places_by(map(_simplified, self.names))
+        self._similar_places = _places_by(map(simplified, self.names))
         self._conventions: dict[str, Conventions] = {}
 
     @contextmanager
@@ -56,7 +50,7 @@ class FileColumns:
         if len(places) > 1:
             raise DiscrimError(f"{self.title} has {len(places)} columns named {name!r}.")
         if not places:
-            places = self._similar_places.get(_simplified(text), [])
+            places = self._similar_places.get(simplified(text), [])
         if len(places) != 1:
             raise self._no_column(name)
         if reason := self.contents.unreadable.get(self.names[places[0]]):
@@ -88,7 +82,7 @@ class FileColumns:
     def _no_column(self, name: Any) -> DiscrimError:
         names = listing(map(repr, filter(None, self.names)), 20)
         message = f"{self.title} has no column {name!r}. Its columns are {names}."
-        if similar := self._similar_places.get(_simplified(as_text(name))):
+        if similar := self._similar_places.get(simplified(as_text(name))):
             spellings = " and ".join(repr(self.names[place]) for place in similar)
             return DiscrimError(f"{message} The name differs slightly from {spellings}.")
         return DiscrimError(message + self.advice_on_header())

@@ -1,6 +1,7 @@
 """What the reader of every format returns."""
 
 import functools
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..conventions import Conventions
+from ..frames import stored_index
 from ..labels import as_text
 
 _HEAD_ROWS = 10_000
@@ -34,6 +36,7 @@ class Contents(NamedTuple):
     nominal: Collection[str] = ()  # their numbers are the codes of categories
     maybe_nominal: Collection[str] = ()  # they have labels, but no level of measurement
     row_labels: Collection[str] = ()  # they were the index of a pandas frame
+    orders: Mapping[str, list[str]] = {}  # the categories of those whose type orders them
     weight: str | None = None
     unreadable: Mapping[str, str] = {}  # with the reason for each
 
@@ -54,6 +57,18 @@ def in_memory(names: list[str], columns: Columns, typed: bool) -> Contents:
 
     head = [column[:_HEAD_ROWS] for column in columns]
     return Contents(names, head, len(columns[0]), read, typed)
+
+
+def simplified(name: str) -> str:
+    """Programs change the case of names, and put _ or a point where they allow no space."""
+    return re.sub(r"[\s_.]+", " ", name.casefold())
+
+
+def arrow_names(names: Sequence[str], schema: pa.Schema) -> tuple[list[str], list[str]]:
+    """The `names` and the `row_labels` of a table that may have been written from pandas."""
+    row_numbers = r"^__(index_level_\d+|null_dask_index)__$"  # as pandas and Dask name them
+    index = list(map(as_text, stored_index(schema)))
+    return [re.sub(row_numbers, "", as_text(name)) for name in names], index
 
 
 def distinct_cells(column: pa.Array) -> list[str]:

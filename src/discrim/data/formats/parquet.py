@@ -8,9 +8,7 @@ import pyarrow as pa
 from pyarrow import dataset, parquet
 
 from ...runtime.errors import DiscrimError
-from ..frames import stored_index
-from ..labels import as_text
-from .contents import Columns, Contents, batch_rows
+from .contents import Columns, Contents, arrow_names, batch_rows
 
 
 def open_parquet(path: Path) -> Contents:
@@ -33,9 +31,7 @@ def open_parquet(path: Path) -> Contents:
             coded = column.cast(pa.string()).dictionary_encode()
             if 8 * len(coded.dictionary) < len(column):
                 head[j], fields[j] = coded, fields[j].with_type(coded.type)
-    row_numbers = r"^__(index_level_\d+|null_dask_index)__$"  # as pandas and Dask name them
-    names = [re.sub(row_numbers, "", as_text(field.name)) for field in fields]
-    index = list(map(as_text, stored_index(parts[0].physical_schema)))
+    names, index = arrow_names([field.name for field in fields], parts[0].physical_schema)
     return Contents(names, head, folder.count_rows(), read, typed=True, row_labels=index)
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ...runtime.errors import DiscrimError
 from ..file import File
+from ..query import Query
 from .contents import Contents
 from .packages import READERS, open_package_file
 
@@ -38,6 +39,10 @@ _SIGNATURES: list[tuple[int, bytes | tuple[bytes, ...], str]] = [
 
 
 def open_contents(file: File) -> Contents:
+    if isinstance(file.path, Query):
+        from .queries import open_query
+
+        return open_query(file.path)
     path = Path(file.path)
     suffix = path.suffix.lower()
     if not path.exists():

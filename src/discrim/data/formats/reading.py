@@ -51,7 +51,7 @@ class Reading(FileColumns):
         return self.contents.typed or not are_numbers or has_leading_zeros(head)
 
     def origin(self, names: Sequence[Any]) -> Origin:
-        return Origin(FIRST_ROW, self.place_of_rows, self.conventions(names))
+        return Origin(FIRST_ROW, self.place_of_rows, self.conventions(names), self.contents.orders)
 
     def labelling(self, name: Any) -> Labelling:
         if name not in self._labellings:  # another thread may store one first
