@@ -147,6 +147,7 @@ def test_a_strategy_equals_refits(name, key, tmp_path, strategies_used):
 
 def test_every_strategy_is_among_those_tested():
     tested = {expected_strategy(name, c) for name in MODELS for c in CASES.values()}
+    tested.add("by_prepared_scatters")  # in test_prepared_folds.py
     assert {strategy.__name__ for strategy in run.FAST_STRATEGIES} == tested - {None}
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import narwhals.stable.v2 as nw
@@ -19,9 +18,9 @@ from .labelled import label
 from .labels import OneGroup
 from .loading import default_variables, load_columns, load_variables
 from .raw import RawReader, Reader
-from .sources import InMemory, Source
+from .sources import InMemory, Source, only_columns
 from .streams import CHUNKS_ARE_READ_AGAIN, Chunks, FileSource, RawFileSource, each_chunk, open_file
-from .unread import Unread, UnreadArray
+from .unread import NamedMatrix, Unread, UnreadArray
 from .unused import warn_of_unused
 
 T = TypeVar("T")
@@ -61,6 +60,8 @@ def holds_its_labels(X: Any, y: Any) -> bool:
 def source_of(X: Any, y: Any, weights: Any, missing: str, fitted: Reader | None = None) -> Source:
     """Labelled rows. With `fitted`, the columns are those of a model, and else they are chosen."""
     missing = missing_policy(missing)
+    if isinstance(y, str) and isinstance(X, NamedMatrix) and X.origin is not None:
+        X = X.origin
     if isinstance(X, Unread):
         X.reader.refuse_as_variables(y, weights)
         X, fitted = X.X, X.reader
@@ -68,14 +69,12 @@ def source_of(X: Any, y: Any, weights: Any, missing: str, fitted: Reader | None 
         return _in_memory(X, y, weights, missing, fitted)
     if isinstance(X, Source):
         return X
-    variables, raw = (
-        fitted.used_names if fitted else None,
-        fitted if isinstance(fitted, RawReader) else None,
-    )
-    if is_file(X) and raw:
-        return RawFileSource(as_file(X), y, weights, missing, raw)
+    variables = fitted.used_names if fitted else None
+    raw = fitted if isinstance(fitted, RawReader) else None
     if is_file(X):
-        file = as_file(X, variables, [y, weights])
+        file = as_file(X, variables, [name for name in (y, weights) if isinstance(name, str)])
+        if raw:
+            return RawFileSource(file, y, weights, missing, raw)
         return FileSource(file, y, weights, missing, fitted.columns.conventions if fitted else None)
     if is_dask(X):
         from .dask_collections import Partitions
@@ -133,7 +132,7 @@ def map_tables(work: Callable[[Table], T], X: Any, reader: Reader, missing: Miss
     """`work` on each batch of a file, or on each of some chunks."""
     if not is_file(X):
         return (work(reader.read(chunk[0], missing)) for chunk in each_chunk(X))
-    reading = open_file(X, reader.columns.conventions)
+    reading = open_file(as_file(X, reader.used_names, ()), reader.columns.conventions)
     names = reader.names_in_file(reading)
 
     def run(batch: Any) -> T:
@@ -150,7 +149,7 @@ def unread(
     An array is on the device of `like`, which is X by default.
     """
     if is_streamed(X, None):
-        return Unread(as_file(X) if is_file(X) else X, reader, names)
+        return Unread(X, reader, names)
     rows, like = UnreadArray(reader.encoded(X), reader, names), X if like is None else like
     if is_foreign(like):
         return to_device(np.asarray(rows), like, widest_float(like))
@@ -162,7 +161,7 @@ def used_columns_of(X: Any, fitted: ColumnMatcher) -> Any:
     if isinstance(X, Unread):
         fitted.require_width(len(X.names))
         names = [X.names[j] for j in fitted.used]
-        return X.then(functools.partial(_on_columns, np.array(fitted.used, np.intp)), names)
+        return X.then(only_columns(fitted.used), names)
     if is_file(X):
         names = fitted.used_names or fitted.names_in_file(open_file(X, fitted.columns.conventions))
         return with_variables(X, names)
@@ -171,10 +170,6 @@ def used_columns_of(X: Any, fitted: ColumnMatcher) -> Any:
     from .dask_collections import used_columns
 
     return used_columns(X, fitted)
-
-
-def _on_columns(columns: Indices, table: Table) -> Table:
-    return table.subset(columns=columns)
 
 
 def named_columns_of(X: Any, fitted: Columns | None, coded: Sequence[Any]) -> NamedColumns | None:

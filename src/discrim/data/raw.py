@@ -14,7 +14,7 @@ from .columns import ColumnMatcher, Columns
 from .conventions import Conventions
 from .frames import NamedColumns, read_table, reads_as_number
 from .labels import Encoded
-from .texts import texts_of
+from .texts import join_texts, texts_of
 
 
 class RawTable(Table):
@@ -31,6 +31,11 @@ class RawTable(Table):
     def complete_rows(self) -> Flags:
         """A gap does not keep a row from being used."""
         return np.ones(self.n, bool)
+
+    def joined(self, later: Sequence[Any]) -> "RawTable":
+        by_column = zip(self.categories, *(table.categories for table in later), strict=True)
+        numbers = self.numbers.joined([table.numbers for table in later])
+        return RawTable(numbers, list(map(join_texts, by_column)), self.conventions)
 
     def read(self, rows: slice, dtype: Any) -> Floats:
         raise TypeError("A raw table must be prepared before it is read as numbers.")
@@ -82,6 +87,16 @@ class RawReader:
         """A table in memory with its text encoded, so that it is quick to read again."""
         frame, names = self._frame(X)
         return frame.replacing({names[j]: texts_of(frame[names[j]]) for j in self.categorical})
+
+    def as_frame(self, raw: Any) -> NamedColumns:
+        """A `RawTable` with all the model's columns. Those that are not used are empty."""
+        cells = dict(zip(self.numeric, raw.numbers.read_all().T, strict=True))
+        cells |= dict(zip(self.categorical, raw.categories, strict=True))
+        names, empty = self.columns.names, np.broadcast_to(np.nan, raw.n)
+        keys = enumerate(names or range(self.columns.width))
+        frame = NamedColumns({name: cells.get(j, empty) for j, name in keys})
+        frame.has_names = names is not None
+        return frame
 
     def _frame(self, X: Any) -> tuple[NamedColumns, Sequence[Any]]:
         """The table, and its name for each of the model's columns."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..runtime.errors import DiscrimError
 from .columns import Columns
-from .file import as_file, is_file
+from .file import File, as_file, is_file, with_variables
 from .frames import NamedColumns, is_dask, reads_as_number
 from .inputs import is_streamed
 from .loading import as_names, why_unused
@@ -31,7 +31,7 @@ def choose_raw(X: Any, y: Any, weights: Any, variables: Any, categorical: Any) -
         as_names(categorical),
     )
     if is_file(X):
-        return _in_file(as_file(X), roles, variables, categorical)
+        return _in_file(with_variables(X, variables), roles, categorical)
     if not is_streamed(X, y):
         X = columns_of(X)
     frames = _frames(X, y)
@@ -59,9 +59,8 @@ def choose_raw(X: Any, y: Any, weights: Any, variables: Any, categorical: Any) -
     return RawChoice(X, columns, used, kinds)
 
 
-def _in_file(file: Any, roles: list[Any], variables: Any, categorical: list[Any]) -> RawChoice:
-    variables = file.variables if variables is None else variables
-    file = replace(file, variables=variables, categorical=[*file.categorical, *categorical])
+def _in_file(file: File, roles: list[Any], categorical: list[Any]) -> RawChoice:
+    file = as_file(replace(file, categorical=[*file.categorical, *categorical]), None, roles)
     reading = open_file(file)
     names, coded, unused = reading.choose(roles, with_text=True)
     warn_of_unused(unused)

@@ -91,7 +91,7 @@ class Source:
         classes = self._classes((chunk.classes, chunk.present()) for chunk in chunks)
         table = chunks[0].table
         if self.in_memory is None:
-            table = Table(np.concatenate([c.table.data for c in chunks]), table.names, self.missing)
+            table = table.joined([chunk.table for chunk in chunks[1:]])
         labels = join_labels([chunk.with_classes(classes).labels() for chunk in chunks])
         incomplete = sum(chunk.n_incomplete for chunk in chunks)
         self.in_memory = LabelledRows(table, classes, *labels, incomplete, chunks[0].conventions)
@@ -99,9 +99,7 @@ class Source:
 
     def _copies(self) -> list[LabelledRows]:
         def copy(chunk: LabelledRows, _: int) -> LabelledRows:
-            table = chunk.table
-            rows = to_host(table.read_all())
-            return chunk._replace(table=Table(rows, table.names, table.missing))
+            return chunk._replace(table=chunk.table.joined([]))
 
         chunks, n = [], 0
         for chunk in self.map(copy):
@@ -114,22 +112,35 @@ class Source:
         return self.known_summary.scatter if self.known_summary else self.gathered().sizes()
 
 
-class SomeColumns(Source):
+class Changed(Source):
+    """Another source, with a function applied to the table of each chunk."""
+
+    def __init__(self, whole: Source, change: Callable[[Table], Table]) -> None:
+        super().__init__(whole.missing)
+        self._whole, self._change = whole, change
+
+    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+        return self._whole.map(functools.partial(_on_changed, work, self._change), each)
+
+
+def _on_changed(
+    work: Work[T], change: Callable[[Table], Table], chunk: LabelledRows, argument: Any
+) -> T:
+    return work(chunk._replace(table=change(chunk.table)), argument)
+
+
+class SomeColumns(Changed):
     """Another source on some of its columns. Its summary is a part of that source's."""
 
     def __init__(self, whole: Source, places: Sequence[int]) -> None:
-        super().__init__(whole.missing)
-        self._whole, self._places = whole, places
+        super().__init__(whole, only_columns(places))
         if (known := whole.known_summary) is not None:
             s, columns = known.scatter.with_columns(places), known.columns.subset(places)
             self.known_summary = known._replace(scatter=s, columns=columns)
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
-        return self._whole.map(functools.partial(_on_columns, work, self._places), each)
 
-
-def _on_columns(work: Work[T], places: Sequence[int], chunk: LabelledRows, argument: Any) -> T:
-    return work(chunk._replace(table=chunk.table.subset(columns=np.array(places))), argument)
+def only_columns(places: Sequence[int]) -> Callable[[Table], Table]:
+    return operator.methodcaller("subset", columns=np.array(places, np.intp))
 
 
 def refuse_too_many_cells(n: int, p: int) -> None:

@@ -58,7 +58,7 @@ class Chunks(Source):
 
 def _require_names(group: Any, weights: Any) -> None:
     if not isinstance(group, str | OneGroup) or not isinstance(weights, str | None):
-        raise DiscrimError("With a file, y and sample_weight are the names of its columns.")
+        raise DiscrimError("With a file or a query, y and sample_weight name its columns.")
 
 
 def _labelled(batch: Any, table: Table, group: Any, weights: Any) -> LabelledRows:

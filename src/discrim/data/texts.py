@@ -2,7 +2,7 @@
 
 import enum
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,14 +50,15 @@ def _are_amounts(distinct: set[str], typed: bool, is_number: Callable[[str], boo
 
 def texts_of(column: Any) -> Encoded:
     """The classes are the cells as text, in no order. An empty text is missing."""
-    if isinstance(column, Encoded) and column.are_texts:
-        return column
     if isinstance(column, Encoded):
-        parts: Any = [(column.classes, column.codes)]
-    else:
-        parts = in_order(factors_of(column), blocks(slice(0, len(column)), _BLOCK_ROWS))
+        return column if column.are_texts else join_texts([column])
+    return join_texts(in_order(factors_of(column), blocks(slice(0, len(column)), _BLOCK_ROWS)))
+
+
+def join_texts(parts: Iterable[Sequence[Any]]) -> Encoded:
+    """The same for consecutive parts, each of distinct cells and then the rows' places in those."""
     places, pieces = _Places(), []
-    for distinct, own in parts:
+    for distinct, own, *_ in parts:
         lookup = np.full(len(distinct) + 1, MISSING)
         filled = np.flatnonzero(~is_missing(distinct))
         lookup[filled] = list(map(places.of, _cells(distinct[filled])))

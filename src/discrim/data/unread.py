@@ -59,7 +59,7 @@ class UnreadArray(Unread, NDArrayOperatorsMixin):
         matrix = np.empty(self.shape, order="F").view(NamedMatrix)
         for rows in table.blocks():
             matrix[rows] = table.read(rows, np.float64)
-        matrix.names = self.names
+        matrix.names, matrix.origin = self.names, replace(self)
         return matrix
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -82,6 +82,7 @@ class NamedMatrix(np.ndarray[Any, Any]):
     """An array whose columns the next estimator knows by name. One made from it has no names."""
 
     names: Sequence[Any] | None = None
+    origin: Unread | None = None  # where to find a y that is given by name
 
     def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False) -> Any:
         return np.asarray(array)[()]

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..data.columns import ColumnMatcher
-from ..data.frames import reads_as_number
+from ..data.frames import NamedColumns, reads_as_number
 from ..data.inputs import is_streamed, source_of, unread
-from ..data.labelled import LabelledRows, no_rows
+from ..data.labelled import LabelledRows
 from ..data.labels import Encoded, OneGroup
 from ..data.raw import RawReader, RawTable
 from ..data.raw_choice import RawChoice, choose_raw
 from ..data.sources import Source
+from ..normal.diagnosis import NO_ROWS
 from ..preprocessing.gaps import PARTS, UNUSED, Filling, gaps_are_tied_to_groups
 from ..preprocessing.levels import Levels, pooled_levels
 from ..preprocessing.raw_counts import RawCounts
@@ -52,6 +53,11 @@ class RawData(NamedTuple):
     def source(self, reader: RawReader, missing: str) -> Source:
         y = OneGroup() if self.y is None else self.y
         return source_of(self.choice.X, y, self.weights, missing, reader)
+
+    def gathered(self, missing: str) -> tuple[NamedColumns, Any, Any]:
+        """X, y and the weights in memory. A column that is not used is empty."""
+        data = self.source(self.reader, missing).gathered()
+        return self.reader.as_frame(data.table), data.classes[data.codes], data.weights
 
     def without_rows(self) -> "RawData":
         return RawData(self.choice._replace(X=None), self.reader, None, None)
@@ -93,7 +99,7 @@ class PrepareFit(ExpandingFit):
     @numerical
     def from_counts(cls, settings: Settings, data: RawData, counts: RawCounts) -> Self:
         if not counts.rows:
-            raise no_rows()
+            raise DiscrimError(NO_ROWS)
         cases, least = counts.weight * counts.cases_per_weight, settings["min_count"]
         least = min(_RARE_COUNT, _RARE_SHARE * cases) if least is None else least
         # A count that equals the limit must not fall below it by the order of summation.

@@ -77,6 +77,11 @@ class Table:
     def read_all(self, dtype: Any = None) -> Array:
         return self.read(slice(0, self.n), self.dtype if dtype is None else dtype)
 
+    def joined(self, later: Sequence["Table"]) -> "Table":
+        """These rows and those of some more tables, in one matrix on the host."""
+        parts = [to_host(table.read_all()) for table in (self, *later)]
+        return Table(np.concatenate(parts) if later else parts[0], self.names, self.missing)
+
     def gather(self, rows: Array, dtype: Any) -> Array:
         """The rows with these numbers, from a table on the host."""
         contiguous = self.data.flags.c_contiguous  # otherwise `take` would copy everything first

@@ -22,6 +22,8 @@ from ..data.sources import Source
 from ..estimators.base import Estimator
 from ..estimators.classifier import Classifier
 from ..estimators.coder import Coder
+from ..estimators.prepare import Prepare
+from ..fitted.prepare import RawData
 from ..normal.decision import PriorsAndCosts, log_priors, priors_and_costs
 from ..normal.diagnosis import require_classes
 from ..registry import is_own
@@ -188,7 +190,10 @@ def as_one_fold(folds: Iterable[Fold]) -> Fold:
 
 def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
     """The table, its labels and its weights apart, for an estimator that needs all rows at once."""
-    first = inner_steps(estimator)[0]
+    first, *later = inner_steps(estimator)
+    if isinstance(first, Prepare) and holds_its_labels(X, y):
+        missing = later[0].missing if isinstance(later[0], Estimator) else "raise"
+        return RawData.of(vars(first), X, y, weights).gathered(missing)
     # A source has only numeric columns, so it would hide a frame's text from a Coder.
     if not (is_streamed(X, y) if isinstance(first, Coder) else holds_its_labels(X, y)):
         return X, y, weights
@@ -202,7 +207,8 @@ def in_memory(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, A
 def labels_for(estimator: Any, X: Any, y: Any, weights: Any) -> LabelledRows:
     """The labels of an X that only the estimator can read. Rows that it drops get weight 0."""
     steps = inner_steps(estimator)
-    ours = next((i for i, step in enumerate(steps) if isinstance(step, Estimator)), None)
+    checks = [isinstance(step, Estimator) and not isinstance(step, Prepare) for step in steps]
+    ours = checks.index(True) if any(checks) else None
     if ours is None or steps[ours].missing != "drop":
         blank = Table(placeholder((count_rows(X), 1), float))
         return source_of(blank, y, weights, "raise").gathered()

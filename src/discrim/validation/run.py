@@ -12,7 +12,7 @@ from ..data.inputs import take_rows
 from ..data.labelled import LabelledRows
 from ..data.labels import Encoded
 from ..estimators.classifier import Classifier
-from ..estimators.coder import Coder
+from ..estimators.expanding import Expanding
 from ..rows.summation import class_sizes
 from ..runtime.arrays import Floats, to_host
 from ..runtime.errors import DiscrimError, listing, quietly, warn
@@ -22,11 +22,17 @@ from .job import FoldResults, Job, Strategy, ValidationSettings, in_memory, labe
 from .steps import inner_steps
 from .strategies.closed_form import in_closed_form
 from .strategies.merged_scatters import by_merged_scatters
+from .strategies.prepared_folds import by_prepared_scatters
 from .strategies.refits import by_refits
 from .strategies.shared_search import by_shared_search
 
 # Each one knows the exact types that it can take. A subclass may fit in another way.
-FAST_STRATEGIES: list[Strategy] = [in_closed_form, by_merged_scatters, by_shared_search]
+FAST_STRATEGIES: list[Strategy] = [
+    in_closed_form,
+    by_merged_scatters,
+    by_prepared_scatters,
+    by_shared_search,
+]
 
 
 def job_for(
@@ -40,7 +46,7 @@ def job_for(
         return Job(candidates, X, y, weights, settings)
     X, y, weights = in_memory(candidates[0], X, y, weights)
     data, numbers = labels_for(candidates[0], X, y, weights), X
-    if isinstance(first := inner_steps(candidates[0])[0], Coder):
+    if isinstance(first := inner_steps(candidates[0])[0], Expanding):
         with quietly():
             numbers = clone(first).fit_transform(X, y)
     try:

@@ -5,10 +5,10 @@ in that fold would cancel every digit.
 """
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ from ...normal.estimates import Intensities
 from ...normal.model import NormalModel, normal_model
 from ...normal.rule_spec import RuleSpec
 from ...normal.rules import Rule
+from ...rows.class_means import ClassSizes
+from ...rows.design import Design
+from ...rows.indicator_table import IndicatorTable
 from ...rows.scatter import scatters_by_part
 from ...rows.sums import Scatter, merge
 from ...runtime.arrays import Flags, Indices, to_host
@@ -46,57 +49,70 @@ from .device_folds import (
 )
 from .fold_plans import ChunkParts, FoldPlan, plans_for
 
+T = TypeVar("T")
+
 _MOST_BYTES = 2**28  # for the folds' scatters, and again for their rules; more take more passes
 
 
 def by_merged_scatters(job: Job) -> FoldResults | None:
-    if not _applies(job):
+    if not are_functions_of_a_scatter(job, job.pipelines):
+        return None
+    if job.bare_models and is_quicker_by_refits(job):
         return None
     source, settings = job.source, job.settings
     if settings.is_leave_one_out:
         source = InMemory(source.gathered())
-        sizes = source.in_memory.sizes()
-        if job.takes_one_copy(sizes) and (sizes.weights > sizes.rows).any():
-            return None  # a row's other copies stay in its training set
+        if leaves_copies_in_training(job, source.in_memory.sizes()):
+            return None
     on_gpu = source.in_memory is not None and cuda_kernel("reduce", source.in_memory.table.data)
     on_host = source.in_memory is not None and not on_gpu  # where lists of rows are quickest
     by_row = on_host or settings.keep_rows or not settings.are_stratified_folds
-    folds = _Folds(job, source, source.label_counts(by_row))
-    plans = plans_for(job, folds.counts, folds.by_row)
-    results = [job.collected(folds.of_round(plan), plan.n_tests) for plan in plans]
-    return FoldResults(results, folds.labels, source)
+    return MergedFolds(job, source, source.label_counts(by_row)).results()._replace(source=source)
 
 
-def _applies(job: Job) -> bool:
+def leaves_copies_in_training(job: Job, sizes: ClassSizes) -> bool:
+    """For leave-one-out: whether a row with a whole weight leaves the rest of it behind."""
+    return job.takes_one_copy(sizes) and bool((sizes.weights > sizes.rows).any())
+
+
+def are_functions_of_a_scatter(job: Job, pipelines: list[list[Any]]) -> bool:
     """Any stepwise search must be the same for all candidates, and must need no rows."""
-    if not are_plain_normal_rules(job) or job.pipelines[0][-1].decision == "nearest":
+    if not are_plain_normal_rules(job) or pipelines[0][-1].decision == "nearest":
         return False
-    if job.bare_models:
-        return not is_quicker_by_refits(job)
-    return all(
+    return all(len(steps) == 1 for steps in pipelines) or all(
         len(steps) == 2
         and type(steps[0]) is Stepwise
         and steps[0].criterion != "loo_error"
         and steps[0].missing == steps[1].missing == "raise"
-        and repr(vars(steps[0])) == repr(vars(job.pipelines[0][0]))
-        for steps in job.pipelines
+        and repr(vars(steps[0])) == repr(vars(pipelines[0][0]))
+        for steps in pipelines
     )
 
 
-class _FoldFit(NamedTuple):
+class FoldFit(NamedTuple):
     """The candidates, fitted to one training set."""
 
     absent: Flags
     columns: Indices | None  # those selected, or None for all
     rules: dict[int, Rule]
     errors: dict[int, DiscrimError]
+    design: Design | None = None  # if the training set has its own preparation
 
 
-class _Folds:
+class MergedFolds:
     def __init__(self, job: Job, source: Source, counts: LabelCounts) -> None:
         self.job, self.source, self.counts, self.by_row = job, source, counts, counts.by_row()
         self.pooled = all(steps[-1].record.pooled for steps in job.pipelines)
-        self.search = job.pipelines[0][0] if len(job.pipelines[0]) > 1 else None
+        self.search = next((step for step in job.pipelines[0] if type(step) is Stepwise), None)
+
+    @property
+    def width(self) -> int:
+        return self.counts.columns.width
+
+    def results(self) -> FoldResults:
+        plans = plans_for(self.job, self.counts, self.by_row)
+        rounds = [self.job.collected(self.of_round(plan), plan.n_tests) for plan in plans]
+        return FoldResults(rounds, self.labels)
 
     @cached_property
     def whole(self) -> DataSummary:
@@ -111,52 +127,65 @@ class _Folds:
     def specs(self) -> list[RuleSpec]:
         finals = [steps[-1] for steps in self.job.pipelines]
         specs = [spec_of(x)._replace(**self.labels.held_decision(x)._asdict()) for x in finals]
-        if self.search is None:
+        if self.job.bare_models:
             rules_for(specs[:1], self.whole.scatter, self.whole.names)  # for its warnings
         return specs
 
     def of_round(self, plan: FoldPlan) -> Iterator[Fold]:
-        p = self.counts.columns.width
+        p = self.width
         matrix_bytes = 8 * p * p * (1 if self.pooled else len(self.counts.classes))
         rule_bytes = 2 * matrix_bytes * len(self.job.candidates)
         for batch in blocks(slice(0, plan.n_tests), max(_MOST_BYTES // matrix_bytes, 2)):
-            fits = map(self._fit, self._training_scatters(plan, batch))
+            fits = map(self.fit, range(plan.n_tests)[batch], self._training_scatters(plan, batch))
             for tests in blocks(batch, _MOST_BYTES // rule_bytes):
                 yield from self._test(plan, tests, list(islice(fits, tests.stop - tests.start)))
 
     def _training_scatters(self, plan: FoldPlan, tests: slice) -> Iterator[Scatter]:
         work = functools.partial(_scatters_of_chunk, self.counts.classes, self.pooled)
-        each = self.source.reduce(work, _merge_each, plan.to_reduce(tests))
+        each = self.source.reduce(work, merge_each, plan.to_reduce(tests))
         scatters = [each[i] for i in sorted(each)]
         if plan.training is not None:
             return iter(scatters)
         if self.source.known_summary is None:
             self.source.known_summary = self.counts.with_scatter(merge(scatters))
         count = tests.stop - tests.start
-        return _training_sets(scatters[:count], scatters[count:])
+        return training_sets(scatters[:count], scatters[count:], merge)
 
-    def _fit(self, s: Scatter) -> _FoldFit:
-        specs, names, absent, columns = self.specs, self.whole.names, ~to_host(s.present), None
+    def fit(self, test: int, s: Scatter) -> FoldFit:
+        """From the training scatter of the test set with this number."""
+        return self.fit_to(s, self.whole)
+
+    def fit_to(self, s: Scatter, whole: DataSummary) -> FoldFit:
+        """`whole` is the summary of all the rows, on the same columns."""
+        specs, names, absent, columns = self.specs, whole.names, ~to_host(s.present), None
         with quietly():
             if self.search is not None:
-                training = self.whole._replace(scatter=s)
+                training = whole._replace(scatter=s)
                 found = attempt(SelectionFit.from_summary, vars(self.search), training)
                 if isinstance(found, DiscrimError):
-                    return _FoldFit(absent, None, {}, dict.fromkeys(range(len(specs)), found))
+                    return self.failed(s, found)
                 if not len(columns := np.array(found.used_columns(), np.intp)):
-                    return _FoldFit(absent, columns, {}, {})
+                    return FoldFit(absent, columns, {}, {})
                 s, names = s.with_columns(columns), names.of_columns(columns)
-                specs = [self._on_columns(spec, columns) for spec in specs]
-            return _FoldFit(absent, columns, *rules_for(specs, s, names))
+            if not self.job.bare_models:
+                kept = np.arange(s.n_columns) if columns is None else columns
+                specs = [self._on_columns(spec, whole.scatter, kept) for spec in specs]
+            return FoldFit(absent, columns, *rules_for(specs, s, names))
 
-    def _on_columns(self, spec: RuleSpec, columns: Indices) -> RuleSpec:
-        if self.job.settings.is_leave_one_out and isinstance(spec.shrinkage, str):
-            model = attempt(normal_model, self.whole.scatter.with_columns(columns), spec)
+    def failed(self, s: Scatter, error: DiscrimError) -> FoldFit:
+        return FoldFit(~to_host(s.present), None, {}, dict.fromkeys(range(len(self.specs)), error))
+
+    def holds_intensity(self, spec: RuleSpec) -> bool:
+        return self.job.settings.is_leave_one_out and isinstance(spec.shrinkage, str)
+
+    def _on_columns(self, spec: RuleSpec, whole: Scatter, columns: Indices) -> RuleSpec:
+        if self.holds_intensity(spec):
+            model = attempt(normal_model, whole.with_columns(columns), spec)
             if isinstance(model, NormalModel):
                 spec = spec._replace(shrinkage=Intensities(model.shrinkage))
         return spec._replace(n_functions=spec.n_functions and min(spec.n_functions, len(columns)))
 
-    def _test(self, plan: FoldPlan, tests: slice, fits: list[_FoldFit]) -> Iterator[Fold]:
+    def _test(self, plan: FoldPlan, tests: slice, fits: list[FoldFit]) -> Iterator[Fold]:
         decisions = [PriorsAndCosts(spec.priors, spec.costs) for spec in self.specs]
         settings = self.job.settings._replace(cv=None, groups=None)  # workers need no splits
         listed = self.by_row is not None
@@ -172,14 +201,14 @@ class _Folds:
             yield Fold(join(rows[i]), subtotal(tallies[i]), fit.absent, fit.errors)
 
 
-def _training_sets(tests: list[Scatter], others: list[Scatter]) -> Iterator[Scatter]:
+def training_sets(tests: list[T], others: list[T], merge: Callable[[list[T]], T]) -> Iterator[T]:
     """For each of the test sets, the sum of all the rest. Halving takes n log n merges, not n²."""
     if len(tests) == 1:
         yield merge(others)
         return
     first, second = tests[: len(tests) // 2], tests[len(tests) // 2 :]
-    yield from _training_sets(first, [merge(second + others)])
-    yield from _training_sets(second, [merge(first + others)])
+    yield from training_sets(first, [merge(second + others)], merge)
+    yield from training_sets(second, [merge(first + others)], merge)
 
 
 def _scatters_of_chunk(
@@ -201,13 +230,13 @@ def _scatters_of_chunk(
             if each or table.xp is np:
                 return dict(zip(rows, each or in_order(of_rows, sets), strict=True))
             pieces = ({i: piece.scatter(pooled)} for i, piece in gathered(chunk, rows))
-            return functools.reduce(_merge_each, pieces, {})
+            return functools.reduce(merge_each, pieces, {})
     except DiscrimError:  # raise it again, with the whole table's names and row numbers
         chunk.scatter(pooled)
         raise
 
 
-def _merge_each(these: dict[int, Scatter], those: dict[int, Scatter]) -> dict[int, Scatter]:
+def merge_each(these: dict[int, Any], those: dict[int, Any]) -> dict[int, Any]:
     return these | {i: these[i] + s if i in these else s for i, s in those.items()}
 
 
@@ -219,7 +248,7 @@ class _Tester(NamedTuple):
     lists_rows: bool  # if not, memory must not grow with the rows
 
     def of_chunk(
-        self, fits: list[_FoldFit], chunk: LabelledRows, parts: ChunkParts
+        self, fits: list[FoldFit], chunk: LabelledRows, parts: ChunkParts
     ) -> dict[int, tuple[Indices, Subtotal]]:
         table = (chunk := chunk.to_validate(self.classes)).table
         unlisted = np.empty(0, np.intp)
@@ -231,7 +260,7 @@ class _Tester(NamedTuple):
         tallies = (self._on_host if table.xp is np else self._on_device)(fits, chunk, tests)
         return {i: (x if self.lists_rows else unlisted, tallies[i]) for i, x in tests.items()}
 
-    def _on_host(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> ByFold:
+    def _on_host(self, fits: list[FoldFit], chunk: LabelledRows, tests: Sets) -> ByFold:
         def test(i: int) -> Subtotal:
             return self._tally(fits[i], chunk, tests[i])
 
@@ -240,12 +269,12 @@ class _Tester(NamedTuple):
             results = (in_order if worth_threads else map)(test, list(tests))
             return dict(zip(tests, results, strict=True))
 
-    def _on_device(self, fits: list[_FoldFit], chunk: LabelledRows, tests: Sets) -> ByFold:
+    def _on_device(self, fits: list[FoldFit], chunk: LabelledRows, tests: Sets) -> ByFold:
         each = gathered(chunk, tests)
         pieces = ((i, self._tally(fits[i], rows, np.arange(rows.table.n))) for i, rows in each)
         return self._by_kernels(fits, listed_blocks(chunk, tests)) or by_fold(pieces)
 
-    def _by_kernels(self, fits: list[_FoldFit], pieces: Iterable[TestBlock]) -> ByFold | None:
+    def _by_kernels(self, fits: list[FoldFit], pieces: Iterable[TestBlock]) -> ByFold | None:
         if any(fit.columns is not None or fit.errors for fit in fits):
             return None
         counter = DecisionCounter.of(
@@ -253,7 +282,7 @@ class _Tester(NamedTuple):
         )
         return tallies_by_kernels([list(fit.rules.values()) for fit in fits], counter, pieces)
 
-    def _tally(self, fit: _FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
+    def _tally(self, fit: FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
         count, k, keep_rows = len(self.decisions), len(self.classes), self.settings.keep_rows
         if len(fit.rules) == count:
             return self._by_rules(fit, chunk, rows)
@@ -264,7 +293,9 @@ class _Tester(NamedTuple):
             found[tuple(range(count))] = by_priors(self.decisions, fit.absent, labels)
         return side_by_side(found, labels, count, k, keep_rows)
 
-    def _by_rules(self, fit: _FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
+    def _by_rules(self, fit: FoldFit, chunk: LabelledRows, rows: Indices) -> Subtotal:
+        if fit.design is not None:
+            chunk = chunk._replace(table=cast(IndicatorTable, chunk.table).with_design(fit.design))
         if fit.columns is None:
             test, places = chunk.weighted_range(rows)
         else:

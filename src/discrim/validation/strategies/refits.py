@@ -14,11 +14,13 @@ from ...data.frames import read_table
 from ...data.inputs import take_rows
 from ...data.labelled import LabelledRows, weights_without
 from ...data.labels import encode, places_in
+from ...data.raw_choice import RawChoice, choose_raw
 from ...data.sources import InMemory
 from ...estimators.base import estimator_of
 from ...estimators.classifier import Classifier
 from ...estimators.coder import Coder
 from ...estimators.lda import LDA
+from ...estimators.prepare import Prepare
 from ...estimators.stepwise import Stepwise
 from ...fitted.base import Fitted
 from ...fitted.classifier import FittedClassifier
@@ -57,6 +59,7 @@ class _Refits:
         self.job, self.X, self.data, self.labels = job, X, data, Labels.of(data)
         self.decisions = list(map(self.labels.held_decision, job.candidates))
         self.one_copy = job.takes_one_copy(self.labels.sizes)
+        self._choices = list(map(self._choose_columns, job.candidates))
         self._whole_fits: dict[int, tuple[FittedClassifier, LabelledRows]] = {}
 
     def fold(self, round_: Round, test: Indices) -> Fold:
@@ -89,6 +92,7 @@ class _Refits:
     def _fit_and_tally(self, index: int, training: _Training, test: Indices) -> Tally:
         estimator, settings = clone(self.job.candidates[index]), self.job.settings
         *transformers, final = steps_of(estimator)
+        self._hold_columns(index, inner_steps(estimator)[0])
         self._adjust(inner_steps(estimator)[:-1], training.sizes > 0)
         y = self.data.classes[self.data.codes[training.rows]]
         X = fit_transformers(transformers, take_rows(self.X, training.rows), y, training.weights)
@@ -110,6 +114,16 @@ class _Refits:
                 extras["groups"] = np.asarray(host_argument(settings.groups))[training.rows]
             final.fit(X, y, **extras)
         return _tally(final, X_test, self.data.subset(test))
+
+    def _choose_columns(self, estimator: Any) -> RawChoice | None:
+        if not isinstance(step := inner_steps(estimator)[0], Prepare):
+            return None
+        return choose_raw(self.X, (), None, step.variables, step.categorical)
+
+    def _hold_columns(self, index: int, first: Any) -> None:
+        """What a column holds is decided once: part of an id may not look like one."""
+        if choice := self._choices[index]:
+            first.variables, first.categorical = choice.used, list(choice.categorical)
 
     def _adjust(self, transformers: Sequence[Any], present: Flags) -> None:
         for step in transformers:
