@@ -81,7 +81,10 @@ def _method(parser: argparse.ArgumentParser) -> None:
     add = _columns(parser)
     add("--group", required=True, metavar="COLUMN", help="rows without one are not fitted")
     add("--weights", metavar="COLUMN", help="frequencies if whole, otherwise sampling weights")
-    add("--categorical", type=names, default=(), metavar="A,B", help="to code as categories")
+    add("--categorical", type=names, default=(), metavar="A,B",
+        help="to code as categories; auto stands for all the columns of text")  # fmt: skip
+    add("--missing", choices=["drop", "fill"],
+        help="leave out incomplete rows (the default), or fill their gaps")  # fmt: skip
     add("--ordered", type=order, action="append", default=[], metavar="COLUMN=LOW,HIGH",
         help="a column's categories in order; may be repeated")  # fmt: skip
     add("--nominal", choices=["indicators", "scores"],

@@ -3,7 +3,6 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,16 @@ import discrim
 
 from ..data.atomic import refuse_overwriting, replacing, write_text
 from ..data.file import File
-from ..data.inputs import source_of
 from ..data.labels import as_list
-from ..data.sources import Source
-from ..data.streams import open_file
-from ..data.unused import warn_of_unused
 from ..export.model_file import read_model, write_model
 from ..fitted.base import Fitted
 from ..fitted.coder import CoderFit
 from ..fitted.pipeline import NarrowedModel
-from ..fitted.selection import SelectionFit
+from ..fitted.prepare import PrepareFit
+from ..preprocessing.levels import Levels
 from ..rows.class_means import ClassSizes
-from ..runtime.errors import DiscrimError, listing
+from ..runtime.errors import DiscrimError, listing, warn
+from ..study.fit_file import fit_file
 from ..study.settings import StudySettings
 from .console import show, show_code, tell
 
@@ -41,7 +38,7 @@ def _file(options: Namespace) -> File:
 def _settings(options: Namespace) -> dict[str, Any]:
     """The arguments of `analyze`."""
     settings = _given(options, "group", "weights", "categorical", "nominal", "transform", ids="id")
-    settings |= _given(options, "rule", "priors", "costs", "shrinkage", "robust")
+    settings |= _given(options, "rule", "priors", "costs", "shrinkage", "robust", "missing")
     settings["ordered"] = dict(options.ordered)
     if options.rule == "neighbors":
         settings["rule"] = discrim.NeighborsDA(**_given(options, "metric", n_neighbors="neighbors"))
@@ -72,30 +69,11 @@ def fit(options: Namespace) -> None:
     file = _file(options)
     if settings.shrinkage is not None and not settings.is_normal:
         raise DiscrimError("--shrinkage applies to the linear and quadratic rules only.")
-    roles = [settings.group, settings.weights, settings.ids]
-    choice = open_file(replace(file, categorical=settings.coded)).choose(roles)
-    if choice.categorical or settings.transform is not None or settings.rule == "auto":
-        from ..study.analysis import Analysis  # these need all the rows in memory
-
-        analysis = Analysis(file, settings)
-        steps, source = analysis.steps, analysis.chosen
-    else:
-        warn_of_unused(choice.unused)
-        file = replace(file, variables=choice.variables)
-        steps, source = _fit(source_of(file, settings.group, settings.weights, "drop"), settings)
-    write_model(options.model, steps)
-    show("\n".join(_description(steps, source.class_sizes())))
-
-
-def _fit(source: Source, settings: StudySettings) -> tuple[list[Fitted], Source]:
-    """The steps, and the source that the last of them was fitted to."""
-    quadratic, steps = settings.rule == "quadratic", list[Fitted]()
-    if search := settings.search():
-        source.summary(pooled=not quadratic)  # one pass serves both the search and the rule
-        steps.append(selection := SelectionFit.fit(search, source))
-        source = selection.restrict(source)
-    record, parameters = settings.classifier(quadratic)
-    return [*steps, record.fit(parameters, source)], source
+    found = fit_file(file, settings)
+    write_model(options.model, found.steps)
+    show("\n".join(_description(found.steps, found.sizes)))
+    if found.dropped and (caution := found.dropped.caution(settings.alpha, repr)):
+        warn(caution)
 
 
 def _description(steps: Sequence[Fitted], sizes: ClassSizes) -> Iterator[str]:
@@ -111,8 +89,18 @@ def _description(steps: Sequence[Fitted], sizes: ClassSizes) -> Iterator[str]:
     for step in model.transformers:
         if isinstance(step, CoderFit):
             yield from (f"Coded {name!r} as {coding}" for name, coding in step.codings.items())
+        elif isinstance(step, PrepareFit):
+            yield from _fillings(step)
         else:
             yield f"Transformed by {step.kind.name}"
+
+
+def _fillings(step: PrepareFit) -> Iterator[str]:
+    for name, found in zip(step.input_names, step.each, strict=True):
+        if isinstance(found, Levels):
+            yield f"Coded {name!r} as {found}"
+        elif found.gap_share:
+            yield f"In {name!r}, {found} ({found.gap_share:.2%} of the rows)"
 
 
 def score(options: Namespace) -> None:
@@ -124,6 +112,8 @@ def score(options: Namespace) -> None:
     scorer = BatchScorer(steps, file, options.id, options.scores, options.typicality)
     rows, incomplete = scorer.write(target, options.verbatim)
     tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
+    if incomplete and not isinstance(steps[0], PrepareFit):
+        tell("A model that is fitted with --missing fill scores incomplete rows too.")
 
 
 def export(options: Namespace) -> None:

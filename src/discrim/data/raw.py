@@ -111,7 +111,7 @@ class RawReader:
     def read(self, X: Any, missing: Missing) -> Table:
         frame, names = self._frame(X)
         numeric = [names[j] for j in self.numeric]
-        parsed = {x: _parsed(frame, x) for x in numeric if not frame.holds_numbers(x)}
+        parsed = {x: parsed_numbers(frame, x) for x in numeric if not frame.holds_numbers(x)}
         numbers = _no_columns(frame.shape[0])
         if numeric:
             ranges = self.columns.subset(self.numeric).missing_ranges()
@@ -154,7 +154,7 @@ def _no_columns(n: int) -> Table:
     return Table(np.empty((n, 0)))
 
 
-def _parsed(frame: NamedColumns, name: Any) -> Floats:
+def parsed_numbers(frame: NamedColumns, name: Any) -> Floats:
     """A column of numbers that are stored as text."""
     texts, codes, *_ = texts_of(frame[name])
     cells = [{"true": "1", "false": "0", "nan": "nan"}.get(x.casefold(), x) for x in texts]

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from ..runtime.errors import DiscrimError
 from .columns import Columns
 from .file import File, as_file, is_file, with_variables
-from .frames import NamedColumns, is_dask, reads_as_number
+from .frames import NamedColumns, is_dask
 from .inputs import is_streamed
-from .loading import as_names, why_unused
+from .loading import as_names, what_column_holds, why_raw_unused
 from .raw import columns_of
 from .streams import each_chunk, open_file
-from .texts import FIRST_CELLS, Holds, what_text_holds
-from .unused import NOT_NUMERIC, no_variables, warn_of_unused
+from .texts import Holds
+from .unused import no_variables, warn_of_unused
 
 
 class RawChoice(NamedTuple):
@@ -47,7 +47,7 @@ def choose_raw(X: Any, y: Any, weights: Any, variables: Any, categorical: Any) -
     holds = _what_columns_hold(frame, frames, [names[j] for j in candidates])
     used, kinds, unused = [], {}, {}
     for j, (kind, is_text) in zip(candidates, holds, strict=True):
-        if j not in asked and (reason := _why_unused(frame, names[j], kind, is_text)):
+        if j not in asked and (reason := why_raw_unused(frame, names[j], kind, is_text)):
             unused[names[j]] = reason
             continue
         used.append(j)
@@ -88,25 +88,3 @@ def _what_columns_hold(
     while (empty := [x for x in names if found[x] is None]) and (chunk := next(later, None)):
         found |= {name: what_column_holds(chunk, name) for name in empty if name in chunk.names}
     return [found[name] or (Holds.NUMBERS, False) for name in names]
-
-
-def what_column_holds(frame: NamedColumns, name: Any) -> tuple[Holds | None, bool] | None:
-    """The kind, or None for one that is no variable; and whether the cells are text.
-
-    The result is None if the column is empty.
-    """
-    if not (cells := frame.first_filled(name, FIRST_CELLS)):
-        return None
-    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
-    if frame.is_declared_categorical(name):
-        return Holds.CATEGORIES, bool(texts)
-    if not texts:
-        return Holds.NUMBERS if frame.holds_numbers(name) else None, False
-    typed = len(texts) == len(cells)
-    return what_text_holds([str(cell).strip() for cell in cells], typed, reads_as_number), True
-
-
-def _why_unused(frame: NamedColumns, name: Any, kind: Holds | None, is_text: bool) -> str | None:
-    if kind is Holds.NUMBERS:
-        return why_unused(frame, name) if frame.has_names and not is_text else None
-    return None if kind is Holds.CATEGORIES else NOT_NUMERIC if kind is None else kind.value

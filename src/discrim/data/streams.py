@@ -1,7 +1,10 @@
 """Sources that are read a chunk at a time: the user's own chunks, and files."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..rows.table import Missing, Table
 from ..runtime.errors import DiscrimError
@@ -10,7 +13,7 @@ from .conventions import Conventions
 from .file import File, as_file
 from .frames import read_table
 from .labelled import LabelledRows, label
-from .labels import OneGroup
+from .labels import OneGroup, as_list
 from .raw import RawReader, Reader
 from .sources import ByChunk, Source, T, Work, argument, refuse_too_many_cells
 from .unused import warn_of_unused
@@ -108,6 +111,12 @@ class FileSource(Source):
             self._require_numbers(name, file)
         warn_of_unused(unused)
         self._conventions = self.reading.conventions([*self.variables, group])
+        self._incomplete: dict[int, Counter[Any]] = {}  # by batch, as a batch may be read again
+
+    @property
+    def incomplete_by_group(self) -> Counter[Any]:
+        """After a pass: how many rows of each group lack a variable."""
+        return sum(self._incomplete.values(), Counter())
 
     def _require_numbers(self, name: str, file: File) -> None:
         """The codes of a nominal variable are used if it is listed, or if there are only two."""
@@ -125,6 +134,11 @@ class FileSource(Source):
         def run(batch: Any) -> T:
             table = batch.table(self.variables, self.missing)
             chunk = _labelled(batch, table, self._group, self._weights)
+            if chunk.n_incomplete and isinstance(self._group, str):
+                classes, codes, *_ = batch.groups(self._group).subset(~table.complete_rows())
+                counts = np.bincount(codes[codes >= 0], minlength=len(classes)).tolist()
+                by_group = dict(zip(as_list(classes), counts, strict=True))
+                self._incomplete[batch.start] = Counter(by_group)
             chunk = chunk._replace(conventions=self._conventions)
             return work(chunk.to_host(), argument(each, batch.start))
 

@@ -17,6 +17,8 @@ from ..runtime.errors import DiscrimError, listing, warn
 NOT_NUMERIC = "not numeric"
 IDENTIFIER = "identifies the rows"
 WEIGHT = "weights the rows"
+AUTO = "auto"  # among the categorical columns: all those of text, unless a column has this name
+TO_USE_TEXT = 'A study uses all the columns of text with categorical="auto" (--categorical auto).'
 _OPENINGS = {
     IDENTIFIER: "Not used, as they seem to number or name the rows",
     WEIGHT: "Not used, as it holds the weights of the cases",
@@ -115,7 +117,7 @@ def _unclear(name: Any, reason: str) -> DiscrimError:
     )
 
 
-def _note(reasons: Mapping[Any, str]) -> str:
+def _note(reasons: Mapping[Any, str], offer_auto: bool) -> str:
     """A sentence for each kind of reason, and then advice."""
     listed: dict[str, list[str]] = {}
     for name, reason in reasons.items():
@@ -123,14 +125,15 @@ def _note(reasons: Mapping[Any, str]) -> str:
         detail = "" if reason in (*_OPENINGS, NOT_NUMERIC) else f" ({reason})"
         listed.setdefault(opening, []).append(f"{name!r}{detail}")
     note = "".join(f"{opening}: {listing(names, 20)}. " for opening, names in listed.items())
-    return f"{note}To use a column, list it among the variables (--variables, or variables=)."
+    note += "To use a column, list it among the variables (--variables, or variables=)."
+    return f"{note} {TO_USE_TEXT}" if offer_auto and NOT_NUMERIC in reasons.values() else note
 
 
-def warn_of_unused(reasons: Mapping[Any, str]) -> None:
+def warn_of_unused(reasons: Mapping[Any, str], offer_auto: bool = False) -> None:
     if reasons:
-        warn(_note(reasons))
+        warn(_note(reasons, offer_auto))
 
 
-def no_variables(title: str, reasons: Mapping[Any, str]) -> DiscrimError:
+def no_variables(title: str, reasons: Mapping[Any, str], offer_auto: bool = False) -> DiscrimError:
     message = f"{title} has no numeric column to use as a variable."
-    return DiscrimError(f"{message} {_note(reasons)}" if reasons else message)
+    return DiscrimError(f"{message} {_note(reasons, offer_auto)}" if reasons else message)

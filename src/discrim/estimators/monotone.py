@@ -7,7 +7,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from ..data.frames import read_table
 from ..data.inputs import is_streamed, missing_policy, source_of
-from ..data.unread import Unread
+from ..data.unread import NamedMatrix, Unread
 from ..fitted.monotone import MonotoneFit
 from ..runtime.arrays import Array
 from .base import Estimator, FloatTransformer
@@ -30,4 +30,8 @@ class Monotone(OneToOneFeatureMixin, FloatTransformer, Estimator[MonotoneFit]):
         if isinstance(X, Unread):
             fitted.matcher.require_width(len(X.names))
             return X.then(fitted.transformed, X.names)
-        return fitted.apply(fitted.transform_table, X, self.get_feature_names_out)
+        changed = fitted.apply(fitted.transform_table, X, self.get_feature_names_out)
+        if isinstance(X, NamedMatrix):  # a later step may give columns by name
+            changed = changed.view(NamedMatrix)
+            changed.names = X.names
+        return changed

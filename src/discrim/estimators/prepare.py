@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from ..data.inputs import unread
-from ..fitted.prepare import PrepareFit, RawData
+from ..fitted.prepare import DEFAULT_LEVELS, PrepareFit, RawData
 from ..preprocessing.gaps import Filling
 from ..preprocessing.levels import Levels
 from .expanding import Expanding
@@ -53,7 +53,7 @@ class Prepare(Expanding[PrepareFit]):
     _: KW_ONLY
     variables: Any = None
     min_count: float | None = None
-    max_levels: int = 250
+    max_levels: int = DEFAULT_LEVELS
     gap_indicators: str = "informative"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -50,6 +50,8 @@ class Stepwise(SelectorMixin, FloatTransformer, Estimator[SelectionFit]):
     blocks
         A mapping from a name to columns that enter and leave together, such as the indicators of a
         category (`Coder.blocks_`). With blocks, "wilks" compares variables by their p-values.
+        Here and in `forced`, "job=*" stands for whatever columns are named "job" or "job=...". Use
+        that after `Prepare`, whose indicators can differ between training sets.
     degrees
         A mapping from a column to the degrees of freedom that it costs, where that is not 1. The
         Lancaster-Fisher scores of m categories cost m - 1.

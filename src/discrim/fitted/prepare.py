@@ -29,6 +29,7 @@ from .columnwise import ExpandingFit
 
 MOST_DISTINCT = 1_000_000  # categories of one column, which are all counted in memory
 MOST_LEVELS = 5000
+DEFAULT_LEVELS = 250
 _RARE_COUNT, _RARE_SHARE = 20, 0.02  # by default, a rare level is below both
 
 
@@ -118,7 +119,7 @@ class PrepareFit(ExpandingFit):
 
     def _report_lost_columns(self, chosen: Sequence[int]) -> None:
         used, names = set(self.used_columns()), Names(self.columns.names)
-        lost = [f"{names.column(j)} {_why_lost(self.each[j])}" for j in chosen if j not in used]
+        lost = [f"{names.column(j)} {why_lost(self.each[j])}" for j in chosen if j not in used]
         if not used:
             raise DiscrimError(f"No column can be used: {listing(lost, 20)}.", Status.NO_SPREAD)
         if lost:
@@ -235,7 +236,7 @@ def _fillings(counts: RawCounts, least: float, indicators: str) -> list[Filling]
     ]
 
 
-def _why_lost(found: Filling | Levels) -> str:
+def why_lost(found: Filling | Levels) -> str:
     if isinstance(found, Filling) or found.shares[-1] == 1:
         return "is empty"
     return "has only one frequent category" if found.categories else "has only rare categories"

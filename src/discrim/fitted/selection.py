@@ -1,5 +1,7 @@
 """The fitted record of a stepwise search."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -19,6 +21,8 @@ from ..selection.blocks import Block
 from ..selection.search import Plan, Search, Step, Variables
 from ..selection.validated_error import ValidatedError
 from .base import Fitted, Settings, State, Stored, require
+
+ANY_LEVEL = "=*"  # after a name, it stands for that column and its indicators
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,19 +117,56 @@ def forced_columns(settings: Settings) -> list[Any]:
 
 
 def _plan(settings: Settings, columns: Columns) -> Plan:
-    forced = dict.fromkeys(columns.number_of(name, "forced") for name in forced_columns(settings))
-    numbered = {**settings, "forced": list(forced), "blocks": _blocks(settings, columns)}
+    forced, members = forced_columns(settings), host_argument(settings["blocks"] or {})
+    matches = _matches([*forced, *itertools.chain(*members.values())], columns.names or ())
+
+    def numbers(given: Iterable[Any], setting: str) -> list[int]:
+        each = (matches[x] if x in matches else [columns.number_of(x, setting)] for x in given)
+        return list(itertools.chain(*each))
+
+    blocks = [Block(name, numbers(given, "blocks")) for name, given in members.items()]
+    blocks = [block for block in blocks if _is_needed(block, columns)]
+    numbered = {
+        **settings,
+        "forced": _one_for_each_variable(numbers(forced, "forced"), blocks),
+        "blocks": blocks + _costly_columns(settings, columns),
+    }
     plan = Plan(**{name: numbered[name] for name in Plan._fields})
     plan.check()
     return plan
 
 
-def _blocks(settings: Settings, columns: Columns) -> list[Block]:
-    blocks = [
-        Block(name, [columns.number_of(column, "blocks") for column in members])
-        for name, members in host_argument(settings["blocks"] or {}).items()
-        if len(members)
-    ]
+def _matches(given: Iterable[Any], names: Sequence[Any]) -> dict[str, list[int]]:
+    """The columns of each pattern "job=*": "job", and those that start with "job=".
+
+    A column that fits several patterns belongs to the longest.
+    """
+    patterns = (x for x in given if isinstance(x, str) and x.endswith(ANY_LEVEL))
+    found: dict[str, list[int]] = {x: [] for x in patterns if names and x not in names}
+    for j, name in enumerate(map(str, names if found else ())):
+        ends = [len(name), *(i for i in reversed(range(len(name))) if name[i] == "=")]
+        fitting = (name[:end] + ANY_LEVEL for end in ends)
+        if pattern := next(filter(found.__contains__, fitting), None):
+            found[pattern].append(j)
+    return found
+
+
+def _is_needed(block: Block, columns: Columns) -> bool:
+    """An empty block is not, nor one that is only the column of its name."""
+    names = columns.subset(block.columns).names
+    return bool(block.columns) and names != [block.name]
+
+
+def _one_for_each_variable(forced: list[int], blocks: list[Block]) -> list[int]:
+    variable = {j: block.columns[0] for block in blocks for j in block.columns}
+    firsts: dict[int, int] = {}
+    for j in forced:
+        firsts.setdefault(variable.get(j, j), j)
+    return list(firsts.values())
+
+
+def _costly_columns(settings: Settings, columns: Columns) -> list[Block]:
+    blocks = []
     for column, degrees in (settings["degrees"] or {}).items():
         if not isinstance(degrees, Integral) or degrees < 1:
             raise DiscrimError(f"degrees must be whole numbers, 1 or more; got {degrees!r}.")

@@ -65,6 +65,10 @@ class Levels(NamedTuple):
         other = len(self.categories)
         return np.append(np.where(places < 0, other, np.minimum(places, other)), other + 1)
 
+    def levels_of(self, texts: Sequence[str]) -> Indices:
+        """The same for texts that are spelled as the fitted ones were."""
+        return self.levels_at(self.places(texts, {}))
+
 
 def pooled_levels(counts: Mapping[str, float], least: float, most: int, is_text: bool) -> Levels:
     """`counts` has the gaps under "". A level needs a count of `least`."""

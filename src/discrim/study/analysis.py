@@ -42,6 +42,8 @@ from ..validation.tally import cross_table
 from ..validation.validate import validate
 from .cases import Cases, Plotted
 from .casewise import Casewise, casewise
+from .dropped import Dropped
+from .preparation import FEWEST_IN_A_CELL
 from .settings import StudySettings
 
 HOLDOUT_SHARE = 0.35
@@ -91,8 +93,25 @@ class Analysis:
         return replace(s, effective_rows=self.sizes, fractional=np.ones(()))
 
     @once
+    def dropped(self) -> Dropped:
+        """With the copies of a row counted once."""
+        found, n = self.cases.dropped, self.cases.fitted.table.n
+        share = 1 if self.copies is None else len(self.copies.firsts) / n
+        return Dropped(found.groups, found.left_out * share, found.kept * share)
+
+    @once
     def plotted(self) -> Plotted:
         return self.cases.sample_to_plot(self.settings.random_state)
+
+    @once
+    def measured(self) -> list[int]:
+        """The columns that are numbers with three or more values, in the plotted cases."""
+        names = self.prepared.measured(self.plotted.rows, self.cases.categorical)
+        return [self.prepared.first_columns[name] for name in names]
+
+    @property
+    def may_be_robust(self) -> bool:
+        return not (self.settings.fills and self.cases.categorical)
 
     @once
     def description(self) -> Description:
@@ -189,10 +208,19 @@ class Analysis:
         return self.s.projected(self.functions.coefficients)
 
     @once
+    def has_sparse_indicators(self) -> bool:
+        """Whether an indicator could be constant in some group of a training set."""
+        s, prepared = self.everything, self.prepared
+        shares = s.means[:, prepared.indicators]
+        rarer = np.minimum(shares, 1 - shares) * s.weights[:, None]
+        in_categories = any(x.is_sparse and not x.is_scored for x in prepared.nominal.values())
+        return in_categories or bool((rarer.round(6) < FEWEST_IN_A_CELL).any())
+
+    @once
     def quadratic(self) -> bool:
         if self.settings.rule != "auto":
             return bool(self.settings.rule == "quadratic")
-        if any(x.is_sparse and not x.is_scored for x in self.prepared.nominal.values()):
+        if self.has_sparse_indicators:
             return False
         try:
             return self.p_of_equal_covariances < self.settings.alpha
@@ -299,7 +327,9 @@ class Analysis:
         if steps and isinstance(X, Table):
             X.names = None  # the settings of the steps give columns by number
         steps.append(clone(estimator_of(self.model)).set_params(**self._decision))
-        pipeline = make_pipeline(*(step.set_params(missing="raise") for step in steps))
+        for step in steps[bool(self.prepared.filler) :]:
+            step.set_params(missing="raise")
+        pipeline = make_pipeline(*steps)
         seed = self.settings.random_state
         settings = ValidationSettings(cv, random_state=seed, keep_rows=keep_rows)
         return validate(job_on_cases([pipeline], X, self.cases.fitted, self.copies, settings))

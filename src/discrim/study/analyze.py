@@ -26,6 +26,7 @@ def analyze(
     categorical: Any = (),
     ordered: Mapping[Any, Any] | None = None,
     nominal: str | None = None,
+    missing: str = "drop",
     transform: str | Monotone | None = None,
     rule: str | Classifier[Any] = "linear",
     shrinkage: float | str | None = None,
@@ -37,7 +38,7 @@ def analyze(
 ) -> Study:
     """A discriminant analysis with every table of SPSS and SAS, a summary in words, and plots.
 
-    Incomplete rows are left out and counted. Rows with no group are classified, not fitted.
+    Rows with no group are classified, not fitted.
 
     Parameters
     ----------
@@ -51,10 +52,14 @@ def analyze(
         The columns to use. By default, every other numeric one that does not number the rows. A
         column of text that is named here is coded.
     categorical, ordered
-        More columns to use and to code, as in `Coder`.
+        More columns to use and to code, as in `Coder`. Alone or in the list, "auto" stands for all
+        the columns of text that hold categories, unless a column has that name.
     nominal
         "indicators" or Lancaster-Fisher "scores", for three or more categories with no order. By
         default they are indicators, unless the rule could not be fitted to those.
+    missing
+        "drop" leaves out incomplete rows, and counts them. "fill" puts the variables through
+        `Prepare`, so that every row is fitted and scored. Categories are then always indicators.
     transform
         "box_cox" or "ranks" for every numeric variable; or your own `BoxCox` or `Ranks`.
         Validation learns the coding and the transformation again in every training set.
@@ -77,7 +82,7 @@ def analyze(
         group=group, variables=variables, priors=priors, costs=costs, weights=weights, ids=ids,
         categorical=categorical, ordered=ordered, nominal=nominal, transform=transform, rule=rule,
         shrinkage=shrinkage, robust=robust, stepwise=stepwise, n_clusters=n_clusters, alpha=alpha,
-        random_state=random_state,
+        random_state=random_state, missing=missing,
     )  # fmt: skip
     analysis = Analysis(data, settings)
     try:
@@ -87,5 +92,6 @@ def analyze(
             raise
         warn(f"The study has no classification rule. {error}")
     with quietly():
-        _ = analysis.plotted  # now, so that later changes to the data cannot reach the plots
+        # Now, so that later changes to the data cannot reach the plots.
+        _ = analysis.plotted, analysis.measured
         return Study(analysis)

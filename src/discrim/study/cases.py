@@ -15,6 +15,7 @@ from ..rows.row_values import check_weights
 from ..rows.table import Table
 from ..runtime.arrays import Flags, Floats, Indices, to_host
 from ..runtime.errors import DiscrimError, Names
+from .dropped import Dropped
 from .preparation import Prepared
 from .settings import StudySettings
 
@@ -42,7 +43,8 @@ class Cases:
             variables = self.tree.columns if variables is None else variables
         elif settings.n_clusters is not None:
             raise DiscrimError("n_clusters needs a tree for the group.")
-        loaded = load_variables(data, variables, settings.coded, group, settings.weights, ids)
+        roles = group, settings.weights, ids
+        loaded = load_variables(data, variables, settings.coded, *roles, raw=settings.fills)
         columns = loaded.columns
         categories = {name: categories_of(columns[name]) for name in loaded.categorical}
         numbers = {name: np.where(x.codes < 0, np.nan, x.codes) for name, x in categories.items()}
@@ -53,21 +55,25 @@ class Cases:
         else:
             labels = _clusters(self.tree, settings.n_clusters, self.complete, table)
         self.codes = to_host(labels.codes).astype(np.int32)  # -1 for a row with no group
-        self.unused = loaded.unused  # columns that are not variables, and why
-        warn_of_unused(self.unused)
+        warn_of_unused(loaded.unused, settings.offers_auto)
+        self.complete |= settings.fills
         self.weights = None if settings.weights is None else columns.numbers(settings.weights)
         self.used = usable_rows(self.complete, self.codes, self.weights)
         n_incomplete = int(np.count_nonzero(~self.used))
         if self.weights is not None:
             check_weights(np.where(np.isnan(self.weights), 0, self.weights))
             self.used &= self.weights > 0
+        self._labels = labels._replace(codes=self.codes)  # with the groups that have no row to fit
+        left_out, kept = map(self.count_by_group, (~self.complete, self.used))
+        self.dropped = Dropped(as_list(labels.classes), left_out, kept)
         classes = self._drop_empty_groups(labels.classes, group)
 
         self.uncoded = _used_rows(table, self.used)  # with each category as its number
         self.prepared = Prepared(table, self.uncoded, list(loaded.variables))
-        if categories or settings.transform is not None:
+        if categories or settings.fills or settings.transform is not None:
             self._prepare(categories, loaded, settings)
         self.table = self.prepared.table
+        self.unused = loaded.unused | self.prepared.lost  # columns that are not variables, and why
         self.ungrouped = self.complete & (self.codes < 0)
         used_labels = RowLabels(self.codes, self.weights).take(self.used)
         rows = _used_rows(self.table, self.used)
@@ -81,6 +87,10 @@ class Cases:
         self.conventions = None if self.prepared.steps else loaded.conventions
         search = settings.search()
         self.search = self.prepared.search_on_columns(search) if search else None
+
+    def count_by_group(self, rows: Flags) -> Floats:
+        classes, codes, *_ = self._labels
+        return np.bincount(codes[rows] + 1, minlength=classes.shape[0] + 1)[1:].astype(float)
 
     def _drop_empty_groups(self, classes: NDArray[Any], group: Any) -> NDArray[Any]:
         """Return the groups that have rows to fit. The other rows become rows with no group."""
@@ -96,10 +106,12 @@ class Cases:
         return np.asarray(classes[classes_to_keep(classes, present)])
 
     def _prepare(self, coded: dict[Any, Encoded], loaded: Loaded, settings: StudySettings) -> None:
-        self.prepared.table.refuse_bad_cell(self.complete)
+        self.prepared.table.refuse_bad_cell(self.complete, gaps_allowed=settings.fills)
         y = np.maximum(self.codes, 0)
         weights = self.used * (1.0 if self.weights is None else np.nan_to_num(self.weights))
-        if coded:
+        if settings.fills:
+            self.prepared.fill(coded, loaded, settings, y, weights)
+        elif coded:
             self.prepared.code(coded, loaded, settings, y, weights)
         if settings.transform is not None:
             self.prepared.transform(settings.transform, loaded, y, weights)

@@ -43,7 +43,7 @@ class Study:
 
     @property
     def model(self) -> Any:
-        """The fitted rule, after any coding and transformation. It drops incomplete rows."""
+        """The fitted rule, after its preparation. It drops or fills gaps, as the study did."""
         narrow = NarrowedModel.of(self._analysis.steps, used_only=False)
         return model_of([*narrow.transformers, narrow.classifier])
 

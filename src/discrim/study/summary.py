@@ -1,14 +1,18 @@
 """The study in plain words, computed from its figures."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..data.unused import NOT_NUMERIC, TO_USE_TEXT
 from ..estimators.box_cox import BoxCox
+from ..estimators.prepare import Prepare
 from ..inference.dimension_tests import dimension_tests
 from ..inference.pairwise_tests import pairwise_tests
 from ..normal.rank import inflation
+from ..preprocessing.gaps import Filling
+from ..preprocessing.levels import Levels
 from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError, counted
 from .analysis import Analysis
@@ -63,21 +67,26 @@ def _p(p: float) -> str:
 
 
 def _scope(a: Analysis, evidence: Evidence) -> Iterator[str]:
-    c, variables = a.cases, a.prepared.variables
+    c, variables = a.cases, list(a.prepared.first_columns)
     yield (
         f"The study compares {len(a.groups)} groups of {_name(a.group)} on "
         f"{counted(len(variables), 'variable')} ({_names(variables)}), "
         f"using {counted(c.used.sum(), 'case')}."
     )
     if incomplete := (~c.complete).sum():
-        yield f"It leaves out {counted(incomplete, 'case')} with missing values."
+        yield f"It leaves out {counted(incomplete, 'case')} with missing values{_by_group(a)}."
+        yield from filter(None, [a.dropped.caution(a.settings.alpha, _name)])
     if ungrouped := c.ungrouped.sum():
         yield f"It classifies {counted(ungrouped, 'case')} with no group."
     if c.unused:
         yield f"Not used: {_and(f'{_name(name)} ({why})' for name, why in c.unused.items())}."
+        if NOT_NUMERIC in c.unused.values() and a.settings.offers_auto:
+            yield TO_USE_TEXT
     yield from _about_weights(a)
     for step in a.prepared.steps:
-        if codings := getattr(step, "codings_", None):
+        if isinstance(step, Prepare):
+            yield from _about_filling(step.codings_)
+        elif codings := getattr(step, "codings_", None):
             kinds = (f"{_name(name)} {_CODINGS[x.kind]}" for name, x in codings.items())
             yield f"Categories are coded: {_and(kinds)}."
         else:
@@ -89,6 +98,28 @@ def _scope(a: Analysis, evidence: Evidence) -> Iterator[str]:
             yield a.search.remark
     if dropped := [name for name, kept in zip(a.selected, a.pooled.kept, strict=True) if not kept]:
         yield f"Dropped as constant or redundant: {_names(dropped)}."
+
+
+def _by_group(a: Analysis) -> str:
+    groups, left_out, _ = a.cases.dropped
+    most_first = np.argsort(-left_out, kind="stable")[: np.count_nonzero(left_out)]
+    counts = [f"{left_out[code]:,.0f} {_name(groups[code])}" for code in most_first]
+    return f" ({_and(counts)})" if counts else ""
+
+
+def _about_filling(codings: Mapping[Any, Filling | Levels]) -> Iterator[str]:
+    numbers = {name: x for name, x in codings.items() if isinstance(x, Filling)}
+    levels = {name: x for name, x in codings.items() if isinstance(x, Levels)}
+    if filled := [name for name, x in numbers.items() if x.gap_share]:
+        yield f"Gaps are filled with the mean in {_names(filled)}."
+    if marked := [name for name, x in numbers.items() if "gap" in x.parts]:
+        yield f"In {_names(marked)}, having a gap is tied to the group, so it has an indicator."
+    if levels:
+        yield f"Categories are coded by indicators: {_names(levels)}."
+    if pooled := [name for name, x in levels.items() if x.shares[-2]]:
+        yield f"Rare categories are pooled in {_names(pooled)}."
+    if with_gaps := [name for name, x in levels.items() if x.shares[-1]]:
+        yield f"Gaps are a category of their own in {_names(with_gaps)}."
 
 
 def _about_weights(a: Analysis) -> Iterator[str]:
@@ -148,14 +179,19 @@ def _directions(a: Analysis, evidence: Evidence) -> Iterator[str]:
         if len(functions.shares) > 1:
             subject = f"The {ordinal} function, with {functions.shares[i]:.0%} of the separation,"
         yield f"{subject} contrasts {high} with {low}."
-        leading = _leading(a.selected, a.structure.within[a.columns, i])
+        leading = _leading(a, a.structure.within[a.columns, i])
         yield f"Scores toward {high} are associated with {leading}."
 
 
-def _leading(variables: Sequence[Any], loadings: Floats) -> str:
+def _leading(a: Analysis, loadings: Floats) -> str:
+    def phrase(j: int) -> str:
+        if a.columns[j] in a.prepared.indicators:
+            return f"{'more' if loadings[j] > 0 else 'fewer'} cases of {_name(a.selected[j])}"
+        return f"{'higher' if loadings[j] > 0 else 'lower'} {_name(a.selected[j])}"
+
     sizes = np.nan_to_num(np.abs(loadings))
     chosen = [j for j in np.argsort(-sizes)[:4] if sizes[j] >= sizes.max() / 2]
-    return _and(f"{'higher' if loadings[j] > 0 else 'lower'} {_name(variables[j])}" for j in chosen)
+    return _and(map(phrase, chosen))
 
 
 def _accuracy(a: Analysis, evidence: Evidence) -> Iterator[str]:
@@ -212,6 +248,8 @@ def _about_covariances(a: Analysis) -> Iterator[str]:
         if a.settings.is_normal and not a.quadratic:
             effect = "which the linear rule and the tests assume they do not"
             effect += '; compare rule="quadratic"'
+            if a.settings.fills and a.has_sparse_indicators:
+                effect += ' with shrinkage="auto", as some indicators are rare in a group'
         yield f"The groups' covariances differ (Box's M, {_p(p)}), {effect}."
 
 
@@ -239,7 +277,7 @@ def _about_the_sample(a: Analysis) -> Iterator[str]:
         )
     factors = inflation(a.pooled.covariances, a.pooled.whiteners)[0]
     # The indicators of one variable always overlap.
-    indicators = {j for x in a.prepared.nominal.values() if not x.is_scored for j in x.columns}
+    indicators = set(a.prepared.indicators)
     inflated = [j for j, factor in zip(a.columns, factors, strict=True) if factor > 10]
     if collinear := [a.variables[j] for j in inflated if j not in indicators]:
         yield (
@@ -248,11 +286,12 @@ def _about_the_sample(a: Analysis) -> Iterator[str]:
         )
     outliers = int(a.casewise.outlier[a.cases.used].sum())
     expected = OUTLIER_LEVEL * a.cases.used.sum()
-    remedy = "" if a.settings.robust else "; compare the robust rule"
+    remedy = "; compare the robust rule" if a.may_be_robust and not a.settings.robust else ""
     if outliers > 1.5 * expected + 3 * expected**0.5:
         yield (
             f"Outliers: {counted(outliers, 'case')} far from their own group, where normal data "
             f"would have about {expected:,.1f}{remedy}."
         )
         if indicators & set(a.columns):
-            yield "A case may be an outlier only because its category is rare."
+            rare = "its category, or having a gap," if a.settings.fills else "its category"
+            yield f"A case may be an outlier only because {rare} is rare."

@@ -63,7 +63,8 @@ class Evidence:
         test = manova(self.scatter, names=self.data.names).wilks
         if np.isnan(test.p):
             raise DiscrimError("The effective sample size is too small to test so many variables.")
-        if self.scatter.sizes.min() >= _LARGE_GROUP and not self.a.prepared.nominal:
+        has_categories = self.a.prepared.nominal or self.a.prepared.indicators
+        if self.scatter.sizes.min() >= _LARGE_GROUP and not has_categories:
             return test
         return allowing_for_outlying_rows(test, self.data, self.scatter)
 

@@ -12,7 +12,15 @@ from ...runtime.arrays import Floats
 from ...runtime.errors import DiscrimError, listing, warn
 from ..labels import as_text
 from ..texts import FIRST_CELLS, Holds, what_text_holds
-from ..unused import FIRST_ROWS, IDENTIFIER, NOT_NUMERIC, WEIGHT, identifies_rows, no_variables
+from ..unused import (
+    AUTO,
+    FIRST_ROWS,
+    IDENTIFIER,
+    NOT_NUMERIC,
+    WEIGHT,
+    identifies_rows,
+    no_variables,
+)
 from . import numbers
 from .columns import FileColumns
 
@@ -44,9 +52,11 @@ def choose(columns: FileColumns, roles: Sequence[Any], with_text: bool = False) 
             f"SPSS weights the cases of {columns.title} by {contents.weight!r}, but they are not "
             "weighted here. To weight them, name that column as the weights (--weights)."
         )
-    for name in file.categorical:
-        columns.place(name)  # raises if it is not there
     named = [as_text(name) for name in file.categorical]
+    if AUTO in named and not columns.has(AUTO):
+        named, with_text = [name for name in named if name != AUTO], True
+    for name in named:
+        columns.place(name)  # raises if it is not there
     if file.variables is None:
         return _by_default(columns, taken, named, with_text or group is not None, with_text)
     if with_text:
@@ -108,7 +118,7 @@ def _by_default(
     if not columns.contents.n and not variables:
         raise DiscrimError(f"{columns.title} has no rows.")
     if not variables:
-        raise no_variables(columns.title, unused)
+        raise no_variables(columns.title, unused, offer_auto=can_code and not with_text)
     _warn_of_labelled(columns, [name for name in variables if name not in coded])
     return Choice(variables, coded, unused)
 

@@ -60,6 +60,10 @@ class FileColumns:
             )
         return places[0]
 
+    def has(self, name: str) -> bool:
+        """Whether some column has this name, or a similar one."""
+        return simplified(name) in self._similar_places
+
     def places(self, names: Sequence[Any]) -> list[int]:
         """The positions of a model's variables. A column "d" cannot be both "d" and "D"."""
         places = list(map(self.place, names))

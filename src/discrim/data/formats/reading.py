@@ -135,7 +135,7 @@ class Batch(NamedTuple):
         labelling = self.reading.labelling(name)
         return labelling.encode(self.columns[name], self.where(name), True, set(known or ()))
 
-    def texts(self, name: Any, known: Collection[str]) -> Encoded:
+    def texts(self, name: Any, known: Collection[str] = ()) -> Encoded:
         """The same in no order, where a cell such as NA is a gap unless it is `known`."""
         return self.reading.labelling(name).texts(self.columns[name], known)
 

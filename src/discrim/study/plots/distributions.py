@@ -1,5 +1,6 @@
 """Plots that compare the groups on variables, scores or distances. Each returns its caption."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,15 @@ _BOXES = "Medians, quartiles, and whiskers from the 5th to the 95th percentile."
 _MOST_VARIABLES, _MOST_BOXES, _MOST_FUNCTIONS = 20, 48, 4
 
 
-def _chosen_variables(a: Analysis, most: int) -> tuple[Indices, str]:
+def _chosen_variables(a: Analysis, most: int, without: Sequence[int] = ()) -> tuple[Indices, str]:
     """The columns that differ most between the groups, in their own order, and a remark."""
     strength = np.nan_to_num(a.anova.eta_squared, nan=-1)
+    strength[list(without)], count = -1, len(strength) - len(without)
     chosen = np.sort([j for j in np.argsort(-strength)[:most] if strength[j] >= 0]).astype(int)
     if not len(chosen):
         raise DiscrimError("Every variable is constant.")
-    remark = f" The {len(chosen)} of {len(strength)} variables with the largest F."
-    return chosen, remark if len(strength) > most else ""
+    remark = f" The {len(chosen)} of {count} variables with the largest F."
+    return chosen, remark if count > most else ""
 
 
 def score_histograms(a: Analysis, ax: Axes) -> str:
@@ -74,7 +76,10 @@ def score_boxes(a: Analysis, ax: Axes) -> str:
 
 
 def variable_boxes(a: Analysis, ax: Axes) -> str:
-    chosen, remark = _chosen_variables(a, max(_MOST_BOXES // len(a.groups), 1))
+    indicators = a.prepared.indicators if a.measured else []
+    chosen, remark = _chosen_variables(a, max(_MOST_BOXES // len(a.groups), 1), indicators)
+    if indicators:
+        remark += " Indicators have no useful quartiles: see the group profiles."
     values = (a.plotted.X - a.description.total_mean)[:, chosen] / a.description.total_sd[chosen]
     _boxes(ax, a, values, [label(a.variables[j]) for j in chosen])
     ax.set_ylabel("standard deviations from the mean")

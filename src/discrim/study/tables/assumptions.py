@@ -55,13 +55,13 @@ def suggestions(a: Analysis) -> Suggestions:
 
     def remedy(j: int) -> str:
         values = a.plotted.X[:, j]
-        if a.variables[j] in a.cases.categorical or not (skewed[j] or tailed[j]):
-            return ""
-        if len(np.unique(values)) <= 2:
+        if j not in a.measured or not (skewed[j] or tailed[j]):
             return ""
         if skewed[j]:
             return "Box-Cox" if values.min() > 0 else "ranks, or Box-Cox with a shift"
-        return "the robust rule, or ranks" if kurtosis[j] > 0 else "the kernel or neighbour rule"
+        if kurtosis[j] < 0:
+            return "the kernel or neighbour rule"
+        return "the robust rule, or ranks" if a.may_be_robust else "ranks"
 
     return Suggestions(skewness, kurtosis, [remedy(j) for j in range(len(a.variables))])
 
@@ -73,6 +73,8 @@ def remedies(a: Analysis) -> Result:
         f"Means over the groups. A remedy is named for a skewness beyond {_SKEWED:g} or a kurtosis "
         f"beyond {_TAILED:g}, if that is also three standard errors. Keep it if the hit rate rises."
     )
+    if a.prepared.filler:
+        note += " Filled gaps are all at the mean, which raises the kurtosis."
     return table({"variable": a.variables}, figures | {"remedy": (advice, "text")}, note)
 
 

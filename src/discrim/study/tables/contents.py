@@ -6,7 +6,7 @@ from functools import partial
 
 from ...runtime.errors import DiscrimError
 from ..analysis import Analysis
-from . import assumptions, classifying, clusters, describing, functions
+from . import assumptions, classifying, clusters, describing, filling, functions
 from .result import Result
 
 Entry = tuple[str, str, Callable[[Analysis], Result | None]]  # key, title, and how it is made
@@ -20,6 +20,8 @@ SECTIONS: dict[str, list[Entry]] = {
         ("cases", "Rows used and left out", describing.cases),
         ("groups", "Groups", describing.groups),
         ("variables*", "Columns and their roles", describing.variables),
+        ("gaps", "Gaps among numbers, and what fills them", filling.gaps),
+        ("levels", "Levels of the categories", filling.levels),
         ("coding", "Coding of categories", assumptions.coding),
         ("powers", "Box-Cox powers", assumptions.powers),
     ],

@@ -14,17 +14,23 @@ from .result import Result, from_records, matrix, table
 
 
 def cases(a: Analysis) -> Result:
+    """If rows with a group were left out, there is a column for each group."""
     c = a.cases
-    counts = {
-        "used": c.used.sum(),
-        "ungrouped: classified, not fitted": c.ungrouped.sum(),
-        "left out for missing values": (~c.complete).sum(),
+    kinds = {
+        "used": c.used,
+        "ungrouped: classified, not fitted": c.ungrouped,
+        "left out for missing values": ~c.complete,
     }
     if c.weights is not None:
-        counts["no weight: classified, not fitted"] = (c.complete & ~c.ungrouped & ~c.used).sum()
-    values = np.array([*counts.values(), c.table.n])
+        kinds["no weight: classified, not fitted"] = c.complete & ~c.ungrouped & ~c.used
+    kinds["all"] = np.ones(c.table.n, bool)
+    values = np.array([rows.sum() for rows in kinds.values()])
     figures = {"rows": (values, "count"), "share": (values / c.table.n, "share")}
-    return table({"cases": [*counts, "all"]}, figures)
+    if c.dropped.left_out.any():
+        by_group = np.array([c.count_by_group(rows) for rows in kinds.values()]).T
+        pairs = zip(c.dropped.groups, by_group, strict=True)
+        figures |= {f"in {group}": (counts, "count") for group, counts in pairs}
+    return table({"cases": list(kinds)}, figures)
 
 
 def variables(a: Analysis) -> Result:
@@ -74,15 +80,19 @@ def anova_table(index: dict[str, Any], tests: Anova, note: str = "") -> Result:
 
 def anova(a: Analysis) -> Result:
     """A nominal variable has one row, however it is coded."""
-    prepared, columns = a.prepared, a.prepared.first_columns
-    tests = np.array([np.broadcast_to(x, len(a.variables))[columns] for x in a.anova], float)
+    prepared, names = a.prepared, dict(enumerate(a.variables))
+    tests = np.array([np.broadcast_to(x, len(a.variables)) for x in a.anova], float)
     note = "Eta squared is the share of a variable's variance that lies between the groups."
     if prepared.nominal:
         note += " A variable of m categories is tested as m - 1 indicators, by Rao's F."
     for name, nominal in prepared.nominal.items():
         counts = nominal.counts * (a.everything.sizes / a.everything.weights)
-        tests[:, prepared.variables.index(name)] = categories_anova(counts)
-    return anova_table({"variable": prepared.variables}, Anova._make(tests), note)
+        first, *others = nominal.columns
+        names[first], tests[:, first] = name, categories_anova(counts)
+        for column in others:
+            del names[column]
+    shown = Anova._make(tests[:, list(names)])
+    return anova_table({"variable": list(names.values())}, shown, note)
 
 
 def determinants(a: Analysis) -> Result:
