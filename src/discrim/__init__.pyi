@@ -11,6 +11,8 @@ from .estimators.prepare import Prepare as Prepare
 from .estimators.qda import QDA as QDA
 from .estimators.ranks import Ranks as Ranks
 from .estimators.stepwise import Stepwise as Stepwise
+from .explanation.explain import explain as explain
+from .explanation.explanation import Explanation as Explanation
 from .export.load import load as load
 from .export.save import save as save
 from .export.score_file import score_file as score_file

@@ -145,6 +145,8 @@ def _score(parser: argparse.ArgumentParser) -> None:
     _ids(add)
     add("--scores", action="store_true", help="add the canonical scores")
     add("--typicality", action="store_true", help="add each group's typicality")
+    add("--reasons", type=int, metavar="N", help="add the N leading reasons for each decision")
+    add("--reasons-for", metavar="GROUP", help="for this group, in place of the assigned one")
     _reading(parser)
 
 
@@ -207,6 +209,7 @@ _NEEDS = {
     "neighbors": ("rule", "neighbors"),
     "kernel": ("rule", "kernel"),
     "radius": ("rule", "kernel"),
+    "reasons_for": ("reasons", ""),
     "shift": ("transform", "box_cox"),
     "power_by": ("transform", "box_cox"),
     **dict.fromkeys(["criterion", "p_enter", "p_remove", "max_features"], ("stepwise", "")),

@@ -109,7 +109,8 @@ def score(options: Namespace) -> None:
     refuse_overwriting([options.file, options.model], [options.output])
     file, target = _file(options), options.output or sys.stdout.buffer
     steps, _ = read_model(options.model)
-    scorer = BatchScorer(steps, file, options.id, options.scores, options.typicality)
+    reasons = _given(options, "reasons", "reasons_for")
+    scorer = BatchScorer(steps, file, options.id, options.scores, options.typicality, **reasons)
     rows, incomplete = scorer.write(target, options.verbatim)
     tell(f"Scored {rows:,} rows; {incomplete:,} incomplete, with empty results.")
     if incomplete and not isinstance(steps[0], PrepareFit):

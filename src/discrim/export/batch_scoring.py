@@ -7,9 +7,10 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
+from ..contributions.reasons import Reasons
 from ..data.atomic import PathLike
 from ..data.file import File, as_file
-from ..data.formats.annotating import Results, annotate, classification
+from ..data.formats.annotating import Results, annotate, classification, numbered
 from ..data.formats.reading import Batch
 from ..data.labels import as_list
 from ..data.loading import as_names
@@ -38,6 +39,8 @@ class BatchScorer:
         ids: str | Sequence[str],
         scores: bool,
         typicality: bool,
+        reasons: int = 0,
+        reasons_for: Any = None,
     ) -> None:
         steps = [step.with_settings(missing="drop") for step in steps]
         self.model = NarrowedModel.of(steps, used_only=True)
@@ -50,6 +53,9 @@ class BatchScorer:
         if typicality and not isinstance(final, NormalFit):
             raise DiscrimError(f"Typicality needs LDA or QDA, and this model is {final.kind.name}.")
         self.names = self.model.inputs.names_in_file(self.reading, self.ids)
+        self.reasons = None
+        if reasons or reasons_for is not None:
+            self.reasons = Reasons(self.model, self.names, reasons, reasons_for)
         self.reader = self.model.reader
         self.texts = self.reader.texts_among(self.names)
         self._checking_unseen, self._allows_unseen = threading.Lock(), False
@@ -64,17 +70,21 @@ class BatchScorer:
         return cast(RawTable, self.reader.read_batch(batch, self.names, "drop"))
 
     def _results(self, batch: Batch) -> Results:
-        final, rows, more = self.model.classifier, self._rows(self._raw(batch)), {}
+        final, outputs = self.model.classifier, self._outputs(raw := self._raw(batch))
+        rows, more = final.matcher.padded(outputs), {}
         if self.scores and isinstance(final, LinearFit):
             more["score"] = list(range(1, final.n_components + 1)), final.canonical_scores(rows)
         if self.typicality and isinstance(final, NormalFit):
             more["typicality"] = as_list(final.classes), final.rule.typicality(rows)
         posterior, codes = final.posterior_and_codes(rows)
-        return classification(final.classes, posterior, codes, **more)
+        results = classification(final.classes, posterior, codes, **more)
+        if self.reasons:
+            results += numbered("reason", self.reasons.texts, self.reasons.of(raw, outputs, codes))
+        return results
 
-    def _rows(self, raw: RawTable) -> Table:
+    def _outputs(self, raw: RawTable) -> Table:
         try:
-            return self.model.rows(raw)
+            return self.model.outputs(raw)
         except MostlyUnseen:  # a sorted file may have them all in this batch
             coder, *others = self.model.transformers
             with self._checking_unseen:
@@ -82,7 +92,7 @@ class BatchScorer:
                     raise
                 self._allows_unseen = True
             allowing = [coder.with_settings(unseen="allow"), *others]
-            return self.model._replace(transformers=allowing).rows(raw)
+            return self.model._replace(transformers=allowing).outputs(raw)
 
     def _is_mostly_unseen(self, coder: CoderFit) -> bool:
         """Whether some column has mostly unseen categories over the whole file."""

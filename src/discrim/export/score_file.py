@@ -17,6 +17,8 @@ def score_file(
     *,
     scores: bool = False,
     typicality: bool = False,
+    reasons: int = 0,
+    reasons_for: Any = None,
     verbatim: bool = False,
 ) -> Scored:
     """Write `predicted` and each `p_<class>` for every row of `source`, in order.
@@ -33,9 +35,15 @@ def score_file(
         Columns to carry through as they are.
     scores, typicality
         Add the canonical scores, `score_1` and on (LDA); or `typicality_<class>` (LDA and QDA).
+    reasons
+        Add `reason_1` and on (LDA and QDA): in words, the columns that count most for the assigned
+        class, against the likeliest other one. A row may have fewer reasons than this.
+    reasons_for
+        A class. Every row then gets the reasons that count for it, whichever class is assigned.
     verbatim
         Unless this is set, CSV text that a spreadsheet would run as a formula gets an apostrophe.
     """
     from .batch_scoring import BatchScorer  # Arrow loads only when there is a file to read
 
-    return BatchScorer(records_of(model), source, ids, scores, typicality).write(output, verbatim)
+    scorer = BatchScorer(records_of(model), source, ids, scores, typicality, reasons, reasons_for)
+    return scorer.write(output, verbatim)

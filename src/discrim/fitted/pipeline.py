@@ -9,7 +9,7 @@ import numpy as np
 from ..data.columns import ColumnMatcher
 from ..data.frames import read_table
 from ..data.raw import RawReader, RawTable
-from ..rows.table import Table
+from ..rows.table import Missing, Table
 from ..runtime.errors import DiscrimError
 from .base import Fitted
 from .classifier import FittedClassifier
@@ -61,14 +61,15 @@ class NarrowedModel(NamedTuple):
         known = first.known_categories() if isinstance(first, ExpandingFit) else {}
         return RawReader(self.inputs, {used[j]: categories for j, categories in known.items()})
 
-    def outputs(self, raw: RawTable) -> Table:
-        """The classifier's `used` columns. A row that cannot be scored has a NaN."""
+    def outputs(self, raw: RawTable, missing: Missing = "drop") -> Table:
+        """The classifier's `used` columns. A row that cannot be scored has a NaN, or raises."""
         steps, rows = self.transformers, cast(Any, raw.numbers)
         if steps and isinstance(first := steps[0], ExpandingFit):
-            steps, rows = steps[1:], first.with_settings(missing="drop").table(raw)
+            steps, rows = steps[1:], first.with_settings(missing=missing).table(raw)
+        rows.missing = missing
         for step in steps:
-            rows = step.with_settings(missing="drop").transform(rows)
-        return read_table(rows, "drop")
+            rows = step.with_settings(missing=missing).transform(rows)
+        return read_table(rows, missing)
 
     def rows(self, raw: RawTable) -> Table:
         """The table that the classifier scores."""

@@ -88,14 +88,8 @@ class Study:
         "profiles", "variable_boxes", "chi_square" and "confusion"; with two groups "gains" and
         "lift"; after a stepwise search "steps"; and for clusters "dendrogram" and "heights".
         """
-        from .plots.drawing import SIZE, plots_of, styled
+        from .plots.drawing import on_axes, plots_of
 
         if name not in (plots := plots_of(self._analysis)):
             raise DiscrimError(f"This study has no plot {name!r}. It has: {', '.join(plots)}.")
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
-        caption = textwrap.fill(styled(plots[name], ax), 90)
-        ax.set_title(caption, fontsize="small", loc="left")
-        return ax
+        return on_axes(plots[name].draw, ax)

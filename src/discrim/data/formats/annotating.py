@@ -68,3 +68,12 @@ def classification(
         columns = (pa.array(column, mask=empty) for column in np.ascontiguousarray(values.T))
         results += zip((f"{prefix}_{heading}" for heading in headings), columns, strict=True)
     return results
+
+
+def numbered(prefix: str, texts: Sequence[str], places: Array) -> Results:
+    """A column of these texts for each row of `places`, in which -1 gives an empty cell."""
+    dictionary = pa.array(texts, pa.string())
+    return [
+        (f"{prefix}_{i}", pa.DictionaryArray.from_arrays(pa.array(x, mask=x < 0), dictionary))
+        for i, x in enumerate(places, 1)
+    ]

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -65,21 +66,31 @@ def tree_plots(tree: Tree, count: int, ids: NDArray[Any] | None = None) -> dict[
     return {name: Plot("Clusters", title, partial(draw, name)) for name, title in titles.items()}
 
 
-def styled(plot: Plot, ax: Axes) -> str:
+def styled(draw: Callable[[Axes], str], ax: Axes) -> str:
     """Draw the plot, and return its caption."""
     with quietly():
-        caption = plot.draw(ax)
+        caption = draw(ax)
     ax.spines[["top", "right"]].set_visible(False)
     for text in ax.findobj(Text):
         text.set_fontfamily(fonts())
     return caption
 
 
+def on_axes(draw: Callable[[Axes], str], ax: Axes | None) -> Axes:
+    """Draw on these axes or on new ones, with the caption as their title."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+    ax.set_title(textwrap.fill(styled(draw, ax), 90), fontsize="small", loc="left")
+    return ax
+
+
 def as_image(plot: Plot, name: str) -> tuple[str, str]:
     """A data URL of an SVG, and the caption. Its text stays text, in the reader's fonts."""
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": name, "font.size": 9.5}):
         figure, output = Figure(SIZE, layout="constrained"), io.BytesIO()
-        caption = styled(plot, figure.add_subplot())
+        caption = styled(plot.draw, figure.add_subplot())
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the glyphs
             figure.savefig(output, format="svg", dpi=130, metadata={"Date": None, "Creator": None})

@@ -1,0 +1,1 @@
+"""What each of the user's columns adds to a decision, as numbers and in words."""

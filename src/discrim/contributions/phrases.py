@@ -1,0 +1,104 @@
+"""A few words for what each of a row's columns holds, such as "Income is low"."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data.raw import RawTable
+from ..fitted.columnwise import ExpandingFit
+from ..fitted.pipeline import NarrowedModel
+from ..preprocessing.gaps import Filling
+from ..preprocessing.levels import Levels
+from ..preprocessing.spellings import places_among
+from ..runtime.arrays import Flags, Indices
+from .shapley import Contributions, Shapley
+
+_OF_NUMBERS = "is low", "is high", "is 0", "is 1", "is not missing", "is missing", "has this value"
+_LOW, _HIGH, _ZERO, _ONE, _FILLED, _MISSING, _CODED = range(len(_OF_NUMBERS))
+
+
+class Phrases:
+    """The `texts` are fixed by the model, so that a file's reasons can be counted or translated."""
+
+    def __init__(self, model: NarrowedModel, shapley: Shapley, names: Sequence[Any]) -> None:
+        """`names` are those of the user's columns that are in use."""
+        first = next(iter(model.transformers), None)
+        self._coder = first if isinstance(first, ExpandingFit) else None
+        self._categorical = sorted(self._coder.known_categories()) if self._coder else []
+        self._numeric = np.setdiff1d(np.arange(len(names)), self._categorical)
+        endings = [self._endings(j) for j in range(len(names))]
+        self.texts = [f"{x} {end}" for x, own in zip(names, endings, strict=True) for end in own]
+        self._starts = np.cumsum([0, *map(len, endings[:-1])])
+        self._outputs, self._is_coded, is_changed = _trace_numbers(model, shapley.owners)
+        means = shapley.mean[self._outputs]
+        self._may_be_binary = ~is_changed & (means > 0) & (means < 1)
+
+    def _endings(self, j: int) -> Sequence[str]:
+        if not self._coder or isinstance(found := self._coder.each[j], Filling | None):
+            return _OF_NUMBERS
+        other = "a rare or new category" if isinstance(found, Levels) else "a new category"
+        return [f"is {level}" for level in [*found.categories, other, "missing"]]
+
+    def levels(self, raw: RawTable) -> list[Indices]:
+        """For each column of categories, the phrase of each of its codes."""
+        each = zip(self._categorical, raw.categories, strict=True)
+        return [self._levels_of(j, column.classes.tolist(), raw) for j, column in each]
+
+    def _levels_of(self, j: int, texts: list[str], raw: RawTable) -> Indices:
+        assert self._coder
+        found, synonyms = self._coder.each[j], self._coder.synonyms(j, raw.conventions)
+        if isinstance(found, Levels):
+            return found.levels_at(found.places(texts, synonyms))
+        places = np.array([*places_among(found.categories, texts, synonyms), -1])
+        return np.where(places < 0, len(found.categories), places)
+
+    def places(
+        self, raw: RawTable, levels: list[Indices], rows: slice, found: Contributions, of: Indices
+    ) -> Indices:
+        """The places in `texts` of the phrases `of` some columns, which are given for each row."""
+        endings = np.empty(found.by_column.shape, np.int16)
+        if len(self._numeric):
+            endings[self._numeric] = self._of_numbers(raw.numbers.read(rows, np.float64).T, found)
+        for j, own, column in zip(self._categorical, levels, raw.categories, strict=True):
+            endings[j] = own.take(column.codes[rows], mode="wrap")
+        return np.asarray(np.take_along_axis(endings, of, axis=0) + self._starts.take(of))
+
+    def _of_numbers(self, values: Any, found: Contributions) -> Any:
+        numeric = self._numeric
+        outputs = found.outputs.searchsorted(self._outputs[numeric])
+        endings = (found.deviations[outputs] > 0).astype(np.int16)
+        for j in np.flatnonzero(self._may_be_binary[numeric]):
+            endings[j, values[j] == 0], endings[j, values[j] == 1] = _ZERO, _ONE
+        # Where an indicator of gaps gives most of a contribution, the value is not the reason.
+        endings[2 * found.by_output[outputs] < found.by_column[numeric]] = _FILLED
+        endings[self._outputs[numeric] < 0] = _FILLED
+        endings[self._is_coded[numeric]] = _CODED
+        endings[np.isnan(values)] = _MISSING
+        return endings
+
+
+def _trace_numbers(model: NarrowedModel, owners: Indices) -> tuple[Indices, Flags, Flags]:
+    """For each of the user's columns: the classifier's column that rises with it, or -1; whether
+    some step takes it for categories; and whether Box-Cox or ranks change it.
+    """
+    width = len(model.inputs.used)
+    sources, rises = np.arange(width), np.ones(width, bool)
+    is_coded, is_changed = np.zeros(width, bool), np.zeros(width, bool)
+    for step in model.transformers:
+        if isinstance(step, ExpandingFit):
+            is_coded[sources[rises & [not isinstance(x, Filling | None) for x in step.each]]] = True
+            rises = rises[step.inputs()] & np.concatenate(list(map(_keeps_value, step.each)))
+        else:
+            is_changed[sources[[x is not None for x in step.each]]] = True
+        sources = sources[step.inputs()]
+    outputs = np.full(width, -1)
+    outputs[owners[rises]] = np.flatnonzero(rises)
+    return outputs, is_coded, is_changed
+
+
+def _keeps_value(found: Any) -> list[bool]:
+    """For each output of a column of `Prepare` or `Coder`."""
+    if isinstance(found, Filling):
+        return [part == "value" for part in found.parts]
+    return [True] if found is None else [False] * len(found.names(""))
