@@ -37,6 +37,7 @@ class Design:
     levels: int = 0
     runs: int = 100
     step: float = 0  # to which the values are rounded
+    gaps: float = 0  # their share; the categories are then text, and most of them are rare
 
     def draw(self, rng, signal, times=1):
         """Half of the columns, or at least two, carry the signal. Categories are noise."""
@@ -47,6 +48,10 @@ class Design:
         data = pd.DataFrame(np.exp(X) if "transform" in self.options else X).add_prefix("x")
         if self.levels:
             data["c"] = rng.integers(self.levels, size=len(y))
+        if self.levels and self.gaps:
+            data["c"] = [f"c{int(self.levels**x)}" for x in rng.random(len(y))]
+        if self.gaps:
+            data = data.mask(rng.random(data.shape) < self.gaps)
         if self.weights:
             data["w"] = WEIGHTS[self.weights](rng, y)
         return data.assign(g=y)
@@ -64,6 +69,7 @@ class Design:
         return study.verdicts, study.tables["priors"]["prior"] @ hits.groupby(fresh["g"]).mean()
 
 
+FILL = {"categorical": "auto", "missing": "fill"}
 DESIGNS = {
     "default": Design(),
     "unequal groups": Design((140, 60)),
@@ -96,6 +102,14 @@ DESIGNS = {
     "indicators": Design((210, 90), 2, {"categorical": "c"}, levels=30),
     "scores": Design((210, 90), 2, {"categorical": "c", "nominal": "scores"}, levels=30),
     "ordered": Design((110, 100), 2, {"ordered": {"c": range(5)}}, levels=5, runs=60),
+    "filled": Design((140, 70), options=FILL, levels=40, gaps=0.1),
+    "filled, rare group": Design((285, 15), 8, FILL, levels=40, gaps=0.01),
+    "filled, weights": Design((110, 100), options=FILL, weights="lognormal", levels=9, gaps=0.1),
+    "filled, stepwise": Design((110, 100), 10, FILL | {"stepwise": True}, levels=20, gaps=0.1),
+    "filled, quadratic": Design(
+        (140, 70), options=FILL | {"rule": "quadratic", "shrinkage": "auto"}, levels=20, gaps=0.1
+    ),
+    "filled, ranks": Design((110, 100), 2, FILL | {"transform": "ranks"}, gaps=0.1, runs=60),
 }
 
 
