@@ -13,6 +13,8 @@ from .estimators.ranks import Ranks as Ranks
 from .estimators.stepwise import Stepwise as Stepwise
 from .explanation.explain import explain as explain
 from .explanation.explanation import Explanation as Explanation
+from .explanation.scorecard import Scorecard as Scorecard
+from .explanation.scorecard import scorecard as scorecard
 from .export.load import load as load
 from .export.save import save as save
 from .export.score_file import score_file as score_file

@@ -164,6 +164,15 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--dtype", choices=["float32", "float64"], help="of the ONNX graph (default: as fitted)")
 
 
+def _scorecard(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a linear rule for two groups, which fit wrote")
+    add("--target", metavar="GROUP", help="the group that scores high (default: the second)")
+    add("--points", type=float, help="the total at the odds of --odds (default: 600)")
+    add("--odds", type=float, help="on the target, to 1 (default: 50)")
+    add("--doubling", type=float, metavar="POINTS", help="that double the odds (default: 20)")
+
+
 def _cluster(parser: argparse.ArgumentParser) -> None:
     _columns(parser)
     add = parser.add_argument
@@ -199,6 +208,8 @@ _COMMANDS = {
               "rule.discrim new.csv --id customer --output scored.csv"),
     "export": (_export, "write a saved rule as SQL or ONNX",
                "rule.discrim --table customers --id customer"),
+    "scorecard": (_scorecard, "print a saved linear rule as points",
+                  "rule.discrim --target good --points 600 --odds 50 --doubling 20"),
     "cluster": (_cluster, "find groups of cases or variables",
                 "shops.csv --standardize --clusters 4 --output labels.csv --html report.html"),
     "demo": (_demo, "fit the Bordeaux vintages, then score many customers", "--rows 1000000"),

@@ -138,6 +138,11 @@ def export(options: Namespace) -> None:
         show_code(query)
 
 
+def scorecard(options: Namespace) -> None:
+    scale = _given(options, "target", "points", "odds", "doubling")
+    show(discrim.scorecard(discrim.load(options.model), **scale))
+
+
 def cluster(options: Namespace) -> None:
     from .clusters import find_clusters
 

@@ -23,16 +23,18 @@ class Phrases:
 
     def __init__(self, model: NarrowedModel, shapley: Shapley, names: Sequence[Any]) -> None:
         """`names` are those of the user's columns that are in use."""
-        first = next(iter(model.transformers), None)
-        self._coder = first if isinstance(first, ExpandingFit) else None
+        self._coder = model.coder
         self._categorical = sorted(self._coder.known_categories()) if self._coder else []
         self._numeric = np.setdiff1d(np.arange(len(names)), self._categorical)
         endings = [self._endings(j) for j in range(len(names))]
         self.texts = [f"{x} {end}" for x, own in zip(names, endings, strict=True) for end in own]
         self._starts = np.cumsum([0, *map(len, endings[:-1])])
-        self._outputs, self._is_coded, is_changed = _trace_numbers(model, shapley.owners)
+        outputs, is_coded, is_changed = _trace_numbers(model, shapley.owners)
+        self._defaults = np.where(is_coded, _CODED, _FILLED).astype(np.int16)
+        self._valued = np.flatnonzero(outputs >= 0)
+        self._outputs = outputs[self._valued]
         means = shapley.mean[self._outputs]
-        self._may_be_binary = ~is_changed & (means > 0) & (means < 1)
+        self._maybe_binary = self._valued[~is_changed[self._valued] & (means > 0) & (means < 1)]
 
     def _endings(self, j: int) -> Sequence[str]:
         if not self._coder or isinstance(found := self._coder.each[j], Filling | None):
@@ -57,25 +59,20 @@ class Phrases:
         self, raw: RawTable, levels: list[Indices], rows: slice, found: Contributions, of: Indices
     ) -> Indices:
         """The places in `texts` of the phrases `of` some columns, which are given for each row."""
-        endings = np.empty(found.by_column.shape, np.int16)
-        if len(self._numeric):
-            endings[self._numeric] = self._of_numbers(raw.numbers.read(rows, np.float64).T, found)
+        endings = np.repeat(self._defaults[:, None], of.shape[1], axis=1)
+        outputs, valued = found.outputs.searchsorted(self._outputs), self._valued
+        # Where an indicator of gaps gives most of a contribution, the value is not the reason.
+        by_value = 2 * found.by_output[outputs] >= found.by_column[valued]
+        endings[valued] = np.where(by_value, found.deviations[outputs] > 0, np.int16(_FILLED))
+        if len(numeric := self._numeric):
+            values = raw.numbers.read(rows, np.float64).T
+            for j in self._maybe_binary:
+                own = values[numeric.searchsorted(j)]
+                endings[j] = np.select([own == 0, own == 1], [_ZERO, _ONE], endings[j])
+            endings[numeric] = np.where(np.isnan(values), _MISSING, endings[numeric])
         for j, own, column in zip(self._categorical, levels, raw.categories, strict=True):
             endings[j] = own.take(column.codes[rows], mode="wrap")
         return np.asarray(np.take_along_axis(endings, of, axis=0) + self._starts.take(of))
-
-    def _of_numbers(self, values: Any, found: Contributions) -> Any:
-        numeric = self._numeric
-        outputs = found.outputs.searchsorted(self._outputs[numeric])
-        endings = (found.deviations[outputs] > 0).astype(np.int16)
-        for j in np.flatnonzero(self._may_be_binary[numeric]):
-            endings[j, values[j] == 0], endings[j, values[j] == 1] = _ZERO, _ONE
-        # Where an indicator of gaps gives most of a contribution, the value is not the reason.
-        endings[2 * found.by_output[outputs] < found.by_column[numeric]] = _FILLED
-        endings[self._outputs[numeric] < 0] = _FILLED
-        endings[self._is_coded[numeric]] = _CODED
-        endings[np.isnan(values)] = _MISSING
-        return endings
 
 
 def _trace_numbers(model: NarrowedModel, owners: Indices) -> tuple[Indices, Flags, Flags]:

@@ -125,7 +125,7 @@ class TableContributions:
         by_output = deviations * shapley.slopes(outputs, deviations, pairs)
         by_column = _sums_by(shapley.owners[outputs], by_output, self._width)
         for column, scores, codes in self._categories:
-            by_column[column] = pairs.difference_at(scores, codes[rows])
+            by_column[column] += pairs.difference_at(scores, codes[rows])
         return Contributions(by_column, outputs, by_output, deviations)
 
 

@@ -55,16 +55,21 @@ class NarrowedModel(NamedTuple):
         return cls(transformers, final, inputs, used)
 
     @property
+    def coder(self) -> ExpandingFit | None:
+        """The first step, if it is a `Prepare` or a `Coder`."""
+        first = next(iter(self.transformers), None)
+        return first if isinstance(first, ExpandingFit) else None
+
+    @property
     def reader(self) -> RawReader:
         """It reads the used columns, as the user has them, into a `RawTable`."""
-        first, used = next(iter(self.transformers), None), self.inputs.used
-        known = first.known_categories() if isinstance(first, ExpandingFit) else {}
+        known, used = self.coder.known_categories() if self.coder else {}, self.inputs.used
         return RawReader(self.inputs, {used[j]: categories for j, categories in known.items()})
 
     def outputs(self, raw: RawTable, missing: Missing = "drop") -> Table:
         """The classifier's `used` columns. A row that cannot be scored has a NaN, or raises."""
         steps, rows = self.transformers, cast(Any, raw.numbers)
-        if steps and isinstance(first := steps[0], ExpandingFit):
+        if first := self.coder:
             steps, rows = steps[1:], first.with_settings(missing=missing).table(raw)
         rows.missing = missing
         for step in steps:
