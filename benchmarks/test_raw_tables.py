@@ -71,8 +71,14 @@ def test_one_row(race):
 
 def test_folds(race):
     frame = raw_table(500_000).to_pandas()
-    X, y, cv = frame.drop(columns="g"), frame["g"], StratifiedKFold(10, shuffle=True, random_state=0)
-    peers = {"scikit-learn": lambda: cross_val_predict(theirs(), X, y, cv=cv, method="predict_proba")}
+    X, y, cv = (
+        frame.drop(columns="g"),
+        frame["g"],
+        StratifiedKFold(10, shuffle=True, random_state=0),
+    )
+    peers = {
+        "scikit-learn": lambda: cross_val_predict(theirs(), X, y, cv=cv, method="predict_proba")
+    }
     validate = functools.partial(discrim.cross_validate, ours(), X, y)
     race("10 folds, 500,000 rows", lambda: validate().posterior, peers, close(1e-4), rounds=5)
 
@@ -89,8 +95,9 @@ def test_parquet(race, tmp_path):
     ]
     reading = f"""if True:
         from pyarrow import parquet
+        texts = {[*TEXTS, "g"]}
         for _ in range(3):
-            file = parquet.ParquetFile("t.parquet", read_dictionary={[*TEXTS, "g"]}, pre_buffer=False)
+            file = parquet.ParquetFile("t.parquet", read_dictionary=texts, pre_buffer=False)
             assert sum(map(len, file.iter_batches(2**17))) == {millions} * 10**6
     """
 

@@ -16,7 +16,8 @@ from ..runtime.dtypes import rounding
 from ..runtime.errors import DiscrimError, listing
 from ..runtime.placement import host_argument
 from .conventions import Conventions
-from .labels import Encoded, is_missing
+from .factors import as_arrow, factors_of, is_missing
+from .labels import Encoded
 from .unread import NamedMatrix, Unread, UnreadArray
 
 
@@ -96,6 +97,8 @@ class NamedColumns:
             self.has_names = data.has_names
         elif isinstance(data, Mapping):
             self._columns = host_argument(dict(data))
+        elif nw.dependencies.is_pandas_dataframe(data) and data.columns.is_unique:
+            self._columns = dict(data.items())  # narwhals would take several times as long
         elif nw.dependencies.is_into_dataframe(data):
             frame = nw.from_native(data, eager_only=True)
             self._columns = {name: frame.get_column(name).to_native() for name in frame.columns}
@@ -143,6 +146,8 @@ class NamedColumns:
     def _parse(self, name: Any) -> "_Column":
         if isinstance(column := self[name], Encoded):
             raise DiscrimError(f"Column {name!r} holds categories, not numbers.")
+        if nw.dependencies.is_pandas_series(column) and _is_numeric(column.dtype):
+            return _Column([column.to_numpy()])
         if nw.dependencies.is_into_series(column):
             return _Column(_pieces(nw.from_native(column, series_only=True)))
         try:
@@ -177,17 +182,30 @@ class NamedColumns:
             return isinstance(column, Encoded)
         return nw.from_native(column, series_only=True).dtype in (nw.Categorical, nw.Enum)
 
-    def first_filled(self, name: Any, count: int) -> list[Any]:
-        """Up to `count` cells that are not missing or blank, from the top of a column."""
-        column, found = self[name], list[Any]()
-        if nw.dependencies.is_into_series(column):
-            column = nw.from_native(column, series_only=True)
-        start = 0
-        while start < self.shape[0] and len(found) < count:
-            cells = _cells_of(column, slice(start, start := 4 * start + count))
-            cells = cells[~is_missing(cells)].tolist()
-            found += [cell for cell in cells if not isinstance(cell, str) or cell.strip()]
-        return found[:count]
+    def starts_with_numbers(self, name: Any) -> bool:
+        """A quick test, for a column of floats or integers with a value in its first rows."""
+        return (
+            _is_numeric(getattr(self[name], "dtype", None))
+            and not np.isnan(self.numbers(name, 100)).all()
+        )
+
+    def first_filled(self, name: Any, count: int) -> tuple[list[Any], int]:
+        """The distinct cells that are not missing or blank, and how many rows have one.
+
+        They are from the top of a column: `count` rows, or more if most of those are empty.
+        """
+        if isinstance(column := self[name], Encoded):
+            return column.classes.tolist()[:count], self.shape[0] - column.n_missing
+        factorize, stop = factors_of(column), count
+        while True:
+            distinct, places = factorize(slice(0, stop))
+            filled = ~is_missing(distinct)
+            if distinct.dtype.kind in "OU":
+                filled &= np.array([str(x).strip() != "" for x in distinct.tolist()], bool)
+            rows = int(np.append(filled, False)[places].sum())
+            if 2 * rows >= count or stop >= self.shape[0] or (rows and stop > 2**18):
+                return distinct[filled].tolist(), rows
+            stop *= 8
 
     def order_of(self, name: Any) -> list[Any] | None:
         """The categories of a column whose type orders them."""
@@ -203,15 +221,6 @@ class NamedColumns:
         return table
 
 
-def _cells_of(column: Any, rows: slice) -> NDArray[Any]:
-    if isinstance(column, Encoded):
-        return np.asarray(column.classes[(codes := column.codes[rows])[codes >= 0]])
-    if isinstance(column, nw.Series):
-        part = column[rows].drop_nulls()
-        return np.asarray(part.to_numpy())
-    return np.asarray(column[rows], None if isinstance(column, np.ndarray) else object)
-
-
 def stored_index(schema: Any) -> list[str]:
     """The columns of an Arrow schema that were the index of a pandas frame."""
     stored = (schema.pandas_metadata or {}).get("index_columns", ())
@@ -225,6 +234,10 @@ def reads_as_number(cell: Any) -> bool:
         return False
 
 
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def _single_block(frame: Any) -> NDArray[Any] | None:
     """The matrix of a frame of one type, if getting it needs no large copy."""
     if type(frame) is np.ndarray:
@@ -235,7 +248,7 @@ def _single_block(frame: Any) -> NDArray[Any] | None:
     if not nw.dependencies.is_pandas_dataframe(frame) or not frame.columns.is_unique:
         return None
     dtype, *others = set(frame.dtypes) or [None]
-    if others or not isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
+    if others or not _is_numeric(dtype):
         return None
     small = frame.size <= 2**16
     if small or np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
@@ -252,7 +265,7 @@ def _pieces(series: nw.Series[Any]) -> list[Any]:
             _parse(series)  # raises an error that names a cell that is not a number
         raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
     if _has_mask(series):
-        return [_Converted(series)]
+        return list(map(_Converted, as_arrow(series).chunks))
     if series.implementation.is_polars() or series.implementation.is_pyarrow():
         native = series.to_native()
         chunks = native.get_chunks() if series.implementation.is_polars() else native.chunks
@@ -295,17 +308,18 @@ def _has_mask(series: nw.Series[Any]) -> bool:
 
 
 class _Converted:
-    """A column with nulls, which become NaN in the part that is asked for."""
+    """An Arrow array with nulls, which become NaN in the part that is asked for."""
 
-    def __init__(self, series: nw.Series[Any]) -> None:
-        self.series = series
+    def __init__(self, array: Any) -> None:
+        self.array, self.is_float = array, str(array.type) in ("float", "double")
 
     def __len__(self) -> int:
-        return len(self.series)
+        return len(self.array)
 
     def __getitem__(self, rows: Any) -> NDArray[Any]:
-        part = self.series[rows]
-        return np.asarray((part if part.dtype.is_float() else part.cast(nw.Float64)).to_numpy())
+        part = self.array[rows] if isinstance(rows, slice) else self.array.take(rows)
+        floats = part if self.is_float else part.cast("float64", safe=False)
+        return np.asarray(floats.to_numpy(zero_copy_only=False))
 
 
 def _parse(series: nw.Series[Any]) -> Floats:

@@ -7,20 +7,26 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.arrays import Array, Flags, Indices, is_foreign, namespace, to_device, to_host
+from ..runtime.arrays import Array, Indices, is_foreign, namespace, to_device, to_host
 from ..runtime.errors import DiscrimError, Status, counted, first, listing
 from ..runtime.kernels import cpu_kernel
 from ..runtime.parallel import blocks, in_order
 from ..runtime.tracing import compiles
 from ..runtime.transfers import all_to_host, host_view, may_leave_library
+from .factors import (
+    BLOCK_ROWS,
+    MISSING,
+    Factors,
+    as_array,
+    factors_of,
+    is_missing,
+    needs_its_library,
+)
 
-_BLOCK_ROWS = 2**18
 _SAMPLE_ROWS = 4096
-MISSING = -1
 
 
 class Encoded(NamedTuple):
@@ -48,56 +54,19 @@ class OneGroup:
     """Stands for y where the rows need no labels."""
 
 
-class _Factors(NamedTuple):
-    distinct: NDArray[Any]  # in any order
-    places: NDArray[Any]  # of each row, in `distinct`
-
-
 def encode(y: Any) -> Encoded:
     if isinstance(y, Encoded):
         return y
     if is_foreign(y):
         return _encode_on_device(y)
-    if not _needs_its_library(y):
-        y = _as_array(y)
+    if not needs_its_library(y):
+        y = as_array(y)
         if y.dtype.kind in "biu" and (encoded := _already_codes(y)):
             return encoded
-    return _in_blocks(len(y), factors_of(y))
-
-
-def factors_of(column: Any) -> Callable[[slice], _Factors]:
-    """A function that gives the distinct values of some rows, and each row's place among them."""
-    if _needs_its_library(column):
-        series = nw.from_native(column, series_only=True)
-        return lambda rows: _factorize_series(series[rows])
-    values = _as_array(column)
-    return lambda rows: _factorize(values[rows], len(values))
-
-
-def _needs_its_library(y: Any) -> bool:
-    return type(y) is not np.ndarray and nw.dependencies.is_into_series(y) and not _is_plain(y)
-
-
-def _is_plain(series: Any) -> bool:
-    """Whether NumPy can view the series as it is."""
-    if nw.dependencies.is_pandas_series(series):
-        return isinstance(series.dtype, np.dtype)
-    wrapped = nw.from_native(series, series_only=True)
-    return bool(wrapped.dtype.is_integer() and not wrapped.null_count())
-
-
-def _as_array(y: Any) -> NDArray[Any]:
-    if isinstance(y, np.ma.MaskedArray) and y.mask.any():
-        return np.where(y.mask, np.array(None), y.data.astype(object))
-    if hasattr(y, "__array__"):
-        return np.asarray(y)
-    # NumPy would turn [1, "1"] and ["a", nan] into text, and large ids with a NaN into floats.
-    labels = list(y)
-    alike = len(set(map(type, labels))) == 1
-    plain = alike and isinstance(labels[0], str | bytes | float | np.generic)
-    if plain or (alike and isinstance(labels[0], int) and max(map(abs, labels)) < 2**63):
-        return np.array(labels)
-    return np.fromiter(labels, object, len(labels))
+    found = _in_blocks(len(y), factors_of(y))
+    if nw.dependencies.is_polars_series(y) and isinstance(next(iter(found.classes), None), str):
+        return found._replace(classes=found.classes.astype(str))
+    return found
 
 
 def _already_codes(labels: NDArray[Any]) -> Encoded | None:
@@ -115,60 +84,22 @@ def _already_codes(labels: NDArray[Any]) -> Encoded | None:
     return Encoded(classes, np.subtract(labels, lowest, dtype=np.int16, casting="unsafe"))
 
 
-def _factorize(labels: NDArray[Any], total: int) -> _Factors:
-    """Equal bytes are equal labels. For objects the bytes are addresses, so some values repeat."""
-    if labels.dtype.kind == "T":
-        labels = labels.astype(object)
-    if len(labels) and labels.itemsize and (kernel := cpu_kernel("factorize", total)):
-        firsts, places = kernel.factorize(labels)
-        labels = labels[firsts]
-    else:
-        places = np.arange(len(labels))
-    if labels.dtype != object:
-        distinct, inverse = np.unique(labels, return_inverse=True)
-    else:
-        seen: dict[Any, int] = {}  # keyed with the type, as 1 == True
-        keys = zip(map(type, labels), labels, strict=True)
-        inverse = np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)
-        distinct = np.fromiter((label for _, label in seen), object, len(seen))
-    return _Factors(distinct, inverse[places])
-
-
-def _factorize_series(series: nw.Series[Any]) -> _Factors:
-    """Use the hashing of the series' own library. Nulls get place -1."""
-    native = series.to_native()
-    if series.implementation.is_pandas_like():
-        places, distinct = native.factorize()
-        if series.dtype == nw.Categorical or series.dtype == nw.Enum:
-            distinct = distinct.categories.take(distinct.codes)
-        return _Factors(np.asarray(distinct), places)
-    if series.implementation.is_pyarrow() and series.dtype == nw.Categorical:
-        series = nw.from_native(native.cast(native.type.value_type), series_only=True)
-    elif series.dtype == nw.Categorical or series.dtype == nw.Enum:
-        series = series.cast(nw.String)
-    values = series.drop_nulls().unique()
-    places = series.replace_strict(
-        values.to_list(), range(len(values)), default=MISSING, return_dtype=nw.Int32
-    )
-    return _Factors(values.to_numpy(), places.fill_null(MISSING).to_numpy())
-
-
-def _in_blocks(n: int, factorize: Callable[[slice], _Factors]) -> Encoded:
+def _in_blocks(n: int, factorize: Callable[[slice], Factors]) -> Encoded:
     """Factorize block by block, so that only one small integer is kept for each row."""
 
-    def compact(rows: slice) -> _Factors:
+    def compact(rows: slice) -> Factors:
         distinct, places = factorize(rows)
-        return _Factors(distinct, places.astype(np.min_scalar_type(-len(distinct) - 1)))
+        return Factors(distinct, places.astype(np.min_scalar_type(-len(distinct) - 1)))
 
-    return _joined(list(in_order(compact, blocks(slice(0, n), _BLOCK_ROWS))))
+    return _joined(list(in_order(compact, blocks(slice(0, n), BLOCK_ROWS))))
 
 
 def join_encoded(parts: Sequence[Encoded]) -> Encoded:
     """Concatenate labels that were encoded in pieces."""
-    return _joined([_Factors(part.classes, part.codes) for part in parts])
+    return _joined([Factors(part.classes, part.codes) for part in parts])
 
 
-def _joined(parts: Sequence[_Factors]) -> Encoded:
+def _joined(parts: Sequence[Factors]) -> Encoded:
     known = [~is_missing(part.distinct) for part in parts]
     found = [part.distinct[mask] for part, mask in zip(parts, known, strict=True)]
     classes = sorted_classes(found)
@@ -179,14 +110,6 @@ def _joined(parts: Sequence[_Factors]) -> Encoded:
         lookup[:-1][mask] = places_in(classes, values)
         lookup.take(part.places, out=codes[end - len(part.places) : end], mode="wrap")
     return Encoded(classes, codes, int(np.count_nonzero(codes < 0)))
-
-
-def is_missing(values: NDArray[Any]) -> Flags:
-    if values.dtype != object:
-        return np.asarray(values != values)
-    # NaN and NaT are unequal to themselves, and pandas.NA compares to NA.
-    same = (value is not None and value == value for value in values)
-    return np.array([not (isinstance(flag, bool | np.bool) and flag) for flag in same], bool)
 
 
 def _kind(label: Any) -> str:

@@ -12,11 +12,11 @@ from ..runtime.placement import host_argument
 from .conventions import Conventions
 from .file import File, as_file, is_file
 from .frames import NamedColumns, is_dask, reads_as_number
-from .labels import Encoded, encode, join_encoded
+from .labels import as_text, encode, join_encoded
 from .raw import parsed_numbers
 from .sources import refuse_too_many_cells
 from .streams import open_file
-from .texts import FIRST_CELLS, Holds, texts_of, what_text_holds
+from .texts import FIRST_CELLS, Holds, join_texts, texts_of, what_text_holds
 from .unused import AUTO, IDENTIFIER, NOT_NUMERIC, identifies_rows, no_variables, warn_of_unused
 
 
@@ -159,15 +159,17 @@ def what_column_holds(frame: NamedColumns, name: Any) -> tuple[Holds | None, boo
 
     The result is None if the column is empty.
     """
-    if not (cells := frame.first_filled(name, FIRST_CELLS)):
+    if frame.starts_with_numbers(name):
+        return Holds.NUMBERS, False
+    cells, count = frame.first_filled(name, FIRST_CELLS)
+    if not count:
         return None
-    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+    are_texts = [isinstance(cell, str | bytes) for cell in cells]
     if frame.is_declared_categorical(name):
-        return Holds.CATEGORIES, bool(texts)
-    if not texts:
+        return Holds.CATEGORIES, any(are_texts)
+    if not any(are_texts):
         return Holds.NUMBERS if frame.holds_numbers(name) else None, False
-    typed = len(texts) == len(cells)
-    return what_text_holds([str(cell).strip() for cell in cells], typed, reads_as_number), True
+    return what_text_holds(set(map(as_text, cells)), count, all(are_texts), reads_as_number), True
 
 
 def why_raw_unused(frame: NamedColumns, name: Any, kind: Holds | None, is_text: bool) -> str | None:
@@ -206,7 +208,7 @@ def load_columns(
     if not batches:
         raise DiscrimError(f"{reading.title} has no rows.")
     parts: Sequence[Any] = list(zip(*batches, strict=True))
-    joins: dict[str, Any] = {"labels": join_encoded, "groups": join_encoded, "texts": _join_texts}
+    joins: dict[str, Any] = {"labels": join_encoded, "groups": join_encoded, "texts": join_texts}
     columns = {
         name: joins.get(reader, np.concatenate)(pieces)
         for (name, reader), pieces in zip(readers.items(), parts, strict=True)
@@ -214,7 +216,3 @@ def load_columns(
     origin = reading.origin([*variables, group])
     numbered = [name for name in texts if not reading.has_words(name)]
     return Loaded(NamedColumns(columns, origin), variables, categorical, unused, numbered)
-
-
-def _join_texts(parts: Sequence[Encoded]) -> Encoded:
-    return texts_of(join_encoded(parts))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..runtime.parallel import blocks, in_order
-from .labels import MISSING, Encoded, as_text, factors_of, is_missing
+from .factors import BLOCK_ROWS, MISSING, factors_of, is_missing
+from .labels import Encoded, as_text
 
 FIRST_CELLS = 1000  # the filled cells that decide what a column holds
 _FEW = 20
-_BLOCK_ROWS = 2**18
 _DATE = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d\d?:\d\d.*)?")
 
 
@@ -25,16 +25,17 @@ class Holds(enum.Enum):
     DATES = "dates"
 
 
-def what_text_holds(cells: Sequence[str], typed: bool, is_number: Callable[[str], bool]) -> Holds:
-    """From the first filled cells. `typed` means that numbers could have been stored as numbers."""
-    distinct = set(cells)
+def what_text_holds(
+    distinct: set[str], count: int, typed: bool, is_number: Callable[[str], bool]
+) -> Holds:
+    """From the distinct ones of `count` cells. With `typed`, numbers could have been numbers."""
     if not typed and {cell.casefold() for cell in distinct} <= {"true", "false"}:
         return Holds.NUMBERS
     if all(map(_DATE.fullmatch, distinct)):
         return Holds.DATES
     if _are_amounts(distinct, typed, is_number):
         return Holds.NUMBERS
-    return Holds.NAMES if len(distinct) == len(cells) > _FEW else Holds.CATEGORIES
+    return Holds.NAMES if len(distinct) == count > _FEW else Holds.CATEGORIES
 
 
 def _are_amounts(distinct: set[str], typed: bool, is_number: Callable[[str], bool]) -> bool:
@@ -52,7 +53,7 @@ def texts_of(column: Any) -> Encoded:
     """The classes are the cells as text, in no order. An empty text is missing."""
     if isinstance(column, Encoded):
         return column if column.are_texts else join_texts([column])
-    return join_texts(in_order(factors_of(column), blocks(slice(0, len(column)), _BLOCK_ROWS)))
+    return join_texts(in_order(factors_of(column), blocks(slice(0, len(column)), BLOCK_ROWS)))
 
 
 def join_texts(parts: Iterable[Sequence[Any]]) -> Encoded:

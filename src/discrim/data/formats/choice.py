@@ -133,7 +133,9 @@ def _holds(columns: FileColumns, name: str, reason: str | None = None) -> Any:
     cells = numbers.cleaned(head, na).drop_null()[:FIRST_CELLS].to_pylist()
     if not cells:  # the first rows are empty
         return Holds.CATEGORIES if _why_not_numbers(columns, name) else None
-    return what_text_holds(cells, columns.contents.typed, numbers.looks_like_a_number)
+    return what_text_holds(
+        set(cells), len(cells), columns.contents.typed, numbers.looks_like_a_number
+    )
 
 
 def _warn_of_labelled(columns: FileColumns, numeric: list[str]) -> None:
