@@ -55,10 +55,10 @@ class Server:
         """Run a query on a frame. Its columns get the SQL `types`, or else their own."""
         types = {name: TYPES[frame[name].dtype.kind] for name in frame} | (types or {})
         columns = ", ".join(f"{quoted(name)} {types[name]}" for name in frame)
-        rows = frame.to_csv(index=False, header=False)
+        rows = frame.to_csv(index=False, header=False, na_rep="(null)")  # empty text stays text
         text = self.run(
             f"CREATE TABLE {quoted(table)} ({columns});\n"
-            f"COPY {quoted(table)} FROM STDIN (FORMAT csv);\n{rows}\\.\n"
+            f"COPY {quoted(table)} FROM STDIN (FORMAT csv, NULL '(null)');\n{rows}\\.\n"
             f"ANALYZE {quoted(table)};\n{query}"
         )
         return pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])

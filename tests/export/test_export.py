@@ -1,11 +1,8 @@
 """Exported rules, run in DuckDB, SQLite, PostgreSQL and ONNX Runtime."""
 
 import json
-import os
 import re
-import sqlite3
 
-import duckdb
 import numpy as np
 import onnx
 import onnxruntime
@@ -14,43 +11,13 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import discrim
-import postgres
+from databases import database_named, in_sqlite
 from discrim import LDA, QDA, DiscrimError, Stepwise
 from textbook import close, posterior, random_table
 
 NAMES = ['a"; DROP TABLE t; --', "select", "s0", "面 积"]
 LABELS = np.array(["a'); --", 'b"', "цена"])
 TABLE = 'my "table"'
-
-
-def in_duckdb(query, table, frame):
-    with duckdb.connect() as connection:
-        connection.register(table, frame)
-        return connection.sql(query).df()
-
-
-def in_sqlite(query, table, frame):
-    connection = sqlite3.connect(":memory:")
-    frame.to_sql(table, connection, index=False)
-    found = pd.read_sql(query, connection)
-    connection.close()
-    return found
-
-
-@pytest.fixture(scope="module")
-def server():
-    if (programs := postgres.installation()) is None:
-        if os.environ.get("CI") == "true":
-            pytest.fail("PostgreSQL is not installed.")
-        pytest.skip("needs PostgreSQL")
-    with postgres.running(programs) as started:
-        yield started
-
-
-def database_named(name, request):
-    if name == "postgresql":
-        return request.getfixturevalue("server").query
-    return {"duckdb": in_duckdb, "sqlite": in_sqlite}[name]
 
 
 @pytest.fixture(params=["duckdb", "sqlite", "postgresql"])

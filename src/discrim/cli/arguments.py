@@ -157,6 +157,8 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=["sql", "onnx"], help="default: by the output's extension")
     add("--table", default="customers", help="that the query reads (default: customers)")
     add("--schema", help="of that table")
+    dialects = "duckdb", "postgresql", "sqlite", "mysql", "bigquery", "spark"
+    add("--dialect", choices=dialects, help="default: one query for the first three")
     _ids(add)
     add_renames = partial(add, type=renames, action="extend", default=[], metavar="OLD=NEW")
     add_renames("--columns", help="the table's names for columns that the model calls OLD")

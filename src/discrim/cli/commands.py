@@ -131,7 +131,9 @@ def export(options: Namespace) -> None:
         return
     table = [options.schema, options.table] if options.schema else options.table
     columns, results = dict(options.columns), dict(options.results)
-    query = discrim.to_sql(model, table, options.id, columns=columns, results=results)
+    query = discrim.to_sql(
+        model, table, options.id, columns=columns, results=results, dialect=options.dialect
+    )
     if options.output:
         write_text(query + "\n", options.output)
     else:

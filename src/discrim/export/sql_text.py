@@ -1,26 +1,22 @@
-"""Names, values and long expressions, written so that DuckDB, PostgreSQL and SQLite agree."""
+"""Numbers, long expressions and names, written so that databases agree."""
 
-import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
-from ..runtime.errors import DiscrimError
+Step = dict[str, str]  # it maps aliases to expressions of the step before it
 
 _NAME_BYTES = 63  # PostgreSQL cuts a longer name
 
 
-def identifier(name: Any) -> str:
-    if name == "":
-        raise DiscrimError("SQL does not allow an empty name for a table or a column.")
-    return _quoted(str(name), '"')
+def kept(aliases: Iterable[str]) -> Step:
+    return {alias: alias for alias in aliases}
 
 
-def literal(label: Any) -> str:
-    if isinstance(label, bool):
-        return str(label).upper()
-    if isinstance(label, int | float) and math.isfinite(label):
-        return repr(label)
-    return _quoted(str(label), "'")
+def case(key: str, results: Mapping[str, str], otherwise: str) -> str:
+    """The result for the first value that equals `key`; with no key, for the first that is true."""
+    if set(results.values()) <= {otherwise}:
+        return otherwise
+    needed = (f"WHEN {x} THEN {y}" for x, y in results.items() if y != otherwise or not key)
+    return " ".join(filter(None, ["CASE", key, *needed, "ELSE", otherwise, "END"]))
 
 
 def number(value: float) -> str:
@@ -38,39 +34,40 @@ def joined(terms: Sequence[str], operator: str = "+") -> str:
     return f"({f' {operator} '.join(terms)})"
 
 
-def select(outputs: dict[str, str], source: str) -> str:
+def select(outputs: Step, source: str) -> str:
     items = (value if value == alias else f"{value} AS {alias}" for alias, value in outputs.items())
     return "SELECT\n  " + ",\n  ".join(items) + f"\nFROM {source}"
 
 
-def confusable(names: Sequence[str], others: Iterable[str] = ()) -> str | None:
+def confusable(names: Sequence[str], all_case: bool, others: Iterable[str] = ()) -> str | None:
     """A sentence on two names that a database treats as the same, or None if there are none.
 
-    At least one of the two is among `names`.
+    At least one of the two is among `names`. `all_case` ignores case beyond A to Z too.
     """
-    seen = {key: name for name in others for key in _comparisons(name)}
+    seen = {key: name for name in others for key in _comparisons(name, all_case)}
     for name in names:
-        for key in _comparisons(name):
+        for key in _comparisons(name, all_case):
             if (earlier := seen.get(key)) == name:
                 return f"The name {name!r} is used twice."
             if earlier is not None:
                 return f"The names {earlier!r} and {name!r} {key[0]}."
-        seen |= dict.fromkeys(_comparisons(name), name)
+        seen |= dict.fromkeys(_comparisons(name, all_case), name)
     return None
 
 
-def _comparisons(name: str) -> list[tuple[str, bytes]]:
+def _comparisons(name: str, all_case: bool) -> list[tuple[str, bytes]]:
     """For each way to compare names: its description, and the part of this name it compares."""
     whole = name.encode(errors="replace")
     cut = whole[:_NAME_BYTES].decode(errors="ignore").encode()  # it ends with a whole character
+    if all_case:
+        return [
+            (
+                "differ only in case, which the database ignores",
+                name.lower().encode(errors="replace"),
+            )
+        ]
     return [
         # Both ignore the case of A to Z only, as `bytes.lower` does.
         ("differ only in case, which DuckDB and SQLite ignore", whole.lower()),
         (f"agree in their first {_NAME_BYTES} bytes, and PostgreSQL ignores the rest", cut),
     ]
-
-
-def _quoted(text: str, mark: str) -> str:
-    if "\0" in text:
-        raise DiscrimError(f"SQL cannot hold the null character in {text!r}.")
-    return mark + text.replace(mark, mark * 2) + mark
