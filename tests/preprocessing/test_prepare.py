@@ -319,3 +319,24 @@ def test_a_small_frame_may_hold_the_group_and_its_columns_may_move():
     model = linear().fit(X.assign(g=Y), "g")
     assert_allclose(model.predict_proba(NEW.iloc[:, ::-1]), EXPECTED, atol=1e-8)
     assert model.score(X.assign(g=Y), "g") == np.mean(model.predict(X) == Y)
+
+
+def test_categories_named_like_our_own_levels_get_distinct_names(tmp_path):
+    frame = X.replace({"job": {"partime": "(other)", "freelance": "(missing)"}})
+    discrim.save(model := linear().fit(frame, Y), tmp_path / "model")
+    assert len(set(model[0].get_feature_names_out())) == model[-1].n_features_in_
+    found = discrim.load(tmp_path / "model").predict_proba(frame)
+    assert_allclose(found, linear().fit(X, Y).predict_proba(X), atol=1e-9)
+
+
+def test_codes_match_after_pandas_drops_their_leading_zeros(tmp_path):
+    frame = X[["age"]].assign(zip=np.resize(["01234", "90210", "02138"], len(X)), g=Y)
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    model = linear().fit(path, "g")
+    assert_allclose(model.predict_proba(pd.read_csv(path)), model.predict_proba(path))
+
+
+def test_the_values_of_a_column_that_is_not_used_are_not_kept():
+    surnames = [f"surname {i % 700}" for i in range(len(X))]
+    with pytest.warns(DiscrimWarning, match="only rare"):
+        assert b"surname" not in pickle.dumps(Prepare().fit(X.assign(who=surnames), Y))

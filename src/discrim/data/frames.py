@@ -28,7 +28,7 @@ def read_table(X: Any, missing: Missing) -> Table:
     if isinstance(X, UnreadArray):
         return X.table(missing)
     if isinstance(X, NamedMatrix):
-        return Table(np.asarray(X), X.names, missing)
+        return Table(as_matrix(np.asarray(X)), X.names, missing)
     if type(X) in (NamedColumns, dict):
         return named_table(X := NamedColumns(X), X.variables or X.names, missing)
     if (block := _single_block(X)) is not None:

@@ -1,6 +1,7 @@
 """What the fitted transformers share: each column is changed on its own, and keeps its order."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -86,7 +87,12 @@ class ExpandingFit(ColumnwiseFit):
 
     def output_names(self, columns: Sequence[Any]) -> list[Any]:
         pairs = zip(columns, self.each, strict=True)
-        return [name for column, x in pairs for name in (x.names(column) if x else [column])]
+        names = [name for column, x in pairs for name in (x.names(column) if x else [column])]
+        seen = Counter[Any]()
+        for j, name in enumerate(names):  # a category may really be called "(other)"
+            seen[name] += 1
+            names[j] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        return names
 
     def inputs(self) -> Indices:
         widths = [len(found.names("")) if found else 1 for found in self.each]

@@ -52,10 +52,10 @@ class Levels(NamedTuple):
     def places(self, texts: Sequence[str], synonyms: Mapping[str, str]) -> Indices:
         """Each text's place among the frequent and then the rare categories, or -1 if it is new.
 
-        Text must be equal. Numbers may be written in another way, as 1 and 1.0 are.
+        Text must be equal. Numbers and codes of digits match by value: 01, 1 and 1.0 are one.
         """
         known = [*self.categories, *self.rare]
-        if synonyms or not self.is_text:
+        if synonyms or not self.is_text or all(map(str.isdecimal, known)):
             return np.array(places_among(known, texts, synonyms), np.intp)
         places = dict(zip(known, range(len(known)), strict=True))
         return np.array([places.get(text, -1) for text in texts], np.intp)
@@ -80,5 +80,5 @@ def pooled_levels(counts: Mapping[str, float], least: float, most: int, is_text:
     rest = np.array([np.sort([counts[text] for text in others]).sum(), counts.get("", 0)])
     sizes = np.append([counts[text] for text in categories], np.where(rest >= least, rest, 0))
     indicated = np.flatnonzero(sizes).tolist()[1:]
-    rare = sorted(others) if len(counts) <= _MOST_REMEMBERED else []
+    rare = sorted(others) if indicated and len(counts) <= _MOST_REMEMBERED else []
     return Levels(categories, sizes / (sizes.sum() or 1), indicated, is_text, rare)

@@ -19,6 +19,7 @@ from ...data.sources import Changed, Source
 from ...data.summary import LabelCounts
 from ...estimators.prepare import Prepare
 from ...fitted.prepare import PrepareFit, RawData, design_of
+from ...normal.wide import is_wide
 from ...preprocessing.gaps import PARTS, Filling
 from ...preprocessing.levels import Levels
 from ...preprocessing.raw_counts import RawCounts, total
@@ -49,7 +50,8 @@ def by_prepared_scatters(job: Job) -> FoldResults | None:
         return None
     data = RawData.of(vars(firsts[0]), job.X, job.y, job.weights)
     source = data.source(data.reader, job.pipelines[0][-1].missing)
-    in_memory = source.in_memory is not None
+    if (in_memory := source.in_memory is not None) and _is_wide(source.gathered(), job):
+        return None
     counts = source.label_counts(
         in_memory or settings.keep_rows or not settings.are_stratified_folds
     )
@@ -62,6 +64,11 @@ def by_prepared_scatters(job: Job) -> FoldResults | None:
     if sizes is not None and leaves_copies_in_training(job, sizes):
         return None
     return folds.results()
+
+
+def _is_wide(data: LabelledRows, job: Job) -> bool:
+    """Refitting a wide table takes O(n² p), and a scatter O(p³)."""
+    return all(is_wide(data.table, 2, steps[-1].shrinkage) for steps in job.pipelines)
 
 
 class _Learned(NamedTuple):
@@ -159,7 +166,7 @@ class _Base:
 def _base_filling(fillings: Sequence[Any]) -> Filling:
     """The fill nearest to zero is that of a training set without the outlier, if there is one."""
     mean = min((x.mean for x in fillings if x.parts), key=abs, default=0.0)
-    return Filling(mean, 0.0, list(PARTS))
+    return Filling(mean, 0.0, list(PARTS if any(x.gap_share for x in fillings) else PARTS[:1]))
 
 
 def _base_levels(each: Sequence[Any]) -> Levels:
