@@ -30,7 +30,7 @@ class Pairs(NamedTuple):
 
     def difference_at(self, by_class: Floats, places: Indices) -> Floats:
         """The same, of one row of the matrix for each row."""
-        starts = places.astype(np.intp) * by_class.shape[1]
+        starts = places * by_class.shape[1]
         return np.asarray(
             by_class.take(starts + self.target) - by_class.take(starts + self.against)
         )

@@ -34,7 +34,8 @@ class Phrases:
         self._valued = np.flatnonzero(outputs >= 0)
         self._outputs = outputs[self._valued]
         means = shapley.mean[self._outputs]
-        self._maybe_binary = self._valued[~is_changed[self._valued] & (means > 0) & (means < 1)]
+        maybe_binary = self._valued[~is_changed[self._valued] & (means > 0) & (means < 1)]
+        self._maybe_binary = np.isin(self._numeric, maybe_binary)[:, None]
 
     def _endings(self, j: int) -> Sequence[str]:
         if not self._coder or isinstance(found := self._coder.each[j], Filling | None):
@@ -60,19 +61,23 @@ class Phrases:
     ) -> Indices:
         """The places in `texts` of the phrases `of` some columns, which are given for each row."""
         endings = np.repeat(self._defaults[:, None], of.shape[1], axis=1)
-        outputs, valued = found.outputs.searchsorted(self._outputs), self._valued
-        # Where an indicator of gaps gives most of a contribution, the value is not the reason.
-        by_value = 2 * found.by_output[outputs] >= found.by_column[valued]
-        endings[valued] = np.where(by_value, found.deviations[outputs] > 0, np.int16(_FILLED))
-        if len(numeric := self._numeric):
-            values = raw.numbers.read(rows, np.float64).T
-            for j in self._maybe_binary:
-                own = values[numeric.searchsorted(j)]
-                endings[j] = np.select([own == 0, own == 1], [_ZERO, _ONE], endings[j])
-            endings[numeric] = np.where(np.isnan(values), _MISSING, endings[numeric])
-        for j, own, column in zip(self._categorical, levels, raw.categories, strict=True):
-            endings[j] = own.take(column.codes[rows], mode="wrap")
+        endings[self._valued] = self._low_or_high(found)
+        if len(self._numeric):
+            values, own = raw.numbers.read(rows, np.float64).T, endings[self._numeric]
+            own[(values == 0) & self._maybe_binary] = _ZERO
+            own[(values == 1) & self._maybe_binary] = _ONE
+            own[np.isnan(values)] = _MISSING
+            endings[self._numeric] = own
+        for j, by_code, column in zip(self._categorical, levels, raw.categories, strict=True):
+            endings[j] = by_code.take(column.codes[rows], mode="wrap")
         return np.asarray(np.take_along_axis(endings, of, axis=0) + self._starts.take(of))
+
+    def _low_or_high(self, found: Contributions) -> Any:
+        """Where an indicator of gaps gives most of a contribution, the value is not the reason."""
+        outputs, whole = found.outputs.searchsorted(self._outputs), found.by_column[self._valued]
+        endings = np.add(found.deviations[outputs] > 0, _LOW, dtype=np.int16)
+        endings[(whole > 0) & (whole > 2 * found.by_output[outputs])] = _FILLED
+        return endings
 
 
 def _trace_numbers(model: NarrowedModel, owners: Indices) -> tuple[Indices, Flags, Flags]:

@@ -66,20 +66,20 @@ class Shapley:
         if isinstance(self.rule, LinearRule):
             return np.asarray(self.rule.slopes[self._used])
         normal = self.rule.model
-        gaps = (normal.centres - (self._mean - normal.origin))[:, self._used, None]
-        return np.hstack([self._times_inverse(c, gap) for c, gap in enumerate(gaps)])
+        gaps = (normal.centres - (self._mean - normal.origin))[:, self._used]
+        return np.column_stack([self._times_inverse(c, gap) for c, gap in enumerate(gaps)])
 
     @cached_property
     def _axes(self) -> Floats:
         return np.asarray(self.rule.axes[:, self._used])
 
     def _times_inverse(self, code: int, d: Floats) -> Floats:
-        """P_c d. The axes of a wide model cover only the span of its training rows."""
-        product = self._axes[code] @ (self._axes[code].T @ d)
+        """d'P_c for each row d. The axes of a wide model span only its training rows."""
+        product = d @ self._axes[code] @ self._axes[code].T
         if self.rule.has_residual:
             span = cast(LowRankCovariance, self.rule.model.covariance).span
-            scales, basis = span.scales[self._used, None], span.basis[self._used]
-            outside = d * scales - basis @ (basis.T @ (d * scales))
+            scales, basis = span.scales[self._used], span.basis[self._used]
+            outside = d * scales - d * scales @ basis @ basis.T
             product += outside * scales / span.outside_variances[code]
         return np.asarray(product)
 
@@ -92,10 +92,10 @@ class Shapley:
         slopes = pairs.difference(self.gradients[outputs])
         if isinstance(self.rule, LinearRule):
             return slopes
-        slopes = np.array(np.broadcast_to(slopes, d.shape))
+        by_row, products = np.ascontiguousarray(d.T), np.zeros(d.T.shape)
         for code, rows, signs in pairs.by_class():
-            slopes[:, rows] -= signs / 2 * self._times_inverse(code, d[:, rows])
-        return slopes
+            products[rows] += signs[:, None] / 2 * self._times_inverse(code, by_row[rows])
+        return slopes - products.T
 
 
 class TableContributions:
@@ -107,11 +107,9 @@ class TableContributions:
         if isinstance(table, IndicatorTable) and isinstance(shapley.rule, LinearRule):
             self._outputs = table.design.dense
             self._table = table.subset(columns=self._outputs)
-            for (places, lookup), (codes, levels) in zip(
-                table.design.looked_up, table.categories, strict=True
-            ):
+            for (places, lookup), own in zip(table.design.looked_up, table.categories, strict=True):
                 by_level = (lookup - shapley.mean[places]) @ shapley.gradients[places]
-                self._categories.append((shapley.owners[places[0]], by_level[levels], codes))
+                self._categories.append((shapley.owners[places[0]], by_level, own))
 
     def blocks(self) -> list[slice]:
         return blocks(slice(0, self._table.n), _BLOCK_CELLS // max(self._width, self._table.p))
@@ -124,8 +122,8 @@ class TableContributions:
         deviations = np.subtract(values, shapley.mean[outputs, None], order="C")
         by_output = deviations * shapley.slopes(outputs, deviations, pairs)
         by_column = _sums_by(shapley.owners[outputs], by_output, self._width)
-        for column, scores, codes in self._categories:
-            by_column[column] += pairs.difference_at(scores, codes[rows])
+        for column, by_level, (codes, levels) in self._categories:
+            by_column[column] += pairs.difference_at(by_level, levels.take(codes[rows]))
         return Contributions(by_column, outputs, by_output, deviations)
 
 
