@@ -107,6 +107,13 @@ def test_a_column_that_counts_only_by_its_gaps(score):
     assert all_phrases(score, model, X[:2]) == [["debt is missing"], ["debt is not missing"]]
 
 
+def test_a_category_may_have_the_words_of_a_gap(score):
+    X, y = customers()
+    X = X[["job"]].replace("partime", "missing")
+    phrases = all_phrases(score, make_pipeline(Prepare(), LDA()).fit(X, y), X)
+    assert phrases == [[f"job is {job}"] for job in X["job"].fillna("missing")]
+
+
 def test_a_model_with_no_names_uses_those_of_the_file(score):
     X, y = customers()
     X = X[["income", "age"]]

@@ -14,6 +14,7 @@ from ..preprocessing.spellings import places_among
 from ..runtime.arrays import Flags, Indices
 from .shapley import Contributions, Shapley
 
+# The last is for numbers that a later step than the first takes for the codes of categories.
 _OF_NUMBERS = "is low", "is high", "is 0", "is 1", "is not missing", "is missing", "has this value"
 _LOW, _HIGH, _ZERO, _ONE, _FILLED, _MISSING, _CODED = range(len(_OF_NUMBERS))
 
@@ -75,7 +76,7 @@ class Phrases:
     def _low_or_high(self, found: Contributions) -> Any:
         """Where an indicator of gaps gives most of a contribution, the value is not the reason."""
         outputs, whole = found.outputs.searchsorted(self._outputs), found.by_column[self._valued]
-        endings = np.add(found.deviations[outputs] > 0, _LOW, dtype=np.int16)
+        endings = (found.deviations[outputs] > 0).astype(np.int16)  # _LOW or _HIGH
         endings[(whole > 0) & (whole > 2 * found.by_output[outputs])] = _FILLED
         return endings
 
