@@ -77,6 +77,12 @@ def test_study_is_the_pipeline(options, steps):
         assert study.verdicts["hit_rate"] == discrim.cross_validate(model, rows, y, 10).accuracy
 
 
+def test_columns_may_be_named_by_numbers():
+    options = RAW | {"transform": "ranks", "stepwise": True}
+    numbered = analyze(DATA.set_axis([5, 4, 3, 2, 1, 0, "g"], axis=1), "g", **options)
+    assert numbered.verdicts == analyze(DATA, "g", **options).verdicts
+
+
 def test_weights_ids_and_rows_with_no_group():
     weights, names = np.arange(1500) % 3, np.array(["north", "south"])[CODES]
     data = DATA.assign(w=weights, name=names, g=DATA["g"].mask(np.arange(1500) % 7 == 0))
@@ -109,7 +115,7 @@ def test_column_called_auto_keeps_its_meaning(form, tmp_path):
 def test_unused_text_leads_to_auto(form, tmp_path):
     with pytest.warns(DiscrimWarning, match="'job', 'home'.*categorical=\"auto\""):
         assert 'categorical="auto"' in words(analyze(as_form(DATA, form, tmp_path), "g"))
-    with pytest.raises(DiscrimError, match='no numeric column.*categorical="auto"'):
+    with pytest.raises(DiscrimError, match=r'no numeric column.*categorical="auto"'):
         analyze(as_form(DATA[["job", "g"]], form, tmp_path), "g")
 
 

@@ -107,7 +107,9 @@ class Analysis:
     def measured(self) -> list[int]:
         """The columns that are numbers with three or more values, in the plotted cases."""
         names = self.prepared.measured(self.plotted.rows, self.cases.categorical)
-        return [self.prepared.first_columns[name] for name in names]
+        return [
+            self.prepared.first_columns[name] for name in names if name not in self.prepared.lost
+        ]
 
     @property
     def may_be_robust(self) -> bool:

@@ -16,7 +16,7 @@ from ..rows.table import Table
 from ..runtime.arrays import Flags, Floats, Indices, to_host
 from ..runtime.errors import DiscrimError, Names
 from .dropped import Dropped
-from .preparation import Prepared
+from .preparation import ByRow, Prepared
 from .settings import StudySettings
 
 MOST_GROUPS = 500  # several tables are groups x groups
@@ -107,14 +107,14 @@ class Cases:
 
     def _prepare(self, coded: dict[Any, Encoded], loaded: Loaded, settings: StudySettings) -> None:
         self.prepared.table.refuse_bad_cell(self.complete, gaps_allowed=settings.fills)
-        y = np.maximum(self.codes, 0)
         weights = self.used * (1.0 if self.weights is None else np.nan_to_num(self.weights))
+        by = ByRow(np.maximum(self.codes, 0), weights)
         if settings.fills:
-            self.prepared.fill(coded, loaded, settings, y, weights)
+            self.prepared.fill(coded, loaded, settings, by)
         elif coded:
-            self.prepared.code(coded, loaded, settings, y, weights)
+            self.prepared.code(coded, loaded, settings, by)
         if settings.transform is not None:
-            self.prepared.transform(settings.transform, loaded, y, weights)
+            self.prepared.transform(settings.transform, loaded, by)
         self.complete = self.prepared.table.complete_rows()
 
     def sample_to_plot(self, seed: Any) -> Plotted:

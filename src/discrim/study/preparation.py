@@ -1,5 +1,6 @@
 """The steps from a study's variables to its columns: coding or filling, then a transformation."""
 
+from itertools import compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -49,11 +50,15 @@ class Nominal(NamedTuple):
         return bool(self.counts.min() < FEWEST_IN_A_CELL)
 
 
-class Prepared:
-    """The columns of a study. They are its variables, until `code`, `fill` or `transform`.
+class ByRow(NamedTuple):
+    """Each row's group code and weight. A row that is not fitted has weight 0."""
 
-    In those methods, `y` has each row's group code, and a row that is not fitted has weight 0.
-    """
+    y: NDArray[np.int32]
+    weights: Floats
+
+
+class Prepared:
+    """The columns of a study. They are its variables, until `code`, `fill` or `transform`."""
 
     def __init__(self, table: Table, used_rows: Table, variables: list[Any]) -> None:
         self.table = table  # every row; before coding, a category is just its number
@@ -71,24 +76,19 @@ class Prepared:
         return next((step for step in self.steps if isinstance(step, Prepare)), None)
 
     def code(
-        self,
-        categories: dict[Any, Encoded],
-        loaded: Loaded,
-        settings: StudySettings,
-        y: NDArray[np.int32],
-        weights: Floats,
+        self, categories: dict[Any, Encoded], loaded: Loaded, settings: StudySettings, by: ByRow
     ) -> None:
-        names, used = self.variables, np.flatnonzero(weights)
+        names, used = self.variables, np.flatnonzero(by.weights)
         whole = self._with_categories(categories, loaded)
         orders = {name: order for name in categories if (order := loaded.columns.order_of(name))}
         orders |= settings.ordered or {}
         for name, labels in categories.items():
-            counts = _cross_table(labels.codes, y, weights)
+            counts = _cross_table(labels.codes, *by)
             if name not in orders and len(counts) > 2:
                 self.nominal[name] = Nominal(counts, [])
         coding = settings.nominal or self._nominal_coding(settings, len(used) - self.table.p)
         coder = Coder(list(categories), orders, nominal=coding, missing="drop")
-        fitted = coder.fit(whole, y, weights).fitted_
+        fitted = coder.fit(whole, *by).fitted_
         coded = fitted.with_settings(unseen="allow").transform(whole)  # rows with no group too
         inputs = fitted.inputs()
         for name, nominal in self.nominal.items():
@@ -100,16 +100,11 @@ class Prepared:
         self.steps.append(coder)
 
     def fill(
-        self,
-        categories: dict[Any, Encoded],
-        loaded: Loaded,
-        settings: StudySettings,
-        y: NDArray[np.int32],
-        weights: Floats,
+        self, categories: dict[Any, Encoded], loaded: Loaded, settings: StudySettings, by: ByRow
     ) -> None:
         names, whole = self.variables, self._with_categories(categories, loaded)
         parameters = settings.preparation(names, list(categories))
-        data = RawData.of(parameters, whole, y, weights)
+        data = RawData.of(parameters, whole, *by)
         are_texts = {j: names[j] not in loaded.numbered for j in data.choice.categorical}
         data = data._replace(choice=data.choice._replace(categorical=are_texts))
         fitted = PrepareFit.fit(parameters, data)
@@ -119,8 +114,8 @@ class Prepared:
                 self.lost[name] = why_lost(found)
             self.indicators += columns if isinstance(found, Levels) else columns[1:]
             if isinstance(found, Levels) and len(columns) > 1:
-                self.nominal[name] = Nominal(_by_level(found, whole[name], y, weights), columns)
-        self.raw = whole.subset(np.flatnonzero(weights))
+                self.nominal[name] = Nominal(_by_level(found, whole[name], *by), columns)
+        self.raw = whole.subset(np.flatnonzero(by.weights))
         self.first_columns = _first_columns(names, inputs)
         self.steps.append(cast(Prepare, estimator_of(fitted)))
 
@@ -135,7 +130,7 @@ class Prepared:
         singular = settings.rule == "quadratic" and any(x.is_sparse for x in self.nominal.values())
         return "scores" if too_many or singular or settings.robust else "indicators"
 
-    def transform(self, how: Any, loaded: Loaded, y: NDArray[np.int32], weights: Floats) -> None:
+    def transform(self, how: Any, loaded: Loaded, by: ByRow) -> None:
         """Fit a copy of the transformer, whose settings give columns as `_column` does."""
         if not isinstance(how, Monotone):
             check_choice("transform", how, tuple(_TRANSFORMS))
@@ -143,7 +138,7 @@ class Prepared:
         step = clone(how).set_params(missing="drop")
         if step.columns is None:
             # An increasing function makes no difference to a variable that has two values.
-            step.columns = self.measured(np.flatnonzero(weights), loaded.categorical)
+            step.columns = self.measured(np.flatnonzero(by.weights), loaded.categorical)
         elif self.filler and (coded := self._among(step.columns, loaded.categorical)):
             raise DiscrimError(f"Indicators cannot be transformed: {listing(map(repr, coded))}.")
         step.columns = [self._column(name, "columns") for name in as_names(step.columns)]
@@ -151,13 +146,10 @@ class Prepared:
             step.shift = {self._column(name, "shift"): x for name, x in step.shift.items()}
         elif isinstance(step, BoxCox) and np.shape(step.shift) == (len(self.variables),):
             shifts = np.asarray(host_argument(step.shift)).tolist()
-            pairs = zip(self.variables, shifts, strict=True)
-            by_column = {
-                self._column(x, "shift"): shift for x, shift in pairs if x not in self.lost
-            }
-            step.shift = {x: shift for x, shift in by_column.items() if x in step.columns}
+            columns = (self._column(name, "shift") for name in self.variables)
+            step.shift = {j: x for j, x in zip(columns, shifts, strict=True) if j in step.columns}
         conventions = None if self.steps else loaded.conventions
-        source = InMemory(label(self.table, y, weights)._replace(conventions=conventions))
+        source = InMemory(label(self.table, *by)._replace(conventions=conventions))
         with quietly():  # the user has already been warned of any group with no rows to fit
             self.steps.append(step.fit(source))
         self.table = Table(np.asarray(step.transform(self.table)), self.table.names, "drop")
@@ -166,10 +158,7 @@ class Prepared:
         """The numeric variables that have three or more values in these rows, before filling."""
         values = self._given.gather(rows, np.float64)
         inside = ((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any(axis=0)
-        others = {*categorical, *self.lost}
-        return [
-            x for x, many in zip(self.variables, inside, strict=True) if many and x not in others
-        ]
+        return [name for name in compress(self.variables, inside) if name not in categorical]
 
     def search_on_columns(self, search: Settings) -> Settings:
         """The search with columns by number after coding, and nominal variables as blocks."""

@@ -123,7 +123,9 @@ class _Refits:
     def _hold_columns(self, index: int, first: Any) -> None:
         """What a column holds is decided once: part of an id may not look like one."""
         if choice := self._choices[index]:
-            first.variables, first.categorical = choice.used, list(choice.categorical)
+            names = choice.columns.names or range(choice.columns.width)  # names may be numbers
+            first.variables = [names[j] for j in choice.used]
+            first.categorical = [names[j] for j in choice.categorical]
 
     def _adjust(self, transformers: Sequence[Any], present: Flags) -> None:
         for step in transformers:
