@@ -48,6 +48,8 @@ from .runtime.errors import DiscrimWarning as DiscrimWarning
 from .runtime.errors import Status as Status
 from .runtime.options import options as options
 from .study.analyze import analyze as analyze
+from .study.drift import drift as drift
+from .study.drift_report import Drift as Drift
 from .study.study import Study as Study
 from .validation.assess import assess as assess
 from .validation.assessment import Assessment as Assessment

@@ -110,14 +110,16 @@ def test_unknown_sizes_and_misaligned_labels():
         LDA().fit(rows[list("abcd")], rows["g"].repartition(npartitions=2))
 
 
-def test_only_a_scatter_leaves_a_partition():
+def test_only_a_scatter_and_a_bounded_sample_leave_a_partition():
     from dask.callbacks import Callback
 
     sizes, (X, y) = [], random_table(0, 100_000)
 
     def weigh(key, result, *_):
-        if hasattr(result, "scatter"):
-            sizes.append(len(pickle.dumps(result)))
+        if type(result) is tuple and hasattr(result[0], "scatter"):
+            summary, sample = result
+            sizes.append(len(pickle.dumps(summary)))
+            assert sum(len(piece.rows) for piece in sample.pieces) <= 8192
 
     with Callback(posttask=weigh):
         model = LDA().fit(da.from_array(X, (10_000, 4)), y)

@@ -3,6 +3,7 @@
 import io
 import tracemalloc
 import zipfile
+from dataclasses import replace
 
 import duckdb
 import jax
@@ -19,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 import discrim
 from discrim import LDA, QDA, BoxCox, DiscrimError, KernelDA, NeighborsDA, Ranks, Stepwise
 from discrim.cli import main
+from discrim.export.model_file import write_model
 from discrim.runtime.arrays import to_host
 from libraries import CPU_LIBRARIES
 from textbook import close, posterior, random_table
@@ -155,7 +157,9 @@ def test_wide_lda_is_saved_without_its_rows(options, tmp_path):
     names = "predict_log_proba", "decision_function", "transform", *ATTRIBUTES[:-1]
     for found in loaded, reloaded(loaded):
         assert_same(found, model, new, 1e-9, names)
-    assert (tmp_path / "model").stat().st_size < rows.nbytes / 7
+    write_model(tmp_path / "rule", [replace(model.fitted_, training=None)])
+    assert (size := (tmp_path / "rule").stat().st_size) < rows.nbytes / 7
+    assert (tmp_path / "model").stat().st_size < size + 64 * 5000  # the summary of each column
     with zipfile.ZipFile("model") as archive:
         arrays = [np.load(io.BytesIO(archive.read(x))) for x in archive.namelist()[1:]]
     assert not any(np.isin(rows[:, :50], array).any() for array in arrays)

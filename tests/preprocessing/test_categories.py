@@ -182,7 +182,10 @@ def test_a_file_is_judged_as_a_whole(tmp_path):
     with pytest.raises(DiscrimError, match="most of the rows"):
         score(210_000)
     assert not output.exists()
-    with pytest.warns(DiscrimWarning, match="did not see"):
+    with (
+        pytest.warns(DiscrimWarning, match="plainly not like"),
+        pytest.warns(DiscrimWarning, match="did not see"),
+    ):
         assert score(190_000) == (400_000, 0)
 
 

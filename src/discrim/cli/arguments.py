@@ -150,6 +150,14 @@ def _score(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
+def _drift(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file that fit wrote")
+    add("file", metavar="FILE", help=_FILE)
+    add("--plot", metavar="OUT", help="also save the plot: .png, .svg or .pdf")
+    _reading(parser)
+
+
 def _export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a file that fit wrote")
@@ -208,6 +216,8 @@ _COMMANDS = {
             "train.csv --group bought --model rule.discrim"),
     "score": (_score, "classify each row of a file",
               "rule.discrim new.csv --id customer --output scored.csv"),
+    "drift": (_drift, "compare a file with a rule's training data",
+              "rule.discrim new.csv --plot drift.png"),
     "export": (_export, "write a saved rule as SQL or ONNX",
                "rule.discrim --table customers --id customer"),
     "scorecard": (_scorecard, "print a saved linear rule as points",

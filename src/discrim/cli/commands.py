@@ -117,6 +117,23 @@ def score(options: Namespace) -> None:
         tell("A model that is fitted with --missing fill scores incomplete rows too.")
 
 
+def drift(options: Namespace) -> None:
+    from ..monitoring.comparison import compare
+    from ..study.drift_report import Drift
+
+    refuse_overwriting([options.file, options.model], [options.plot])
+    suffix = Path(options.plot or "").suffix.lower()
+    if options.plot and suffix not in (".png", ".svg", ".pdf"):
+        raise DiscrimError("Name the plot .png, .svg or .pdf.")
+    moved = Drift(compare(read_model(options.model)[0], _file(options)))
+    if options.plot:
+        from ..study.plots.drawing import image_file
+
+        with replacing(options.plot) as stream:
+            stream.write(image_file(moved.plot, suffix))
+    show(moved)
+
+
 def export(options: Namespace) -> None:
     refuse_overwriting([options.model], [options.output])
     model, suffix = discrim.load(options.model), Path(options.output or "").suffix.lower()

@@ -14,6 +14,7 @@ from ..runtime.arrays import Flags, to_host
 from ..runtime.errors import DiscrimError
 from .labelled import LabelledRows, classes_to_keep, join_labels, no_rows
 from .labels import places_in, sorted_classes
+from .sample import FEWEST_ROWS, MOST_ROWS, Sample, merge_samples
 from .summary import ChunkLabels, DataSummary, LabelCounts
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Source:
 
     in_memory: LabelledRows | None = None  # all the rows, if they need not be read
     known_summary: DataSummary | None = None
+    known_sample: Sample | None = None
 
     def __init__(self, missing: Missing) -> None:
         self.missing = missing
@@ -46,6 +48,19 @@ class Source:
             raise no_rows()
         return functools.reduce(merge, results, first)
 
+    def reduce_and_sample(self, work: Work[T], merge: Callable[[T, T], T]) -> T:
+        """`reduce`, which also takes the `sample`."""
+        both = functools.partial(_with_sample, work), functools.partial(_merge_both, merge)
+        result: T
+        result, self.known_sample = self.reduce(*both)
+        return result
+
+    def sample(self, fewest: int = FEWEST_ROWS) -> Sample | None:
+        """With no new pass, if the source has been summarized or gathered."""
+        if self.known_sample is None and self.in_memory is not None:
+            return Sample.of(self.in_memory, fewest)
+        return self.known_sample
+
     def summary(self, pooled: bool) -> DataSummary:
         known = self.known_summary
         if known is None or (known.scatter.is_pooled and not pooled):
@@ -57,7 +72,7 @@ class Source:
     def _summarize(self, pooled: bool) -> DataSummary:
         if self.in_memory is not None:  # its labels may stay on their device
             return DataSummary.of(pooled, self.in_memory, 0)
-        return self.reduce(functools.partial(DataSummary.of, pooled), DataSummary.merged)
+        return self.reduce_and_sample(functools.partial(DataSummary.of, pooled), DataSummary.merged)
 
     def _without_empty_classes(self, found: DataSummary) -> DataSummary:
         if not found.classes.shape[0]:
@@ -112,6 +127,15 @@ class Source:
         return self.known_summary.scatter if self.known_summary else self.gathered().sizes()
 
 
+def _with_sample(work: Work[T], chunk: LabelledRows, key: int) -> tuple[T, Sample | None]:
+    """The first chunk may be the only one, so it gives a large sample."""
+    return work(chunk, key), Sample.of(chunk, FEWEST_ROWS if key else MOST_ROWS)
+
+
+def _merge_both(merge: Callable[[T, T], T], these: Any, those: Any) -> tuple[T, Sample | None]:
+    return merge(these[0], those[0]), these[1] and those[1] and merge_samples(these[1], those[1])
+
+
 class Changed(Source):
     """Another source, with a function applied to the table of each chunk."""
 
@@ -137,6 +161,7 @@ class SomeColumns(Changed):
         if (known := whole.known_summary) is not None:
             s, columns = known.scatter.with_columns(places), known.columns.subset(places)
             self.known_summary = known._replace(scatter=s, columns=columns)
+            self.known_sample = (sample := whole.sample()) and sample.with_columns(places)
 
 
 def only_columns(places: Sequence[int]) -> Callable[[Table], Table]:

@@ -34,6 +34,7 @@ def write_archive(path: PathLike, steps: Sequence[Stored], names: list[str] | No
             "settings": {key: encoded(x, arrays) for key, x in step.settings.items()},
             "state": {key: encoded(x, arrays) for key, x in step.state.items()},
             "reading": step.conventions and encoded(step.conventions._asdict(), arrays),
+            "summary": encoded(step.summary, arrays),
         }
         for step in steps
     ]
@@ -110,7 +111,8 @@ def _steps(archive: zipfile.ZipFile, described: list[dict[str, Any]]) -> list[St
         reading = decoded(x.get("reading"), array)
         conventions = None if reading is None else _conventions(Conventions(**reading))
         name, columns = str(x["estimator"]), decoded(x["columns"], array)
-        return Stored(name, columns, each(x["settings"]), each(x["state"]), conventions)
+        summary = decoded(x.get("summary"), array)
+        return Stored(name, columns, each(x["settings"]), each(x["state"]), conventions, summary)
 
     return list(map(step, described))
 

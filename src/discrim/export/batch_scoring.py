@@ -20,6 +20,7 @@ from ..fitted.base import Fitted
 from ..fitted.coder import CoderFit, MostlyUnseen, is_most
 from ..fitted.normal import LinearFit, NormalFit
 from ..fitted.pipeline import NarrowedModel
+from ..monitoring.file_check import FileCheck
 from ..rows.table import Table
 from ..runtime.errors import DiscrimError
 
@@ -58,12 +59,14 @@ class BatchScorer:
             self.reasons = Reasons(self.model, self.names, reasons, reasons_for)
         self.reader = self.model.reader
         self.texts = self.reader.texts_among(self.names)
+        self._check = FileCheck(self.model)
         self._checking_unseen, self._allows_unseen = threading.Lock(), False
 
     def write(self, output: PathLike | BinaryIO, verbatim: bool) -> Scored:
         counts = annotate(
             self.reading, self.names, self.ids, self._results, output, verbatim, self.texts
         )
+        self._check.warn_if_different(self.reading.title)
         return Scored(*counts)
 
     def _raw(self, batch: Batch) -> RawTable:
@@ -72,6 +75,7 @@ class BatchScorer:
     def _results(self, batch: Batch) -> Results:
         final, outputs = self.model.classifier, self._outputs(raw := self._raw(batch))
         rows, more = final.matcher.padded(outputs), {}
+        self._check.add(raw)
         if self.scores and isinstance(final, LinearFit):
             more["score"] = list(range(1, final.n_components + 1)), final.canonical_scores(rows)
         if self.typicality and isinstance(final, NormalFit):

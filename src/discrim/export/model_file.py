@@ -15,6 +15,8 @@ from ..fitted.classifier import FittedClassifier
 from ..fitted.incremental import PendingFit, fit_or_postpone
 from ..fitted.normal import NormalFit
 from ..fitted.normal_state import stored_scatter, triangles
+from ..fitted.training import summarized
+from ..fitted.training_state import stored_summary, summary_state
 from ..normal.wide import is_wide
 from ..registry import kind_named
 from ..rows.table import Table
@@ -32,7 +34,9 @@ def write_model(
 def _stored(step: Fitted, keep_rows: bool) -> Stored:
     _, names, conventions = step.columns
     columns = None if names is None else list(names)
-    return Stored(step.kind.name, columns, step.settings, step.state(keep_rows), conventions)
+    state = step.state(keep_rows)
+    summary = summary_state(step.training.summary) if step.training else None
+    return Stored(step.kind.name, columns, step.settings, state, conventions, summary)
 
 
 def read_model(path: PathLike) -> tuple[list[Fitted], list[str] | None]:
@@ -46,9 +50,12 @@ def read_model(path: PathLike) -> tuple[list[Fitted], list[str] | None]:
 
 def _record_of(stored: Stored) -> Fitted:
     """From a step in the current format."""
-    if "no_rule" in stored.state:
-        return PendingFit.from_state(stored)
-    return cast(Fitted, kind_named(stored.estimator).record_class().from_state(stored))
+    kind = PendingFit if "no_rule" in stored.state else kind_named(stored.estimator).record_class()
+    record: Fitted = kind.from_state(stored)
+    if stored.summary is None:
+        return record
+    summary = stored_summary(stored.summary, record.columns.width)
+    return replace(record, training=summarized(summary))
 
 
 def _from_format_1(stored: Stored) -> Fitted:

@@ -6,7 +6,7 @@ The keys of a state are the file format: changing one needs a new version, and a
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self, get_args
 
@@ -21,6 +21,7 @@ from ..normal.decision import PriorsAndCosts
 from ..registry import Kind, kind_of
 from ..rows.table import Missing, Table
 from ..runtime.arrays import Array, Floats
+from .training import Training
 
 # Scoring reads these, so a change takes effect at once. The others take effect at the next fit.
 SCORING_SETTINGS = {
@@ -48,6 +49,7 @@ class Stored(NamedTuple):
     settings: Settings
     state: State
     conventions: Conventions | None = None
+    summary: State | None = None  # of the training data
 
     def fitted_columns(self, width: int) -> Columns:
         names = self.columns
@@ -89,6 +91,7 @@ def floats(values: Any, *shape: int) -> Floats:
 class Fitted(ABC):
     columns: Columns
     settings: Settings  # as they were at fitting
+    training: Training | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def state(self, keep_rows: bool) -> State:

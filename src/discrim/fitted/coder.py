@@ -1,6 +1,7 @@
 """The fitted record of `Coder`: the numbers that stand for each category."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,13 @@ from ..data.columns import Columns
 from ..data.conventions import Conventions
 from ..data.frames import NamedColumns, Origin, read_table
 from ..data.inputs import is_streamed, missing_policy, named_columns_of
-from ..data.labelled import label
+from ..data.labelled import LabelledRows, label
 from ..data.labels import Encoded, as_list, as_text, categories_of
 from ..data.loading import as_names
 from ..data.raw import RawTable, columns_of
+from ..data.sample import MOST_ROWS, Sample, with_incomplete_rows
 from ..preprocessing.categories import Coding, Indicators, coding, indicators
+from ..preprocessing.histograms import Histograms, as_cases
 from ..preprocessing.spellings import places_among
 from ..rows.table import Missing, Ranges, Table, with_missing
 from ..runtime.arrays import (
@@ -32,6 +35,7 @@ from ..runtime.placement import host_argument, stays_on_device
 from ..runtime.tracing import detach
 from .base import SCORING_SETTINGS, Settings, floats, require
 from .columnwise import ExpandingFit, Groups, refuse_bad_cell
+from .training import Training, of_raw_table
 
 MOST_CATEGORIES = 10_000
 MOST_INDICATORS = 1000
@@ -65,7 +69,7 @@ class CoderFit(ExpandingFit):
         labels = {j: categories_of(frame[frame.names[j]]) for j in orders}
         table = _numbers(frame, columns, {j: x.codes for j, x in labels.items()}, {}, missing)
         y = np.zeros(table.n, int) if y is None else y
-        groups = Groups.of(label(table, y, weights).to_host())
+        groups = Groups.of(data := label(table, y, weights).to_host())
         each: list[Coding | Indicators | None] = [None] * columns.width
         for j, order in orders.items():
             name = Names(names).column(j)
@@ -77,7 +81,21 @@ class CoderFit(ExpandingFit):
                 f"The categories would take {count:,} indicators, and the limit is "
                 f'{MOST_INDICATORS:,}. Merge rare categories, or use nominal="scores".'
             )
-        return cls(columns, settings, each)
+        fitted = cls(columns, settings, each)
+        return replace(fitted, training=fitted._training(data, labels))
+
+    def _training(self, data: LabelledRows, labels: dict[int, Encoded]) -> Training | None:
+        """The table has 0 in the coded columns, whose categories are counted in all the rows."""
+        given = np.ones(data.table.n) if data.weights is None else data.weights.astype(float)
+        weights = with_incomplete_rows(given, ~data.table.complete_rows())
+        cases, categorical = as_cases(weights, every_row=True), {}
+        for j, (classes, codes, *_) in labels.items():
+            counts = np.bincount(codes.astype(np.intp) + 1, cases, len(classes) + 1).astype(float)
+            places = self.places(j, list(map(as_text, as_list(classes))), None)
+            categorical[j] = Histograms.of_categories(places, counts[1:], counts[0])
+        return of_raw_table(
+            Sample.of(data, MOST_ROWS), data.table.p, range(data.table.p), categorical
+        )
 
     @property
     def codings(self) -> dict[Any, Coding | Indicators]:
@@ -161,9 +179,8 @@ class CoderFit(ExpandingFit):
 
     def _match(self, j: int, labels: Encoded, conventions: Conventions | None) -> Indices:
         """Each row's place among the categories: one past the last if unseen, -1 if missing."""
-        synonyms = self.synonyms(j, conventions)
         known, texts = self.categories(j), list(map(as_text, as_list(labels.classes)))
-        found = np.array(places_among(known, texts, synonyms), np.intp)
+        found = self.places(j, texts, conventions)
         return np.asarray(np.append(np.where(found < 0, len(known), found), -1).take(labels.codes))
 
     def count_unseen(self, j: int, labels: Encoded) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from ..data.labels import as_text
 from ..data.raw import RawTable
 from ..normal.diagnosis import NO_ROWS
 from ..normal.estimates import sample_size
+from ..preprocessing.spellings import places_among
 from ..rows.table import Table
 from ..runtime.arrays import Array, Floats, Indices
 from ..runtime.errors import DiscrimError
@@ -59,7 +60,8 @@ class ColumnwiseFit(Fitted):
     def narrowed(self, outputs: Sequence[int]) -> Self:
         """The same fit, giving only these outputs and reading only the columns that they need."""
         each = [self.each[j] for j in outputs]
-        return replace(self, columns=self.columns.subset(outputs), each=each)
+        training = self.training and self.training.subset(outputs)
+        return replace(self, columns=self.columns.subset(outputs), each=each, training=training)
 
     def state(self, keep_rows: bool) -> State:
         return {"each": [x._asdict() if hasattr(x, "_asdict") else x for x in self.each]}
@@ -105,6 +107,11 @@ class ExpandingFit(ColumnwiseFit):
         pairs = zip(columns, narrow.each, strict=True)
         each = [x and x.keeping(places[sources == j].tolist()) for j, x in pairs]
         return replace(narrow, each=each)
+
+    def places(self, j: int, texts: Sequence[str], conventions: Conventions | None) -> Indices:
+        """Each text's place among the categories that the fit saw in a column, or -1."""
+        found = places_among(self.each[j].categories, texts, self.synonyms(j, conventions))
+        return np.array(found, np.intp)
 
     def synonyms(self, j: int, conventions: Conventions | None) -> dict[str, str]:
         """A value label stands for its code, whether the fitted file had it or these rows' has."""

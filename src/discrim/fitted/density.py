@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from ..data.labelled import LabelledRows
+from ..data.sample import FEWEST_ROWS, Sample, spread_rows
 from ..data.sources import Source
 from ..nonparametric.densities import Densities, Window
 from ..nonparametric.neighbours import Neighbourhoods
@@ -20,6 +22,7 @@ from ..runtime.arrays import Array, numerical
 from ..runtime.errors import check_choice
 from .base import Settings, State, Stored, WeightedRows, floats, require
 from .classifier import FittedClassifier
+from .training import Sampled, Scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +53,9 @@ class DensityFit(FittedClassifier):
         estimate = cls.estimate_type(cls.training_rows(settings, data))
         decision = priors_and_costs(settings["priors"], settings["costs"], data.sizes(), data.names)
         rule = cls.rule_on(estimate, settings, decision)
-        return cls(data.columns, settings, data.classes, data.n_incomplete, rule)
+        scorer = partial(_scores, rule, settings["metric"])
+        training = (sample := source.sample()) and Sampled(sample, scorer)
+        return cls(data.columns, settings, data.classes, data.n_incomplete, rule, training=training)
 
     def used_columns(self) -> list[int]:
         axes = self.rule.estimate.sample.metric.axes
@@ -105,6 +110,15 @@ class DensityFit(FittedClassifier):
         sizes = np.bincount(codes := codes.astype(np.intp), weights, len(classes)).astype(float)
         estimate = cls.estimate_type(TrainingRows(rows, codes, weights, metric, sizes))
         return cls.with_rule(stored, p, cls.rule_on(estimate, settings, stored.decision()))
+
+
+def _scores(rule: DensityRule, metric: str, sample: Sample) -> Scores | None:
+    """None if leaving a row out would change the metric much."""
+    kept = rule.estimate.sample
+    if kept.high_leverage(metric).any():
+        return None
+    rows = spread_rows(len(kept.codes), min(len(kept.codes), sample.size, FEWEST_ROWS))
+    return Scores(rule.left_out_scores(rows), None, kept.weights[rows])
 
 
 class NeighborsFit(DensityFit):

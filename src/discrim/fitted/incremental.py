@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.labelled import merge_by_label
 from ..data.labels import encode
+from ..data.sample import Sample
 from ..data.sources import Source
 from ..data.summary import DataSummary
 from ..registry import Kind, kind_named, kind_of
@@ -16,6 +17,7 @@ from ..runtime.errors import TOO_LITTLE_DATA, DiscrimError, Status, quietly
 from .base import Fitted, Settings, State, Stored
 from .normal import NormalFit
 from .normal_state import scatter_state, stored_scatter
+from .training import Sampled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +77,12 @@ def fit_more(
     if declared and (others := np.setdiff1d(to_host(new.classes), declared[0]).tolist()):
         raise DiscrimError(f"y holds labels that are not in classes: {others}.")
     every = to_device(every, new.classes) if is_foreign(new.classes) else every
-    return fit_or_postpone(record, settings, new._replace(scatter=s, classes=every))
+    found = new._replace(scatter=s, classes=every)
+    fitted = fit_or_postpone(record, settings, found, source.sample())
+    if earlier is not None and isinstance(own := fitted.training, Sampled):
+        # `replace` would lose what the record has copied from its device.
+        vars(fitted)["training"] = earlier.training and own.after(earlier.training)
+    return fitted
 
 
 def _ready_to_merge(old: Scatter, new: DataSummary) -> tuple[Scatter, DataSummary]:
@@ -89,14 +96,15 @@ def _ready_to_merge(old: Scatter, new: DataSummary) -> tuple[Scatter, DataSummar
 
 
 def fit_or_postpone(
-    record: type[NormalFit], settings: Settings, found: DataSummary
+    record: type[NormalFit], settings: Settings, found: DataSummary, sample: Sample | None = None
 ) -> NormalFit | PendingFit:
     try:
-        return record.from_summary(settings, found)
+        return record.from_summary(settings, found, sample)
     except DiscrimError as error:
         if error.status not in TOO_LITTLE_DATA:
             raise
         seen = found.classes, found.n_incomplete, found.scatter
         name = cast(Kind, kind_of(record)).name
-        pending = PendingFit(found.columns, settings, name, *seen, error.with_traceback(None))
+        cause, training = error.with_traceback(None), sample and Sampled(sample)
+        pending = PendingFit(found.columns, settings, name, *seen, cause, training=training)
         return pending if found.like is None else pending.to_device(found.like)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.columns import Columns
 from ..data.loading import as_names
+from ..data.sample import MOST_ROWS
 from ..data.sources import Source
 from ..preprocessing.box_cox import POWER_LIMIT, SpreadLevel, box_cox, likeliest_power
 from ..preprocessing.ranks import rank_table, ranks_of
@@ -19,6 +20,7 @@ from ..runtime.placement import host_argument, stays_on_device
 from ..runtime.tracing import detach
 from .base import Settings, floats
 from .columnwise import ColumnwiseFit, Groups, refuse_bad_cell
+from .training import Sampled
 
 
 class MonotoneFit(ColumnwiseFit):
@@ -43,7 +45,8 @@ class MonotoneFit(ColumnwiseFit):
                 return None
             return cls.learn(settings, j, values[j, groups.rows], groups, table)
 
-        return cls(columns, settings, _for_each_column(learn, table))
+        training = (sample := source.sample(MOST_ROWS)) and Sampled(sample)
+        return cls(columns, settings, _for_each_column(learn, table), training=training)
 
     def transform(self, X: Any) -> Array:
         return self.transform_table(self.matcher.read(X, self.missing))

@@ -1,15 +1,17 @@
 """The fitted records of LDA and QDA."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..data.labelled import LabelledRows, weights_without
+from ..data.sample import Piece, Sample
 from ..data.sources import InMemory, Source
 from ..data.summary import DataSummary
 from ..inference.robust import robust_scatter
+from ..normal.as_if_new import as_if_new
 from ..normal.canonical_functions import Canonical, canonical_functions, is_clearly_of_full_rank
 from ..normal.covariance import DenseCovariance, Unavailable, rows_not_kept
 from ..normal.diagnosis import refuse_too_few_rows
@@ -31,6 +33,7 @@ from ..runtime.transfers import is_concrete
 from .base import SCORING_SETTINGS, Settings, State, Stored, WeightedRows
 from .classifier import ExportedRule, FittedClassifier
 from .normal_state import model_state, stored_functions, stored_model
+from .training import Sampled, Scores, Training
 
 
 def rule_spec(pooled: bool, settings: Settings) -> RuleSpec:
@@ -56,13 +59,13 @@ class NormalFit(FittedClassifier):
             cls._refuse_too_few_rows(settings, rows := source.gathered())
             s = robust_scatter(rows, cls.pooled)
             found = DataSummary(s, rows.classes, rows.columns, rows.n_incomplete, {})
-            return cls.from_summary(settings, found)
+            return cls.from_summary(settings, found, source.sample())
         if (data := source.in_memory) is not None and source.known_summary is None:
             cls._refuse_too_few_rows(settings, data)
             wide = is_wide(data.table, data.classes.shape[0], settings.get("shrinkage"))
             if wide and (fitted := cls._wide(settings, source.gathered())):
                 return fitted
-        return cls.from_summary(settings, source.summary(cls.pooled))
+        return cls.from_summary(settings, source.summary(cls.pooled), source.sample())
 
     @classmethod
     def _refuse_too_few_rows(cls, settings: Settings, data: LabelledRows) -> None:
@@ -77,7 +80,9 @@ class NormalFit(FittedClassifier):
             refuse_too_few_rows(scatter_of_first, data.table.n, data.table.p)
 
     @classmethod
-    def from_summary(cls, settings: Settings, found: DataSummary) -> Self:
+    def from_summary(
+        cls, settings: Settings, found: DataSummary, sample: Sample | None = None
+    ) -> Self:
         s, like, spec = found.scatter, found.like, rule_spec(cls.pooled, settings)
         names = found._replace(classes=(labels := to_host(found.classes))).names
         if like is not None and not is_concrete(spec):  # a derivative must reach the settings
@@ -85,7 +90,8 @@ class NormalFit(FittedClassifier):
         if returns := like is not None and not is_foreign(s.weights):
             require_range_of(like, s, names)
         rule = fit_rule(s, spec, names)
-        fitted = cls(found.columns, settings, found.classes, found.n_incomplete, rule, s).checked()
+        seen = found.columns, settings, found.classes, found.n_incomplete
+        fitted = cls(*seen, rule, s, training=training_of(sample, rule, labels)).checked()
         fitted = fitted.to_device(like) if returns else fitted
         vars(fitted)["host_classes"] = labels
         return fitted
@@ -99,7 +105,10 @@ class NormalFit(FittedClassifier):
         model, means = found
         rule = rule_on_model(model, means, spec, data.names)
         rows = WeightedRows(np.array(table.read_all()), data.codes.copy(), weights)
-        return cls(columns, settings, data.classes, data.n_incomplete, rule, means, rows).checked()
+        seen = columns, settings, data.classes, data.n_incomplete
+        kept = Piece(rows.rows, data.classes, rows.codes, weights)  # so they need no second copy
+        training = Sampled(Sample((kept,), table.n, 1.0, table.n))
+        return cls(*seen, rule, means, rows, training=training).checked()
 
     def checked(self) -> Self:
         """Give the errors and warnings that depend on the finished rule."""
@@ -181,6 +190,22 @@ class NormalFit(FittedClassifier):
         rule = assemble_rule(model, axes, stored.decision(), means.status)
         is_population = bool(state["from_parameters"])
         return cls.with_rule(stored, means.n_columns, rule, means, rows, is_population)
+
+
+def training_of(sample: Sample | None, rule: Rule, classes: Any) -> Training | None:
+    """A rule that is traced, as by its priors, keeps none."""
+    if sample is None or (is_foreign(rule.priors) and not is_concrete([rule.axes, rule.priors])):
+        return None
+    return Sampled(sample, partial(_scores, rule, classes))
+
+
+def _scores(rule: Rule, classes: Any, sample: Sample) -> Scores | None:
+    (rows, weights, fitted), rule = sample.to_host(), move(rule, np.empty(0))
+    rows = np.where(rule.model.kept, rows, rule.model.origin)
+    if not (scored := (weights > 0) & np.isfinite(rows).all(axis=1)).any():
+        return None
+    found = as_if_new(rule, rows[scored], sample.codes(classes)[scored], fitted[scored])
+    return Scores(*found, weights[scored])
 
 
 def _maybe_boolean(s: ClassMeans) -> Flags:

@@ -1,13 +1,15 @@
 """The fitted record of `Prepare`: what fills each column's gaps, and its indicators."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from ..data.columns import ColumnMatcher
+from ..data.conventions import Conventions
 from ..data.frames import NamedColumns, reads_as_number
 from ..data.inputs import is_streamed, source_of, unread
 from ..data.labelled import LabelledRows
@@ -17,15 +19,17 @@ from ..data.raw_choice import RawChoice, choose_raw
 from ..data.sources import Source
 from ..normal.diagnosis import NO_ROWS
 from ..preprocessing.gaps import PARTS, UNUSED, Filling, gaps_are_tied_to_groups
+from ..preprocessing.histograms import Histograms
 from ..preprocessing.levels import Levels, pooled_levels
 from ..preprocessing.raw_counts import RawCounts
 from ..rows.design import Design
 from ..rows.indicator_table import IndicatorTable, LevelCodes
-from ..runtime.arrays import numerical
+from ..runtime.arrays import Indices, numerical
 from ..runtime.errors import DiscrimError, Names, Status, check_choice, listing, warn
 from .base import Settings, floats, require
 from .coder import is_most
 from .columnwise import ExpandingFit
+from .training import Training, of_raw_table
 
 MOST_DISTINCT = 1_000_000  # categories of one column, which are all counted in memory
 MOST_LEVELS = 5000
@@ -93,8 +97,22 @@ class PrepareFit(ExpandingFit):
 
     @classmethod
     def fit(cls, settings: Settings, data: RawData) -> Self:
-        counts = data.source(data.reader, "drop").reduce(_count, data.without_rows().add)
-        return cls.from_counts(settings, data, counts)
+        source = data.source(data.reader, "drop")
+        counts = source.reduce_and_sample(_count, data.without_rows().add)
+        fitted = cls.from_counts(settings, data, counts)
+        return replace(fitted, training=fitted._training(data.reader, counts, source))
+
+    def _training(self, reader: RawReader, counts: RawCounts, source: Source) -> Training | None:
+        categorical, scale = {}, counts.cases_per_weight
+        for j, levels in zip(reader.categorical, counts.levels, strict=True):
+            texts = list(filter(None, levels))
+            places, cases = (
+                self.places(j, texts, None),
+                scale * np.array([levels[x] for x in texts]),
+            )
+            categorical[j] = Histograms.of_categories(places, cases, scale * levels[""])
+        gaps = counts.numbers.gaps.sum(axis=0) / counts.weight
+        return of_raw_table(source.sample(), self.columns.width, reader.numeric, categorical, gaps)
 
     @classmethod
     @numerical
@@ -160,10 +178,13 @@ class PrepareFit(ExpandingFit):
         table.missing = raw.missing
         return table
 
+    def places(self, j: int, texts: Sequence[str], conventions: Conventions | None) -> Indices:
+        return cast(Levels, self.each[j]).places(texts, self.synonyms(j, conventions))
+
     def _level_codes(self, j: int, column: Encoded, raw: RawTable) -> LevelCodes:
         found, texts = self.each[j], column.classes.tolist()
         assert isinstance(found, Levels)
-        places = found.places(texts, self.synonyms(j, raw.conventions))
+        places = self.places(j, texts, raw.conventions)
         if len(texts) and (places < 0).all() and is_most(*[raw.n - column.n_missing] * 2):
             self._report_other_coding(j, found, texts)
         return LevelCodes(column.codes, found.levels_at(places))

@@ -49,6 +49,13 @@ class DensityRule(DecisionRule):
         return self._each_row(as_table(X), lambda logs: logs[:, 0] - np.log(sizes))
 
     @numerical
+    def left_out_scores(self, rows: Indices) -> Floats:
+        """Log posteriors up to a constant, for some training rows, each without its own vote."""
+        X = self.estimate.sample.rows[rows].astype(float)
+        log_sums = self.estimate.log_sum_function(X[:0], len(rows), [self.setting])
+        return scores_of([self], log_sums(X, rows))[:, 0]
+
+    @numerical
     def _each_row(self, table: Table, finish: Callable[[Floats], Array]) -> Array:
         if is_traced(table.data):
             raise TypeError("Neighbour and kernel rules cannot run under jit.")

@@ -109,7 +109,7 @@ class RawCounts:
         counted = _count_numbers(numbers, codes, weights, k)
         if np.isinf([counted.lowest, counted.highest]).any():
             _refuse_infinity(table.numbers, rows)
-        sizes = _count_codes(codes, weights, k)[:k].tolist()
+        sizes = weigh_codes(codes, weights, k)[:k].tolist()
         groups = dict(zip(as_list(chunk.classes) or [None], sizes, strict=True))
         each = in_order if len(codes) > 2**16 else map
         levels = list(each(functools.partial(_count_levels, weights), categories))
@@ -137,7 +137,7 @@ def _count_numbers(table: Table, codes: Indices, weights: Floats | None, k: int)
         return total(in_order(of_range, ranges))
 
 
-def _count_codes(codes: Indices, weights: Floats | None, count: int) -> Floats:
+def weigh_codes(codes: Indices, weights: Floats | None, count: int) -> Floats:
     """The last entry is for code -1. Blocks keep the copy that `bincount` makes small."""
 
     def of_block(rows: slice) -> Floats:
@@ -148,7 +148,7 @@ def _count_codes(codes: Indices, weights: Floats | None, count: int) -> Floats:
 
 
 def _count_levels(weights: Floats | None, column: Encoded) -> Counter[str]:
-    sizes = _count_codes(column.codes, weights, len(column.classes))
+    sizes = weigh_codes(column.codes, weights, len(column.classes))
     present = np.flatnonzero(sizes)
     texts = np.append(column.classes, "")[present]
     return Counter(dict(zip(texts.tolist(), sizes[present].tolist(), strict=True)))

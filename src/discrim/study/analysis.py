@@ -63,6 +63,7 @@ class Analysis:
         self.variables = list(cases.names.columns or ())
         self.priors, self.costs = settings.priors, settings.costs
         self.source = InMemory(cases.fitted._replace(conventions=cases.conventions))
+        self.source.known_sample = cases.training_sample()
         priors_and_costs(self.priors, self.costs, self.everything, cases.names)
 
     @once

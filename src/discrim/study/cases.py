@@ -10,6 +10,7 @@ from ..clustering.tree import Tree
 from ..data.labelled import LabelledRows, RowLabels, classes_to_keep, usable_rows
 from ..data.labels import Encoded, as_list, categories_of, encode, labels_with_missing
 from ..data.loading import Loaded, load_variables
+from ..data.sample import MOST_ROWS, Sample
 from ..data.unused import warn_of_unused
 from ..rows.row_values import check_weights
 from ..rows.table import Table
@@ -116,6 +117,12 @@ class Cases:
         if settings.transform is not None:
             self.prepared.transform(settings.transform, loaded, by)
         self.complete = self.prepared.table.complete_rows()
+
+    def training_sample(self) -> Sample | None:
+        """For the model's summary, which describes the incomplete rows too."""
+        weights = self.used if self.weights is None else np.where(self.used, self.weights, 0)
+        every = LabelledRows(self.table, self.fitted.classes, np.maximum(self.codes, 0), weights)
+        return Sample.of(every, MOST_ROWS)
 
     def sample_to_plot(self, seed: Any) -> Plotted:
         """Every case, or about `_PLOTTED` of them at random, with enough of each small group."""

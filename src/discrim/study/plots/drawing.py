@@ -86,6 +86,14 @@ def on_axes(draw: Callable[[Axes], str], ax: Axes | None) -> Axes:
     return ax
 
 
+def image_file(draw: Callable[[Axes], object], suffix: str) -> bytes:
+    """In the format that has this extension."""
+    figure, output = Figure(SIZE, layout="constrained"), io.BytesIO()
+    draw(figure.add_subplot())
+    figure.savefig(output, format=suffix.lstrip("."), dpi=130)
+    return output.getvalue()
+
+
 def as_image(plot: Plot, name: str) -> tuple[str, str]:
     """A data URL of an SVG, and the caption. Its text stays text, in the reader's fonts."""
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": name, "font.size": 9.5}):

@@ -1,0 +1,1 @@
+"""Comparing new rows with the summary that a model keeps of its training data."""

@@ -1,0 +1,152 @@
+"""One pass over new rows, and their comparison with a model's training data."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from ..data.inputs import source_of
+from ..data.labelled import LabelledRows
+from ..data.labels import OneGroup
+from ..data.raw import RawTable
+from ..fitted.base import Fitted
+from ..fitted.coder import CoderFit
+from ..fitted.normal import NormalFit
+from ..fitted.pipeline import NarrowedModel
+from ..fitted.training import TrainingSummary, is_atypical, score_of
+from ..preprocessing.histograms import GAPS, NEW, Histograms, count_numbers
+from ..rows.table import Table
+from ..runtime.arrays import Floats, Indices
+from ..runtime.errors import DiscrimError, Status, quietly
+from ..runtime.parallel import in_order
+from .columns import WatchedColumns, describe_change
+from .stability import MOVED, Test, of_share, stability_index
+
+NO_SUMMARY = (
+    "This model has no summary of its training data, as it was saved by an earlier release, made "
+    "from known parameters or fitted under jit. Fit it to the data again."
+)
+
+
+class Counts(NamedTuple):
+    columns: Floats
+    scores: Floats  # one row of counts, which has the atypical rows in the place of NEW
+
+    def merged(self, other: "Counts") -> "Counts":
+        return Counts(self.columns + other.columns, self.scores + other.scores)
+
+
+class Watch(NamedTuple):
+    model: NarrowedModel
+    columns: WatchedColumns
+    rule: TrainingSummary | None  # that of the classifier
+
+    @classmethod
+    def of(cls, model: NarrowedModel) -> "Watch":
+        if (columns := WatchedColumns.of(model)) is None:
+            raise DiscrimError(NO_SUMMARY)
+        training = model.classifier.training
+        return cls(model, columns, training.summary if training else None)
+
+    def counts_of(self, X: Any) -> Counts:
+        source = source_of(X, OneGroup(), None, "drop", self.model.reader)
+        return source.reduce(self._count_chunk, Counts.merged)
+
+    def _count_chunk(self, chunk: LabelledRows, _: int) -> Counts:
+        raw, scores = cast(RawTable, chunk.table), np.zeros((1, NEW + 1))
+        if self.rule and self.rule.score and (table := self._to_score(raw)) is not None:
+            spans = (
+                table.span(x, table.dtype) for x in table.spans(len(self.model.classifier.classes))
+            )
+            try:
+                scores = sum(in_order(self._count_scores, list(spans)), scores)
+            except DiscrimError:  # a span does not know the names of its rows and columns
+                raw.numbers.refuse_bad_cell(gaps_allowed=True)
+                raise
+        return Counts(self.columns.counts_of(raw), scores)
+
+    def _to_score(self, raw: RawTable) -> Table | None:
+        """None if a column is coded in another way. The comparison will say so."""
+        matcher = self.model.classifier.matcher
+        try:
+            with quietly():
+                table = self.model.outputs(raw)
+        except DiscrimError as error:
+            if error.status is Status.OUT_OF_RANGE:
+                return None
+            raise
+        if table.p > len(matcher.used):
+            table = table.subset(columns=np.array(matcher.used))
+        return matcher.padded(table)
+
+    def _count_scores(self, table: Table) -> Floats:
+        final, before = self.model.classifier, cast(TrainingSummary, self.rule)
+        scores = score_of(final.rule.log_posterior(table))
+        counts = count_numbers(cast(Histograms, before.score).edges, scores)
+        if before.atypical is not None and isinstance(final, NormalFit):
+            counts[0, NEW] = is_atypical(final.rule.typicality(table)).sum()
+        return counts
+
+
+class Comparison(NamedTuple):
+    """What the model has no training value for is NaN."""
+
+    columns: WatchedColumns
+    now: Floats  # the counts of the columns
+    changes: list[str]  # for each column
+    score_psi: float
+    score_change: str
+    atypical_before: float
+    atypical_now: float
+    more_atypical: bool
+
+    @property
+    def rows(self) -> int:
+        return int(self.now[0, :NEW].sum())
+
+    @property
+    def indices(self) -> Floats:
+        return stability_index(self.columns.before.counts[:, :NEW], self.now[:, :NEW])
+
+    @property
+    def ranking(self) -> Indices:
+        """The columns that have moved and then the others, each by falling index."""
+        return np.lexsort((-self.indices, np.array(self.changes) == ""))
+
+
+def compare(steps: Sequence[Fitted], X: Any) -> Comparison:
+    """Columns that the rule dropped as constant or redundant are compared too, if X has them."""
+    steps = [step.with_settings(missing="drop") for step in steps]
+    steps = [x.with_settings(unseen="allow") if isinstance(x, CoderFit) else x for x in steps]
+    whole, narrow = (NarrowedModel.of(steps, used_only=only) for only in (False, True))
+    if len(whole.inputs.used) > len(narrow.inputs.used):
+        with suppress(DiscrimError):
+            return _compare(Watch.of(whole), X)
+    return _compare(Watch.of(narrow), X)
+
+
+def _compare(watch: Watch, X: Any) -> Comparison:
+    counts, rule = watch.counts_of(X), watch.rule
+    changes = watch.columns.changes(counts.columns, MOVED, other_tests=2)
+    found = Comparison(watch.columns, counts.columns, changes, np.nan, "", np.nan, np.nan, False)
+    if not found.rows:
+        raise DiscrimError("There are no rows to compare.")
+    if rule is None or rule.score is None or not (scored := counts.scores[:, :GAPS]).any():
+        return found
+    # The two tests of whole rows each get a quarter of the level again.
+    test = Test.of(rule.score.counts[:, :GAPS], scored)
+    found = found._replace(score_psi=float(test.psi[0]))
+    if test.exceeds(MOVED, 4)[0]:
+        now = np.append(scored, [0, 0])
+        is_class = len(watch.model.classifier.classes) > 2
+        found = found._replace(score_change=describe_change(rule.score.counts[0], now, is_class))
+    if rule.atypical is None:
+        return found
+    n, m = rule.score.sizes, scored.sum(axis=1)
+    test = of_share(rule.atypical * n, n, counts.scores[:, NEW], m)
+    return found._replace(
+        atypical_before=rule.atypical,
+        atypical_now=float(counts.scores[0, NEW] / m[0]),
+        more_atypical=bool(test.exceeds(MOVED, 4)[0]),
+    )
