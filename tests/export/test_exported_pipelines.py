@@ -251,6 +251,22 @@ def test_long_codes_keep_every_digit(run):
     agree(run(model, new), model, new)
 
 
+@pytest.mark.parametrize("step", [Prepare(), Coder("code", unseen="allow")], ids=repr)
+def test_text_that_looks_like_numbers(run, step):
+    rows, y = customers(gaps=0)
+    codes = dict(zip(np.unique(rows["region"]), ["01", "1", "2.5", "007", "1-2"], strict=True))
+    rows = rows[["debt"]].assign(code=rows["region"].map(codes))
+    model = make_pipeline(clone(step), LDA()).fit(rows, y)
+    new = with_cells(rows, {"code": ["001", "1.0", "7", "2,5", "1e", "--1", "1..2", "-", "1e+999"]})
+    agree(run(model, new), model, new)
+
+
+def test_boolean_column_before_box_cox(run):
+    rows, y = customers(gaps=0)
+    model = make_pipeline(BoxCox(shift=1), LDA()).fit(rows := rows[["income", "owner"]], y)
+    agree(run(model, rows[:30]), model, rows[:30])
+
+
 def test_missing_codes_and_value_labels_of_the_fitted_file(run, tmp_path):
     rows, y = customers(gaps=0)
     rng = np.random.default_rng(1)

@@ -25,6 +25,8 @@ class Fill(NamedTuple):
 class MarkGap(NamedTuple):
     """A gap becomes 1, and a number 0."""
 
+    mean: float  # of the fitted numbers
+
 
 Change = Fill | MarkGap | Power  # a power gives a gap for a number that is not positive
 
@@ -75,7 +77,7 @@ def derive(
             elif isinstance(found, Power):
                 outputs.append(column.then(found))
             elif isinstance(found, Filling):
-                parts = (Fill(found.mean) if x == "value" else MarkGap() for x in found.parts)
+                parts = ((Fill if x == "value" else MarkGap)(found.mean) for x in found.parts)
                 outputs += map(column.then, parts)
             elif isinstance(step, ExpandingFit) and _is_unchanged(column):
                 matchings[column.source] = Matching.of(step, j)

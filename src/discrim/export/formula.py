@@ -10,14 +10,14 @@ from ..data.columns import ColumnMatcher
 from ..data.labels import as_list
 from ..fitted.coder import CoderFit
 from ..fitted.columnwise import ExpandingFit
-from ..fitted.monotone import BoxCoxFit
+from ..fitted.monotone import BoxCoxFit, Power
 from ..fitted.pipeline import NarrowedModel
 from ..fitted.prepare import PrepareFit
 from ..rows.score_function import ScoreFunction
 from ..rows.table import Ranges
 from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError
-from .derived import Computed, Derived, Fill, LookedUp, changed, derive
+from .derived import Computed, Derived, LookedUp, changed, derive
 from .estimators import records_of
 from .matching import Matching
 
@@ -25,7 +25,7 @@ from .matching import Matching
 class Block(NamedTuple):
     """Several columns of the rule that come from one column of categories.
 
-    They are never computed. Each level has its sum of coefficients times centred values.
+    They need not be computed, since each level has its sum of coefficients times centred values.
     """
 
     source: int
@@ -108,13 +108,11 @@ def _in_blocks(derived: list[Derived]) -> tuple[dict[int, Derived], list[Block]]
     return columns, blocks
 
 
-def _maybe_boolean(column: Derived, looks_boolean: bool, mean: float) -> bool:
-    """After a change, the column's mean must lie between what 0 and 1 become."""
+def _maybe_boolean(column: Derived, looks_boolean: bool, origin: float) -> bool:
+    """A mean must lie between 0 and 1, or between what a power makes of them."""
     if not isinstance(column, Computed) or not column.changes:
         return looks_boolean
-    if isinstance(first := column.changes[0], Fill):
+    if not isinstance(first := column.changes[0], Power):
         return 0 <= first.mean <= 1
-    ends = np.array([0.0, 1.0])
-    for change in column.changes:
-        ends = changed(ends, change)
-    return bool(ends[0] <= mean <= ends[1] or ends[0] == ends[1])
+    low, high = changed(np.array([-1e-4, 1 + 1e-4]), first)  # wider, as the origin is rounded
+    return bool(low <= origin <= high)

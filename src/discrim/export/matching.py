@@ -36,15 +36,11 @@ class Matching(NamedTuple):
     new: int  # the level of any other cell. That of a gap is the next, and the last
     seen: Collection[str]  # the fitted categories, with the rare ones
     is_text: bool  # false if the categories are numbers or booleans
+    takes_numbers: bool  # also true of text that has value labels, whose codes are numbers
 
     @property
     def gap(self) -> int:
         return self.new + 1
-
-    @property
-    def takes_numbers(self) -> bool:
-        """Whether a category may come as a number, as the code of a value label does."""
-        return not self.is_text or any(span.level < self.new for span in self.spans)
 
     @classmethod
     def of(cls, step: ExpandingFit, j: int) -> "Matching":
@@ -66,11 +62,10 @@ class Matching(NamedTuple):
         names = [*found.categories, *synonyms, *conventions.missing_cells(name), ""]
         texts = levels(spelling for name in names for spelling in _spellings(name))
         spans = [Span(*ends, new + 1) for ends in conventions.missing_numbers(name)]
-        if not (isinstance(found, Levels) and found.is_text) or synonyms:
-            spans += _spans(texts, levels, new)
         is_text = found.is_text if isinstance(found, Levels) else _are_words(found.categories)
-        seen = step.known_categories()[j]
-        return cls(texts, _any_case(texts, levels), spans, new, seen, is_text)
+        spans += _spans(texts, levels, new, is_text)
+        kind = is_text, not is_text or bool(synonyms)
+        return cls(texts, _any_case(texts, levels), spans, new, step.known_categories()[j], *kind)
 
 
 Asking = Callable[[Iterable[str]], dict[str, int]]
@@ -118,13 +113,14 @@ def _any_case(texts: dict[str, int], levels: Asking) -> dict[str, int]:
     return {x.lower(): texts[x] for x in same}
 
 
-def _spans(texts: dict[str, int], levels: Asking, new: int) -> list[Span]:
+def _spans(texts: dict[str, int], levels: Asking, new: int, is_text: bool) -> list[Span]:
     """Whole numbers must be equal. A fraction may differ after 6 digits, as a float32 does."""
     values = (as_number(x.replace(",", ".")) for x, level in texts.items() if level < new)
     # A longer code is matched as text, since its neighbours are rounded to the same float.
     numbers = sorted({x for x in values if abs(x) < 2**53})
-    exact = levels(map(as_text, numbers))
-    points = [Span(x, x, exact[as_text(x)]) for x in numbers if as_text(x) in exact]
+    # Among texts, a number has a level only if it has that level however it is written.
+    written = {f"{x:.17e}" if is_text else as_text(x): x for x in numbers}
+    points = [Span(written[x], written[x], level) for x, level in levels(written).items()]
     wide = [_same_six_digits(point) for point in points if not point.low.is_integer()]
     inside = {repr(0.4321 * span.low + 0.5679 * span.high): span for span in wide}
     return points + [inside[x]._replace(level=level) for x, level in levels(inside).items()]

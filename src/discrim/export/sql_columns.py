@@ -156,16 +156,19 @@ def _matched(text: str, matching: Matching, results: Sequence[str], dialect: Dia
     """The result for the level of a text."""
 
     def search(key: str, levels: Mapping[str, int], otherwise: str) -> str:
-        return case(key, {dialect.literal(x): results[i] for x, i in levels.items()}, otherwise)
+        return dialect.lookup(
+            key, {dialect.literal(x): results[i] for x, i in levels.items()}, otherwise
+        )
 
     texts, found = matching.texts, results[matching.new]
     if matching.spans:
         x, is_number = dialect.number_in(text)
         points = {number(a): results[i] for a, b, i in reversed(matching.spans) if a == b}
         ranges = {f"{x} {_between(a, b)}": results[i] for a, b, i in matching.spans if a < b}
-        by_value = case(x, points, case("", ranges, found))
+        by_value = dialect.lookup(x, points, case("", ranges, found))
         found = case("", {is_number: by_value}, found)
-        texts = dict.fromkeys(_NANS if matching.takes_numbers else (), matching.gap) | texts
+    if matching.takes_numbers:
+        texts = dict.fromkeys(_NANS, matching.gap) | texts
     # In SQLite, and in PostgreSQL's plainest locale, LOWER knows only A to Z.
     others = ((x, i) for x, i in matching.any_case.items() if not x.isascii())
     texts = {spelling: i for x, i in others for spelling in usual_cases(x)} | texts

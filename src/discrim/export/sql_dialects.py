@@ -1,11 +1,14 @@
 """What databases write in different ways: names, text, and the reading of a cell."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from ..runtime.errors import DiscrimError, check_choice, optional
+from .sql_text import case
 
 _BLANKS = 9, 10, 13, 32, 160  # tab, the two line ends, space and no-break space
+_FEW_BRANCHES = 16
 _DIGITS = "'0123456789'"
 
 # PostgreSQL compiles a query to machine code if it expects much work, and a query cannot turn that
@@ -47,6 +50,10 @@ class Dialect:
 
     def step(self, name: str, select: str, materialized: bool) -> str:
         return f"{name} {'AS MATERIALIZED' if materialized else 'AS'} (\n{select}\n)"
+
+    def lookup(self, key: str, results: Mapping[str, str], otherwise: str) -> str:
+        """The result for the value that equals `key`. The values and their results are literals."""
+        return case(key, {x: y for x, y in results.items() if y != otherwise}, otherwise)
 
     def as_floats(self, numbers: list[str], usual: str) -> tuple[list[str], str]:
         """The results of a CASE. With no float among them, PostgreSQL takes slow decimals."""
@@ -170,6 +177,14 @@ class _Spark(_OtherQuoting):
 
     def quoted_text(self, text: str) -> str:
         return super().quoted_text(text).replace("${", r"$\u007B")
+
+    def lookup(self, key: str, results: Mapping[str, str], otherwise: str) -> str:
+        """Spark compiles each branch of a CASE, and runs out of memory on thousands of them."""
+        pairs = [f"{x}, {y}" for x, y in results.items() if y not in (otherwise, "NULL")]
+        if len(pairs) <= _FEW_BRANCHES:
+            return super().lookup(key, results, otherwise)
+        rest = super().lookup(key, {x: y for x, y in results.items() if y == "NULL"}, otherwise)
+        return f"COALESCE(TRY_ELEMENT_AT(MAP({', '.join(pairs)}), {key}), {rest})"
 
     def text(self, cell: str) -> str:
         blanks = "".join(rf"\u{x:04X}" for x in _BLANKS)

@@ -15,7 +15,7 @@ from ..rows.score_function import ScoreFunction
 from ..runtime.arrays import Floats
 from .formula import Block, Formula
 from .sql_dialects import Dialect
-from .sql_text import Step, case, joined, kept, number
+from .sql_text import Step, joined, kept, number
 
 _GROUP = 16  # how many values one expression compares: its length grows with their square
 # Two limits on coefficient times cell. Sums of the squares of such terms stay within range.
@@ -88,7 +88,9 @@ def _scores(formula: Formula, function: ScoreFunction, prefix: str, dialect: Dia
         sums = list(map(constant, block.sums(function.origin, coefficients)[own].tolist()))
         [(usual, _)] = collections.Counter(sums).most_common(1)
         sums, usual = dialect.as_floats(sums, usual)
-        return case(f"k{block.source}", dict(zip(map(str, own), sums, strict=True)), usual)
+        return dialect.lookup(
+            f"k{block.source}", dict(zip(map(str, own), sums, strict=True)), usual
+        )
 
     def combination(coefficients: Floats, bias: float) -> str:
         used = np.flatnonzero(np.abs(coefficients) > least).tolist()

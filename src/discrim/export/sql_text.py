@@ -13,10 +13,10 @@ def kept(aliases: Iterable[str]) -> Step:
 
 def case(key: str, results: Mapping[str, str], otherwise: str) -> str:
     """The result for the first value that equals `key`; with no key, for the first that is true."""
-    if set(results.values()) <= {otherwise}:
+    branches = [f"WHEN {value} THEN {result}" for value, result in results.items()]
+    if not branches:
         return otherwise
-    needed = (f"WHEN {x} THEN {y}" for x, y in results.items() if y != otherwise or not key)
-    return " ".join(filter(None, ["CASE", key, *needed, "ELSE", otherwise, "END"]))
+    return " ".join(filter(None, ["CASE", key, *branches, "ELSE", otherwise, "END"]))
 
 
 def number(value: float) -> str:

@@ -74,11 +74,19 @@ def _scores(graph: Graph, formula: Formula, function: ScoreFunction, inputs: Rul
 
 
 def _product(graph: Graph, formula: Formula, matrix: NDArray[Any], inputs: RuleInputs) -> str:
-    """The rule's centred columns times a matrix."""
-    terms = []
-    if inputs.centred is not None:
-        terms.append(graph.add("MatMul", inputs.centred, matrix[list(formula.columns)]))
+    """The rule's centred columns times a matrix. A block gives its columns, or fewer sums."""
+    origin, terms = formula.scores.origin, []
+    columns, places = list(filter(None, [inputs.centred])), list(formula.columns)
     for block in formula.blocks:
-        sums = block.sums(formula.scores.origin, matrix).astype(matrix.dtype)
-        terms.append(graph.add("GatherND", sums, inputs.levels[block.source]))
+        level = inputs.levels[block.source]
+        if block.values.shape[1] < matrix.shape[1]:
+            centred = (block.values - origin[block.places]).astype(matrix.dtype)
+            columns.append(graph.add("GatherND", centred, level))
+            places += range(block.places.start, block.places.stop)
+        else:
+            sums = block.sums(origin, matrix).astype(matrix.dtype)
+            terms.append(graph.add("GatherND", sums, level))
+    if columns:
+        X = graph.add("Concat", *columns, axis=1) if len(columns) > 1 else columns[0]
+        terms.append(graph.add("MatMul", X, matrix[places]))
     return graph.add("Sum", *terms) if len(terms) > 1 else terms[0]
