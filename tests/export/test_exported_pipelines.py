@@ -3,6 +3,7 @@
 import unicodedata
 import warnings
 
+import duckdb
 import numpy as np
 import onnx
 import onnxruntime
@@ -259,6 +260,17 @@ def test_text_that_looks_like_numbers(run, step):
     model = make_pipeline(clone(step), LDA()).fit(rows, y)
     new = with_cells(rows, {"code": ["001", "1.0", "7", "2,5", "1e", "--1", "1..2", "-", "1e+999"]})
     agree(run(model, new), model, new)
+
+
+@pytest.mark.parametrize("words", [("no", "yes"), ("No", "Yes"), ("F", "T")])
+def test_words_that_duckdb_imports_as_booleans(tmp_path, words):
+    rows, y = customers()
+    rows = rows[["debt"]].assign(owner=np.array(words)[rows["owner"].astype(int)])
+    model = make_pipeline(Prepare(), LDA()).fit(rows, y)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    imported = duckdb.read_csv(tmp_path / "rows.csv").df()
+    assert imported["owner"].dtype == bool
+    agree(by_sql(in_duckdb, None, model, imported), model, rows)
 
 
 def test_boolean_column_before_box_cox(run):

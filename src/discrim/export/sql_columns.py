@@ -25,6 +25,8 @@ from .sql_text import Step, case, kept, number
 _LARGEST_CELL = 1e300
 _UNUSABLE = "1e300"
 _NANS = "nan", "NaN", "-nan"  # a float that is NaN, cast to text
+_BOOLEANS = dict.fromkeys(["yes", "y", "t", "true"], "true")
+_BOOLEANS |= dict.fromkeys(["no", "n", "f", "false"], "false")
 
 
 def column_steps(formula: Formula, cells: Sequence[str], dialect: Dialect) -> dict[str, Step]:
@@ -169,6 +171,10 @@ def _matched(text: str, matching: Matching, results: Sequence[str], dialect: Dia
         found = case("", {is_number: by_value}, found)
     if matching.takes_numbers:
         texts = dict.fromkeys(_NANS, matching.gap) | texts
+    if all(x.lower() in _BOOLEANS for x in matching.seen):  # DuckDB imports these as booleans
+        texts = {
+            _BOOLEANS[x.lower()]: texts[x] for x in sorted(matching.seen) if x in texts
+        } | texts
     # In SQLite, and in PostgreSQL's plainest locale, LOWER knows only A to Z.
     others = ((x, i) for x, i in matching.any_case.items() if not x.isascii())
     texts = {spelling: i for x, i in others for spelling in usual_cases(x)} | texts
