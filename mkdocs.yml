@@ -3,6 +3,10 @@ theme: readthedocs
 nav:
   - index.md
   - guide.md
+  - credit.md
+  - preparing.md
+  - explaining.md
+  - drift.md
   - study.md
   - validation.md
   - files.md

@@ -67,7 +67,7 @@ def test_examples_in_the_docs(page, tmp_path, monkeypatch):
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})
 
 
-@pytest.mark.parametrize("page", ["files.md", "explaining.md", "clustering.md"])
+@pytest.mark.parametrize("page", ["files.md", "credit.md", "explaining.md", "clustering.md"])
 def test_commands_in_the_docs(page, tmp_path, monkeypatch, capfd):
     from discrim.cli import main
 

@@ -36,7 +36,7 @@ class Levels(NamedTuple):
         return Indicators([*self.categories, OTHER, GAP], self.shares, self.indicated)
 
     def __str__(self) -> str:
-        pooled = f"; pooled as rare: {listing(map(repr, self.rare))}" if self.rare else ""
+        pooled = f"; rare: {listing(map(repr, self.rare))}" if self.rare else ""
         return f"{self.indicators}{pooled}" if self.indicated else "not used"
 
     def names(self, column: Any) -> list[Any]:
