@@ -1,23 +1,21 @@
-"""pandas, Polars and Arrow frames as tables, read from their own buffers."""
+"""pandas, Polars and Arrow frames: as tables, and as columns to pick by name."""
 
-import bisect
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from ..rows.table import Missing, Table, as_matrix, placeholder
-from ..runtime.arrays import Array, Floats
-from ..runtime.dtypes import rounding
+from ..rows.table import Missing, Table, as_matrix
+from ..runtime.arrays import Floats
 from ..runtime.errors import DiscrimError, listing
 from ..runtime.placement import host_argument
 from .conventions import Conventions
-from .factors import as_arrow, factors_of, is_missing
+from .factors import factors_of, is_missing
+from .frame_table import NumberColumn, pieces_of, table_of_columns
 from .labels import Encoded
+from .texts import reads_as_number
 from .unread import NamedMatrix, Unread, UnreadArray
 
 
@@ -41,7 +39,9 @@ def read_table(X: Any, missing: Missing) -> Table:
     names = frame.columns
     if not names:
         as_matrix(np.empty((len(frame), 0)))
-    return _table_of([_Column(_pieces(frame.get_column(name))) for name in names], names, missing)
+    return table_of_columns(
+        [NumberColumn(pieces_of(frame.get_column(name))) for name in names], names, missing
+    )
 
 
 def is_dask(X: Any) -> bool:
@@ -112,7 +112,7 @@ class NamedColumns:
         if nw.dependencies.is_pyarrow_table(data):
             self.row_labels = stored_index(data.schema)
         self.shape = max(lengths, default=0), len(self.names)
-        self._parsed: dict[Any, _Column] = {}
+        self._parsed: dict[Any, NumberColumn] = {}
 
     @staticmethod
     def can_hold(data: Any) -> bool:
@@ -138,20 +138,20 @@ class NamedColumns:
             raise DiscrimError(f"There is no column {name!r} among {names}.")
         return self._columns[name]
 
-    def _numbers(self, name: Any) -> "_Column":
+    def _numbers(self, name: Any) -> "NumberColumn":
         if name not in self._parsed:
             self._parsed[name] = self._parse(name)
         return self._parsed[name]
 
-    def _parse(self, name: Any) -> "_Column":
+    def _parse(self, name: Any) -> "NumberColumn":
         if isinstance(column := self[name], Encoded):
             raise DiscrimError(f"Column {name!r} holds categories, not numbers.")
         if nw.dependencies.is_pandas_series(column) and _is_numeric(column.dtype):
-            return _Column([column.to_numpy()])
+            return NumberColumn([column.to_numpy()])
         if nw.dependencies.is_into_series(column):
-            return _Column(_pieces(nw.from_native(column, series_only=True)))
+            return NumberColumn(pieces_of(nw.from_native(column, series_only=True)))
         try:
-            return _Column([as_matrix(np.asanyarray(column)[:, None])[:, 0]])
+            return NumberColumn([as_matrix(np.asanyarray(column)[:, None])[:, 0]])
         except DiscrimError as error:
             raise DiscrimError(f"Column {name!r} does not hold numbers: {error}") from None
 
@@ -216,7 +216,7 @@ class NamedColumns:
 
     def table(self, names: Sequence[Any]) -> Table:
         """Some columns as a table in which missing values are allowed."""
-        table = _table_of([self._numbers(name) for name in names], list(names), "drop")
+        table = table_of_columns([self._numbers(name) for name in names], list(names), "drop")
         table.first_row, table.place = self.origin.first_row, self.origin.place
         return table
 
@@ -225,13 +225,6 @@ def stored_index(schema: Any) -> list[str]:
     """The columns of an Arrow schema that were the index of a pandas frame."""
     stored = (schema.pandas_metadata or {}).get("index_columns", ())
     return [name for name in stored if isinstance(name, str)]
-
-
-def reads_as_number(cell: Any) -> bool:
-    try:
-        return float(cell) == float(cell)
-    except (TypeError, ValueError):
-        return False
 
 
 def _is_numeric(dtype: Any) -> bool:
@@ -254,127 +247,3 @@ def _single_block(frame: Any) -> NDArray[Any] | None:
     if small or np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:1].to_numpy()):
         return np.asarray(frame.to_numpy())
     return None
-
-
-def _pieces(series: nw.Series[Any]) -> list[Any]:
-    """A series as NumPy views of its own buffers. Nothing is copied until it is read."""
-    if series.dtype in (nw.Object, nw.Decimal) or series.dtype == nw.Unknown:
-        return [_parse(series)]
-    if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
-        if series.dtype == nw.String and any(map(reads_as_number, series[:20].to_list())):
-            _parse(series)  # raises an error that names a cell that is not a number
-        raise DiscrimError(f"Column {series.name!r} holds {series.dtype}, not numbers.")
-    if _has_mask(series):
-        return list(map(_Converted, as_arrow(series).chunks))
-    if series.implementation.is_polars() or series.implementation.is_pyarrow():
-        native = series.to_native()
-        chunks = native.get_chunks() if series.implementation.is_polars() else native.chunks
-        return [np.asarray(chunk) for chunk in chunks] or [np.empty(0)]
-    return [series.to_numpy()]
-
-
-class _Column:
-    """A column that lies in memory in one or more pieces."""
-
-    def __init__(self, pieces: list[Any]) -> None:
-        self.pieces = [
-            np.ma.filled(piece.astype(float), np.nan) if np.ma.is_masked(piece) else piece
-            for piece in pieces
-        ]
-        self.ends = list(itertools.accumulate(map(len, self.pieces)))
-
-    def copy_to(self, out: NDArray[Any], start: int) -> None:
-        index, done = bisect.bisect_right(self.ends, start), 0
-        while done < len(out):
-            piece = self.pieces[index]
-            first = start + done - (self.ends[index] - len(piece))
-            part = piece[first : first + len(out) - done]
-            out[done : done + len(part)] = part
-            index, done = index + 1, done + len(part)
-
-    def gather(self, rows: NDArray[Any]) -> NDArray[Any]:
-        if len(self.pieces) == 1:
-            return np.asarray(self.pieces[0][rows])
-        owners, values = np.searchsorted(self.ends, rows, side="right"), np.empty(len(rows))
-        for index in np.unique(owners):
-            piece, mine = self.pieces[index], owners == index
-            values[mine] = piece[rows[mine] - (self.ends[index] - len(piece))]
-        return values
-
-
-def _has_mask(series: nw.Series[Any]) -> bool:
-    plain = isinstance(getattr(series.to_native(), "dtype", None), np.dtype)
-    return not plain and series.null_count() > 0
-
-
-class _Converted:
-    """An Arrow array with nulls, which become NaN in the part that is asked for."""
-
-    def __init__(self, array: Any) -> None:
-        self.array, self.is_float = array, str(array.type) in ("float", "double")
-
-    def __len__(self) -> int:
-        return len(self.array)
-
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
-        part = self.array[rows] if isinstance(rows, slice) else self.array.take(rows)
-        floats = part if self.is_float else part.cast("float64", safe=False)
-        return np.asarray(floats.to_numpy(zero_copy_only=False))
-
-
-def _parse(series: nw.Series[Any]) -> Floats:
-    cells = np.where(series.is_null().to_numpy(), np.nan, series.to_numpy())
-    try:
-        return np.asarray(as_matrix(cells[:, None])[:, 0])
-    except (DiscrimError, TypeError) as error:
-        raise DiscrimError(f"Column {series.name!r} does not hold numbers: {error}") from None
-
-
-def table_of_arrays(arrays: Sequence[NDArray[Any]], names: list[Any], missing: Missing) -> Table:
-    return FrameTable([_Column([array]) for array in arrays], names, missing)
-
-
-def _table_of(columns: list[_Column], names: list[Any], missing: Missing) -> Table:
-    """Columns that lie evenly spaced in one buffer, as pandas often keeps them, are a matrix."""
-    views = [c.pieces[0] for c in columns if len(c.pieces) == 1 and type(c.pieces[0]) is np.ndarray]
-    if len(views) == len(columns) > 1 and views[0].base is not None:
-        first, gaps = views[0], set(np.diff([view.ctypes.data for view in views]).tolist())
-        layouts = {(id(view.base), view.dtype, view.strides) for view in views}
-        if len(gaps) == len(layouts) == 1:
-            shape, strides = (len(first), len(views)), (*first.strides, *gaps)
-            return Table(as_strided(first, shape, strides, writeable=False), names, missing)
-    return FrameTable(columns, names, missing)
-
-
-class FrameTable(Table):
-    """Columns of any mix of dtypes, gathered into a matrix one block at a time."""
-
-    def __init__(self, columns: list[_Column], names: list[Any], missing: Missing) -> None:
-        self._samples = [column.pieces[0][:0] for column in columns]
-        shape = columns[0].ends[-1], len(columns)
-        super().__init__(placeholder(shape, np.result_type(*self._samples)), names, missing)
-        self._columns = columns
-
-    def resolution(self) -> list[float]:
-        return [rounding(sample) for sample in self._samples]
-
-    def subset(self, rows: Array | None = None, columns: Array | None = None) -> Table:
-        part = super().subset(rows, columns)
-        if rows is not None or columns is None:
-            return part
-        part = FrameTable([self._columns[j] for j in columns], list(part.names or ()), self.missing)
-        part.first_row, part.place, part.dtype = self.first_row, self.place, self.dtype
-        return part
-
-    def reads_in_place(self, dtype: Any) -> bool:
-        return False
-
-    def read(self, rows: slice, dtype: Any) -> NDArray[Any]:
-        count = rows.stop - rows.start
-        block = np.empty((self.p, count + 8), dtype)[:, :count]  # padding avoids cache conflicts
-        for out, column in zip(block, self._columns, strict=True):
-            column.copy_to(out, rows.start)
-        return block.T
-
-    def gather(self, rows: NDArray[Any], dtype: Any) -> NDArray[Any]:
-        return np.array([column.gather(rows) for column in self._columns], dtype).T

@@ -11,12 +11,12 @@ from ..runtime.errors import DiscrimError
 from ..runtime.placement import host_argument
 from .conventions import Conventions
 from .file import File, as_file, is_file
-from .frames import NamedColumns, is_dask, reads_as_number
+from .frames import NamedColumns, is_dask
 from .labels import as_text, encode, join_encoded
 from .raw import parsed_numbers
 from .sources import refuse_too_many_cells
 from .streams import open_file
-from .texts import FIRST_CELLS, Holds, join_texts, texts_of, what_text_holds
+from .texts import FIRST_CELLS, Holds, join_texts, reads_as_number, texts_of, what_text_holds
 from .unused import AUTO, IDENTIFIER, NOT_NUMERIC, identifies_rows, no_variables, warn_of_unused
 
 

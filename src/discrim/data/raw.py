@@ -12,9 +12,9 @@ from ..runtime.dtypes import widest_float
 from ..runtime.errors import DiscrimError, first
 from .columns import ColumnMatcher, Columns
 from .conventions import Conventions
-from .frames import NamedColumns, read_table, reads_as_number
+from .frames import NamedColumns, read_table
 from .labels import Encoded
-from .texts import join_texts, texts_of
+from .texts import join_texts, reads_as_number, texts_of
 
 
 class RawTable(Table):

@@ -25,6 +25,13 @@ class Holds(enum.Enum):
     DATES = "dates"
 
 
+def reads_as_number(cell: Any) -> bool:
+    try:
+        return float(cell) == float(cell)
+    except (TypeError, ValueError):
+        return False
+
+
 def what_text_holds(
     distinct: set[str], count: int, typed: bool, is_number: Callable[[str], bool]
 ) -> Holds:

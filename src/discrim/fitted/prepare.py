@@ -10,13 +10,14 @@ import numpy as np
 
 from ..data.columns import ColumnMatcher
 from ..data.conventions import Conventions
-from ..data.frames import NamedColumns, reads_as_number
+from ..data.frames import NamedColumns
 from ..data.inputs import is_streamed, source_of, unread
 from ..data.labelled import LabelledRows
 from ..data.labels import Encoded, OneGroup
 from ..data.raw import RawReader, RawTable
 from ..data.raw_choice import RawChoice, choose_raw
 from ..data.sources import Source
+from ..data.texts import reads_as_number
 from ..normal.diagnosis import NO_ROWS
 from ..preprocessing.gaps import PARTS, UNUSED, Filling, gaps_are_tied_to_groups
 from ..preprocessing.histograms import Histograms

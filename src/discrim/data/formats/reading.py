@@ -14,7 +14,8 @@ from ...runtime.parallel import in_order
 from ...runtime.terminal import progress
 from ..conventions import Conventions
 from ..file import File
-from ..frames import Origin, table_of_arrays
+from ..frame_table import table_of_arrays
+from ..frames import Origin
 from ..labels import Encoded
 from .choice import Choice, by_position, choose
 from .columns import FileColumns
