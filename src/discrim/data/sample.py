@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..rows.table import Table
 from ..runtime.arrays import Array, Flags, Floats, Indices, namespace, to_host
 from ..runtime.dtypes import to_indices
 from ..runtime.transfers import is_concrete
@@ -19,11 +20,13 @@ _MOST_CELLS, _FEWEST_WIDE_ROWS = 2**20, 128
 _SHARE = 256  # copying one row in so many takes about 1% of the time of a fit
 
 
+@functools.lru_cache(8)
 def spread_rows(n: int, count: int, seed: int = 0) -> Indices:
     """One row at random from each of `count` equal ranges. Equal steps could miss a class."""
     starts = np.arange(count + 1) * n // max(count, 1)
     chances = _uniform()[seed % (MOST_ROWS - 1) :][:count]
-    return np.asarray(starts[:-1] + (chances * (starts[1:] - starts[:-1])).astype(np.intp))
+    rows: Indices = starts[:-1] + (chances * (starts[1:] - starts[:-1])).astype(np.intp)
+    return rows
 
 
 @functools.cache
@@ -48,10 +51,23 @@ class Piece(NamedTuple):
         return Piece(_take(self.rows, rows), self.classes, *labels)
 
 
-def _take(values: Array | None, rows: Indices) -> Any:
-    if values is None or type(values) is np.ndarray:
-        return values if values is None else values[rows]
-    return namespace(values).take(values, to_indices(rows, values), axis=0)
+def _take(values: Array | None, rows: Indices | None) -> Any:
+    """A copy of some rows; or, on the host, of all."""
+    if values is None:
+        return None
+    if rows is None:
+        return values.copy("K")
+    if type(values) is not np.ndarray:
+        return namespace(values).take(values, to_indices(rows, values), axis=0)
+    if values.flags.c_contiguous:
+        return values.take(rows, 0)
+    return values.T.take(rows, 1).T if values.flags.f_contiguous else values[rows]
+
+
+def _rows_of(table: Table, rows: Indices | None) -> Any:
+    if type(table) is Table and type(table.data) is np.ndarray:  # this saves 1% of a small fit
+        return _take(table.data, rows)
+    return np.array(table.read_all()) if rows is None else table.gather(rows, table.dtype)
 
 
 class SampledRows(NamedTuple):
@@ -70,22 +86,19 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, data: LabelledRows, fewest: int = FEWEST_ROWS) -> "Sample | None":
         """Of a raw table, the numbers. None if the values are not known, as under `jit`."""
-        table, classes, codes, weights = data[:4]
-        table = table.numbers if isinstance(table, RawTable) else table
-        n, size = table.n, min(table.n, max(fewest, table.n // _SHARE), _most_rows(table.p))
+        table, classes, codes, weights, _, _ = data
+        table = table.numbers if type(table) is RawTable else table
+        n = table.n
+        size = min(n, max(fewest, n // _SHARE), _most_rows(table.p))
         if table.xp is not np:
             if not is_concrete((table.data, codes, weights)):
                 return None
             if (view := table.on_host()) is None:
                 return cls._on_device(Piece(table.data, classes, codes, weights), n, size)
-            table, (_, classes, codes, weights, *_) = view, data.to_host()
-        if size == n:
-            weights = None if weights is None else weights.copy()
-            piece = Piece(np.array(table.read_all()), classes, codes.copy(), weights)
-            return cls((piece,), n, 1.0, n)
-        rows = spread_rows(n, size)
-        piece = Piece(table.gather(rows, table.dtype), classes, codes[rows], _take(weights, rows))
-        return cls((piece,), size, size / n, n)
+            table, (_, classes, codes, weights, _, _) = view, data.to_host()
+        rows = None if size == n else spread_rows(n, size)
+        piece = Piece(_rows_of(table, rows), classes, _take(codes, rows), _take(weights, rows))
+        return cls((piece,), size, size / n if n else 1.0, n)
 
     @classmethod
     def _on_device(cls, every: Piece, n: int, size: int) -> "Sample":
