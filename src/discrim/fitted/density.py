@@ -118,7 +118,9 @@ def _scores(rule: DensityRule, metric: str, sample: Sample) -> Scores | None:
     if kept.high_leverage(metric).any():
         return None
     rows = spread_rows(len(kept.codes), min(len(kept.codes), sample.size, FEWEST_ROWS))
-    return Scores(rule.left_out_scores(rows), None, kept.weights[rows])
+    return Scores(
+        [rule.left_out_scores(rows)], None, kept.weights[rows], len(rows) / len(kept.codes)
+    )
 
 
 class NeighborsFit(DensityFit):

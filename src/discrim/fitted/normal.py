@@ -204,8 +204,9 @@ def _scores(rule: Rule, classes: Any, sample: Sample) -> Scores | None:
     rows = np.where(rule.model.kept, rows, rule.model.origin)
     if not (scored := (weights > 0) & np.isfinite(rows).all(axis=1)).any():
         return None
-    found = as_if_new(rule, rows[scored], sample.codes(classes)[scored], fitted[scored])
-    return Scores(*found, weights[scored])
+    left_out = as_if_new(rule, rows[scored], sample.codes(classes)[scored], fitted[scored])
+    own = rule.log_posterior(rows[scored])
+    return Scores([own, own + left_out.change], left_out.typicality, weights[scored], sample.rate)
 
 
 def _maybe_boolean(s: ClassMeans) -> Flags:

@@ -5,6 +5,7 @@ pickled, so a fit inside validation pays little, and no row leaves the process.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from ..data.sample import Sample, merge_samples
 from ..preprocessing.histograms import Histograms
 from ..runtime.arrays import Flags, Floats, numerical
+from ..runtime.errors import DiscrimError
 
 ATYPICAL = 0.01  # a row is atypical if its typicality is below this for every class
 _LARGEST_LOG_ODDS = 30
@@ -24,16 +26,20 @@ class TrainingSummary(NamedTuple):
 
     columns: Histograms
     weight: float  # of all the rows
-    score: Histograms | None = None
+    score: Histograms | None = None  # a row for each way to score the training rows
+    scored: float = 0.0  # the cases that it stands for
     atypical: float | None = None  # a share of the cases that have a score
 
 
 class Scores(NamedTuple):
-    """Of training rows, each as if it had been left out of the fit."""
+    """Of training rows. Their own scores are too good, and those of leave-one-out are each from
+    another rule, which blurs a score that has few values. New scores may be like either.
+    """
 
-    log_posterior: Floats
-    typicality: Floats | None
+    log_posteriors: list[Floats]
+    typicality: Floats | None  # by leave-one-out
     weights: Floats
+    rate: float  # each row's chance to be among these
 
 
 Scorer = Callable[[Sample], Scores | None]
@@ -47,7 +53,7 @@ def score_of(log_posterior: Floats) -> Floats:
         return np.where(np.isnan(log_posterior[:, :1]), np.nan, likeliest)
     log_odds = np.diff(log_posterior.astype(float))
     # Equal votes of neighbours must stay equal, whatever the rounding.
-    return np.asarray(log_odds.clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS).round(4))
+    return np.asarray(log_odds.clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS).round(6))
 
 
 def is_atypical(typicality: Floats) -> Flags:
@@ -98,10 +104,14 @@ class Sampled(Training):
         if self._earlier is not None:
             return _continued(self._earlier, sample)
         found = _of_columns(sample)
-        if self._scorer is None or (scores := self._scorer(sample)) is None:
+        scores = None
+        with suppress(DiscrimError):  # a row that was not fitted may be out of range
+            scores = self._scorer(sample) if self._scorer else None
+        if scores is None:
             return found
-        values, weights = score_of(scores.log_posterior), scores.weights
-        found = found._replace(score=Histograms.of_numbers(values, weights, sample.rate == 1))
+        values, weights = np.hstack(list(map(score_of, scores.log_posteriors))), scores.weights
+        score = Histograms.of_numbers(values, weights, scores.rate == 1)
+        found = found._replace(score=score, scored=score.sizes[0] / scores.rate)
         if scores.typicality is None:
             return found
         return found._replace(atypical=np.average(is_atypical(scores.typicality), weights=weights))

@@ -8,9 +8,8 @@ from .training import TrainingSummary
 
 
 def summary_state(summary: TrainingSummary) -> State:
-    columns, weight, score, atypical = summary
-    scores = {"score": score and _histograms_state(score), "atypical": atypical}
-    return {"columns": _histograms_state(columns), "weight": weight, **scores}
+    columns, score = _histograms_state(summary.columns), summary.score
+    return summary._asdict() | {"columns": columns, "score": score and _histograms_state(score)}
 
 
 def _histograms_state(found: Histograms) -> State:
@@ -23,11 +22,13 @@ def _histograms_state(found: Histograms) -> State:
 
 
 def stored_summary(state: State, width: int) -> TrainingSummary:
-    score = None if state["score"] is None else _stored_histograms(state["score"], 1)
-    weight, atypical = float(floats(state["weight"])), state["atypical"]
+    columns, weight, score, scored, atypical = (state[key] for key in TrainingSummary._fields)
+    if score is not None:
+        require(len(score["edges"]) in (1, 2) and scored > 0, "the scores of the summary")
+        score = _stored_histograms(score, len(score["edges"]))
     valid = atypical is None or (score is not None and 0 <= atypical <= 1)
-    require(weight >= 0 and valid, "the shares of the summary")
-    return TrainingSummary(_stored_histograms(state["columns"], width), weight, score, atypical)
+    require(valid and (floats([weight, scored], 2) >= 0).all(), "the shares of the summary")
+    return TrainingSummary(_stored_histograms(columns, width), weight, score, scored, atypical)
 
 
 def _stored_histograms(state: State, width: int) -> Histograms:

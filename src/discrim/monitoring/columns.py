@@ -9,7 +9,6 @@ from ..fitted.columnwise import ExpandingFit
 from ..fitted.pipeline import NarrowedModel
 from ..preprocessing.histograms import GAPS, NEW, Histograms, count_categories, count_numbers
 from ..preprocessing.raw_counts import weigh_codes
-from ..rows.class_means import divide
 from ..runtime.arrays import Flags, Floats, Indices
 from .stability import ColumnTests, Limits, stability_index
 
@@ -49,32 +48,36 @@ class WatchedColumns(NamedTuple):
             counts[j] = count_categories(self.before.edges[j], places, cases[present], cases[-1])
         return counts
 
-    def changes(self, now: Floats, limits: Limits, other_tests: int = 0) -> list[str]:
+    def changes(self, now: Floats, limits: Limits) -> list[str]:
         """How each column has moved, in words; or "" if it has not."""
         tests, categorical = ColumnTests.of(self.before.counts, now), self.is_categorical
-        count = 2 * len(now) + int(categorical.sum()) + other_tests
+        count = 2 * len(now) + int(categorical.sum())
         whole, unusual, new = (test.exceeds(limits, count) for test in tests)
         changes = [""] * len(now)
         for j in np.flatnonzero(whole | unusual | new):
-            how = describe_change(self.before.counts[j], now[j], categorical[j])
+            how = _describe(self.before.counts[j], now[j], categorical[j])
             changes[j] = "new categories" if new[j] else how
         return changes
 
 
-def describe_change(before: Floats, now: Floats, is_categorical: bool = False) -> str:
+def _describe(before: Floats, now: Floats, is_categorical: bool) -> str:
     """From one row of each set of counts."""
     both = np.stack([before[:NEW], now[:NEW]])
-    gaps, values = both[:, GAPS], both[:, :GAPS]
-    filled = values.sum(axis=1)
+    gaps, filled = both[:, GAPS], both[:, :GAPS].sum(axis=1)
     of_gaps = stability_index(*np.column_stack([gaps, filled])[:, None])
     if not filled[1]:
         return "empty"
-    if of_gaps > stability_index(*both[:, None]) / 2:
+    if not filled[0] or of_gaps > stability_index(*both[:, None]) / 2:
         return "more gaps" if gaps[1] * filled[0] > gaps[0] * filled[1] else "fewer gaps"
+    return describe_values(before[:GAPS], now[:GAPS], is_categorical)
+
+
+def describe_values(before: Floats, now: Floats, is_categorical: bool) -> str:
+    """From the cases in each bin, without the gaps."""
     if is_categorical:
         return "other shares"
     # The values rose if the cumulative shares fell, and did not also rise much elsewhere.
-    falls = -np.diff(divide(values.cumsum(axis=1), filled[:, None]), axis=0)
+    falls = before.cumsum() / before.sum() - now.cumsum() / now.sum()
     if abs(falls.sum()) < np.abs(falls).sum() / 2:
         return "other spread"
     return "higher" if falls.sum() > 0 else "lower"

@@ -20,9 +20,13 @@ from ..rows.table import Table
 from ..runtime.arrays import Floats, Indices
 from ..runtime.errors import DiscrimError, Status, quietly
 from ..runtime.parallel import in_order
-from .columns import WatchedColumns, describe_change
+from .columns import WatchedColumns, describe_values
 from .stability import MOVED, Test, of_share, stability_index
 
+_TESTS_OF_ROWS = 4  # the score and the atypical rows each get a quarter of the level
+# Leave-one-out holds the coding and the selection, so the training rows still fit too well. In
+# simulations, the index that this causes is below so many times the estimates for each case.
+_OPTIMISM = 5
 NO_SUMMARY = (
     "This model has no summary of its training data, as it was saved by an earlier release, made "
     "from known parameters or fitted under jit. Fit it to the data again."
@@ -31,7 +35,7 @@ NO_SUMMARY = (
 
 class Counts(NamedTuple):
     columns: Floats
-    scores: Floats  # one row of counts, which has the atypical rows in the place of NEW
+    scores: Floats  # as in the summary, with the atypical rows in the place of NEW
 
     def merged(self, other: "Counts") -> "Counts":
         return Counts(self.columns + other.columns, self.scores + other.scores)
@@ -57,7 +61,8 @@ class Watch(NamedTuple):
         raw, scores = cast(RawTable, chunk.table), np.zeros((1, NEW + 1))
         if self.rule and self.rule.score and (table := self._to_score(raw)) is not None:
             spans = (
-                table.span(x, table.dtype) for x in table.spans(len(self.model.classifier.classes))
+                table.span(x, table.dtype)
+                for x in table.spans(len(self.model.classifier.host_classes))
             )
             try:
                 scores = sum(in_order(self._count_scores, list(spans)), scores)
@@ -83,10 +88,16 @@ class Watch(NamedTuple):
     def _count_scores(self, table: Table) -> Floats:
         final, before = self.model.classifier, cast(TrainingSummary, self.rule)
         scores = score_of(final.rule.log_posterior(table))
-        counts = count_numbers(cast(Histograms, before.score).edges, scores)
+        edges = cast(Histograms, before.score).edges
+        counts = count_numbers(edges, scores.repeat(len(edges), axis=1))
         if before.atypical is not None and isinstance(final, NormalFit):
             counts[0, NEW] = is_atypical(final.rule.typicality(table)).sum()
         return counts
+
+
+class Shares(NamedTuple):
+    training: float
+    now: float
 
 
 class Comparison(NamedTuple):
@@ -95,11 +106,10 @@ class Comparison(NamedTuple):
     columns: WatchedColumns
     now: Floats  # the counts of the columns
     changes: list[str]  # for each column
-    score_psi: float
-    score_change: str
-    atypical_before: float
-    atypical_now: float
-    more_atypical: bool
+    score_psi: float = np.nan
+    score_change: str = ""
+    atypical: Shares = Shares(np.nan, np.nan)
+    more_atypical: bool = False
 
     @property
     def rows(self) -> int:
@@ -128,25 +138,31 @@ def compare(steps: Sequence[Fitted], X: Any) -> Comparison:
 
 def _compare(watch: Watch, X: Any) -> Comparison:
     counts, rule = watch.counts_of(X), watch.rule
-    changes = watch.columns.changes(counts.columns, MOVED, other_tests=2)
-    found = Comparison(watch.columns, counts.columns, changes, np.nan, "", np.nan, np.nan, False)
+    changes = watch.columns.changes(counts.columns, MOVED)
+    found = Comparison(watch.columns, counts.columns, changes)
     if not found.rows:
         raise DiscrimError("There are no rows to compare.")
     if rule is None or rule.score is None or not (scored := counts.scores[:, :GAPS]).any():
         return found
-    # The two tests of whole rows each get a quarter of the level again.
-    test = Test.of(rule.score.counts[:, :GAPS], scored)
-    found = found._replace(score_psi=float(test.psi[0]))
-    if test.exceeds(MOVED, 4)[0]:
-        now = np.append(scored, [0, 0])
-        is_class = len(watch.model.classifier.classes) > 2
-        found = found._replace(score_change=describe_change(rule.score.counts[0], now, is_class))
+    before = rule.score.counts[:, :GAPS]
+    test = Test.of(before, scored)
+    found = found._replace(score_psi=float(test.psi[nearest := test.psi.argmin()]))
+    limits = MOVED._replace(psi=MOVED.psi + _OPTIMISM * _estimates(watch.model) / rule.scored)
+    if test.exceeds(limits, _TESTS_OF_ROWS).all():
+        is_class = len(watch.model.classifier.host_classes) > 2
+        change = describe_values(before[nearest], scored[nearest], is_class)
+        found = found._replace(score_change=change)
     if rule.atypical is None:
         return found
-    n, m = rule.score.sizes, scored.sum(axis=1)
-    test = of_share(rule.atypical * n, n, counts.scores[:, NEW], m)
+    n, m, atypical = rule.score.sizes[:1], scored[:1].sum(axis=1), counts.scores[:1, NEW]
+    test = of_share(rule.atypical * n, n, atypical, m)
+    shares = Shares(float(rule.atypical), float(atypical[0] / m[0]))
     return found._replace(
-        atypical_before=rule.atypical,
-        atypical_now=float(counts.scores[0, NEW] / m[0]),
-        more_atypical=bool(test.exceeds(MOVED, 4)[0]),
+        atypical=shares, more_atypical=bool(test.exceeds(limits, _TESTS_OF_ROWS)[0])
     )
+
+
+def _estimates(model: NarrowedModel) -> int:
+    """About how many numbers the model took from the training rows, for each class."""
+    categories = sum(map(len, model.reader.known.values()))
+    return model.classifier.columns.width + categories

@@ -17,7 +17,7 @@ class Limits(NamedTuple):
     level: float  # of all the tests together
 
 
-MOVED = Limits(0.1, 0.01)
+MOVED = Limits(0.1, 0.005)
 PLAINLY_DIFFERENT = Limits(1.0, 1e-5)
 
 
@@ -56,6 +56,8 @@ def p_of_one_population(before: Floats, now: Floats) -> Floats:
     expected = observed.sum(axis=2, keepdims=True) * divide(totals, totals.sum(1, keepdims=True))
     terms = np.where(observed > 0, observed * np.log(observed / expected), 0)
     statistic, df = np.maximum(2 * terms.sum(axis=(0, 2)), 0), np.count_nonzero(totals, axis=1) - 1
+    # Williams's correction for small samples, taking the bins as equally likely.
+    statistic /= 1 + (df + 2) / 6 * (1 / np.maximum(observed.sum(axis=2), 1)).sum(axis=0)
     p = np.ones(len(df))
     for each in np.unique(df[df > 0]):  # for one df, the tail needs no SciPy
         p[df == each] = chi2_tail(statistic[df == each], each)

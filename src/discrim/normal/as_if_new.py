@@ -1,7 +1,7 @@
 """What a rule would say of its training rows if they were new, at about the cost of scoring them.
 
 Leaving a row out changes its class's mean and takes a term of rank one from the covariance, so
-Sherman and Morrison's formula gives the distances. A shrinkage target is held.
+Sherman and Morrison's formula gives the distances. With shrinkage or pooling they are approximate.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from .typicality import distance_distribution
 
 
 class AsIfNew(NamedTuple):
-    log_posterior: Floats  # up to a constant in each row
+    change: Floats  # of the log posteriors, up to a constant in each row
     typicality: Floats
 
 
@@ -35,9 +35,8 @@ def as_if_new(rule: Rule, rows: Floats, codes: Indices, weights: Floats) -> AsIf
     left_out = (distances + shares * stretch * products**2 / remaining) * (1 - shares)
     left_out *= np.where(own, stretch**2, 1)
     volumes = np.log(remaining) - model.kept.sum() * np.log1p(-shares)
-    log_posterior = rule.log_posterior(rows) - (left_out - distances + volumes) / 2
     tails = distance_distribution(model).tail(left_out)
-    return AsIfNew(log_posterior, np.where(model.present, tails, 0))
+    return AsIfNew((distances - left_out - volumes) / 2, np.where(model.present, tails, 0))
 
 
 def _products(rule: Rule, rows: Floats, codes: Indices) -> tuple[Floats, Floats, Floats]:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,6 @@ from .tables.result import Figures, Result, table
 from .text import WIDTH, as_text
 
 _PRINTED_COLUMNS = 40
-
-
-class Shares(NamedTuple):
-    training: float
-    now: float
 
 
 class Drift:
@@ -51,8 +46,7 @@ class Drift:
         pairs = zip(found.columns.names, found.changes, strict=True)
         self.shifted = [name for name, change in pairs if change]
         self.score_psi, self.score_shifted = found.score_psi, bool(found.score_change)
-        self.atypical = Shares(found.atypical_before, found.atypical_now)
-        self.more_atypical = found.more_atypical
+        self.atypical, self.more_atypical = found.atypical, found.more_atypical
         self.flagged = bool(self.shifted) or self.score_shifted or self.more_atypical
         self.table = self._table(np.arange(len(found.changes)))
 
@@ -90,6 +84,8 @@ class Drift:
             yield "The score could not be compared."
         elif self.score_shifted:
             yield f"The score has moved ({found.score_change}; PSI {self.score_psi:.3f})."
+        elif self.score_psi >= MOVED.psi:
+            yield f"The score's PSI is {self.score_psi:.3f}, which samples of these sizes allow."
         else:
             yield f"The score has not moved (PSI {self.score_psi:.3f})."
         if not math.isnan(self.atypical.now):
