@@ -119,7 +119,7 @@ def test_only_a_scatter_and_a_bounded_sample_leave_a_partition():
         if type(result) is tuple and hasattr(result[0], "scatter"):
             summary, sample = result
             sizes.append(len(pickle.dumps(summary)))
-            assert sum(len(piece.rows) for piece in sample.pieces) <= 8192
+            assert sum(len(piece.rows) for piece in sample.pieces) <= 2048
 
     with Callback(posttask=weigh):
         model = LDA().fit(da.from_array(X, (10_000, 4)), y)

@@ -1,6 +1,8 @@
 """`Prepare`, against the same steps written out with pandas."""
 
+import contextlib
 import pickle
+import sqlite3
 import tracemalloc
 
 import dask.dataframe as dd
@@ -254,7 +256,8 @@ def test_a_files_missing_codes_are_gaps_in_later_frames(tmp_path):
 ODD = {
     "names": ([f"person {i}" for i in range(len(X))], "name the rows: 'odd'"),
     "numbering": (np.arange(len(X)), "name the rows: 'odd'"),
-    "empty": (np.nan, "'odd'.* empty|empty.*'odd'|'odd' .empty"),
+    "empty": (np.nan, "'odd'.*empty"),
+    "nulls": (None, "'odd'.*empty"),
     "one-category": ("same", "'odd' has only one frequent category"),
     "all-rare": ([f"zip {i % 700}" for i in range(len(X))], "'odd' has only rare categories"),
     "dates": (pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(len(X)) % 9, "D"), "'odd'"),
@@ -340,3 +343,101 @@ def test_the_values_of_a_column_that_is_not_used_are_not_kept():
     surnames = [f"surname {i % 700}" for i in range(len(X))]
     with pytest.warns(DiscrimWarning, match="only rare"):
         assert b"surname" not in pickle.dumps(Prepare().fit(X.assign(who=surnames), Y))
+
+
+def in_databases(model, frame):
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        frame.to_sql("frame", database)
+        query = discrim.to_sql(model, "frame")
+        return [
+            x[["p_bad", "p_good"]] for x in (pd.read_sql(query, database), duckdb.sql(query).df())
+        ]
+
+
+def test_na_is_a_gap_however_the_file_is_read(tmp_path):
+    X.assign(status=Y).to_csv(path := tmp_path / "r.csv", index=False, na_rep="NA")
+    model, expected = linear().fit(path, "status"), linear().fit(X, Y).predict_proba(X)
+    assert_allclose(model.predict_proba(duckdb.read_csv(str(path))), expected, atol=1e-8)
+    assert_allclose(
+        model.predict_proba(pd.read_csv(path, keep_default_na=False)), expected, atol=1e-8
+    )
+    assert not discrim.drift(model, pl.scan_csv(path)).shifted
+    for found in in_databases(model, X.fillna({"job": "NA", "home": "NA"})):
+        assert_allclose(found, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (["no", "yes"], [False, True]),
+        (["False", "True"], [False, True]),
+        (["1", "2", "4+"], ["1.0", "2.0", "4+"]),
+    ],
+)
+def test_truth_values_and_numbers_among_words_match_by_value(fitted, given):
+    codes = (np.arange(len(X)) % 5 + (Y == "bad")) // 2 % len(fitted)
+    old, new = (X[["age"]].assign(kind=np.array(x)[codes]) for x in (fitted, given))
+    model = linear().fit(old, Y)
+    for found in model.predict_proba(new), *in_databases(model, new):
+        assert_allclose(found, model.predict_proba(old), atol=1e-9)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_large_result_becomes_a_frame_on_request(library, never_expanded):
+    found = Prepare().set_output(transform=library).fit_transform(X.assign(g=Y), "g")
+    assert_allclose(found.to_numpy(), by_hand(X, X))
+
+
+def test_changing_a_large_result_never_changes_it_in_part(never_expanded):
+    rows = doubled = Prepare().fit_transform(X, Y)
+    doubled *= 2
+    np.asarray(rows)[:] = 0
+    with pytest.raises(ValueError, match="read-only"):
+        rows.fill(0)
+    assert_allclose(doubled, 2 * pd.DataFrame(rows))
+    assert_allclose(doubled, 2 * by_hand(X, X))
+
+
+def test_booleans_that_start_with_many_gaps_are_used():
+    phone = X["phone"].astype(object).mask(X.index < 150)
+    found = Prepare(gap_indicators="none").fit_transform(X[["age"]].assign(phone=phone))
+    assert_allclose(found[:, 1], phone.astype(float).fillna(phone.astype(float).mean()))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "csv", "parquet"])
+def test_a_category_that_repeats_only_after_many_rows_is_no_id(kind, tmp_path):
+    weeks = pd.DataFrame(
+        {"shop": [f"shop {i}" for i in range(1200)] * 25, "x": np.arange(30_000) % 7}
+    )
+    assert len(Prepare().fit(as_source(kind, weeks, tmp_path)).codings_["shop"].categories) == 250
+
+
+def test_many_rare_categories_are_not_kept_and_may_come_in_a_run(tmp_path):
+    n = 140_000
+    names = np.where(np.arange(n) < 2**17, np.resize(["a", "b"], n), 7000 + np.arange(n))
+    frame = pd.DataFrame({"who": names, "x": np.arange(n) % 11, "g": np.arange(n) % 3})
+    model = linear().fit(as_source("parquet", frame, tmp_path), "g")
+    assert names[-1].encode() not in pickle.dumps(model)
+    assert_allclose(
+        model.predict_proba(frame[-50:]), linear().fit(frame, "g").predict_proba(frame)[-50:]
+    )
+
+
+def test_chunks_in_which_text_turns_into_numbers_are_refused():
+    with pytest.raises(DiscrimError, match="'home' holds text in some rows"):
+        linear().fit([(X, Y), (X.assign(home=np.arange(len(X)) % 2), Y)])
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow"])
+def test_lists_are_left_out_and_numbers_as_text_are_read(kind, tmp_path):
+    ages = X["age"].round().clip(18, 89)
+    frame = X.assign(age=ages.astype(int).astype(str), tags=[[1, 2]] * len(X))
+    with pytest.warns(DiscrimWarning, match="'tags'"):
+        found = Prepare().fit_transform(as_source(kind, frame, tmp_path), Y)
+    assert_allclose(found, Prepare().fit_transform(X.assign(age=ages), Y))
+
+
+def test_a_search_that_selects_nothing_is_named():
+    model = make_pipeline(Prepare(), Stepwise(p_enter=1e-300), LDA())
+    with pytest.warns(DiscrimWarning), pytest.raises(DiscrimError, match="selected no column"):
+        model.fit(X.assign(g=Y), "g")

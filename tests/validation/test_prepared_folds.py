@@ -34,6 +34,7 @@ CASES = {
     "leave-one-out": {"cv": "loo", "X": X[:45], "y": Y[:45]},
     "constant-in-a-fold": {"X": X.assign(flag=ONE_TRUE + 0.1)},
     "filled-in-one-fold": {"X": X.assign(once=ONE_TRUE.where(ONE_TRUE > 0))},
+    "na-as-text": {"X": X.assign(job=X["job"].mask(X.index % 50 == 0, "NA"))},
     "an-id": {"X": X.assign(customer=np.arange(240))},
     **{kind: {"kind": kind} for kind in ("named", "file", "chunks", "dask")},
 }

@@ -19,10 +19,12 @@ from .labelled import no_rows
 from .labels import OneGroup
 from .loading import default_variables
 from .raw import RawReader, Reader
+from .sample import FEWEST_ROWS
 from .sources import ByChunk, Source, T, Work
 from .streams import read_chunk
 
 _FAN_IN = 8
+_FEWEST_SAMPLED = 128  # a large partition among many small ones must still give enough rows
 
 
 class Partitions(Source):
@@ -44,6 +46,11 @@ class Partitions(Source):
         alone = all(isinstance(other, str | OneGroup) for other in others)
         rows = _pieces(X, optimized=alone)
         self._parts = list(zip(rows, *(_split_as(X, x, len(rows)) for x in others), strict=True))
+
+    def _sampled_rows(self) -> tuple[int, int]:
+        """Few, as they must travel from the workers."""
+        count = max(2 * FEWEST_ROWS // len(self._parts), _FEWEST_SAMPLED)
+        return count, count
 
     def _tasks(self, work: Work[T], each: ByChunk) -> list[Any]:
         task, run = (

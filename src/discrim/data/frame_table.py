@@ -20,7 +20,7 @@ from .texts import reads_as_number
 
 def pieces_of(series: nw.Series[Any]) -> list[Any]:
     """A series as NumPy views of its own buffers. Nothing is copied until it is read."""
-    if series.dtype in (nw.Object, nw.Decimal) or series.dtype == nw.Unknown:
+    if series.dtype in (nw.Object, nw.Decimal, nw.Unknown) or _is_mistaken_for_text(series):
         return [_parse(series)]
     if not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
         if series.dtype == nw.String and any(map(reads_as_number, series[:20].to_list())):
@@ -33,6 +33,15 @@ def pieces_of(series: nw.Series[Any]) -> list[Any]:
         chunks = native.get_chunks() if series.implementation.is_polars() else native.chunks
         return [np.asarray(chunk) for chunk in chunks] or [np.empty(0)]
     return [series.to_numpy()]
+
+
+def _is_mistaken_for_text(series: nw.Series[Any]) -> bool:
+    """narwhals takes a pandas column of objects for text if its first 100 cells are missing."""
+    if series.dtype != nw.String or str(getattr(series.to_native(), "dtype", "")) != "object":
+        return False
+    return bool(series[:100].is_null().all()) and not any(
+        isinstance(cell, str) for cell in series.drop_nulls()[:1].to_list()
+    )
 
 
 class NumberColumn:
@@ -85,7 +94,7 @@ class _Converted:
 
 
 def _parse(series: nw.Series[Any]) -> Floats:
-    cells = np.where(series.is_null().to_numpy(), np.nan, series.to_numpy())
+    cells = np.where(series.is_null().to_numpy(), np.nan, series.to_numpy().astype(object))
     try:
         return np.asarray(as_matrix(cells[:, None])[:, 0])
     except (DiscrimError, TypeError) as error:

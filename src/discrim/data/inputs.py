@@ -10,7 +10,7 @@ import numpy as np
 from ..rows.table import Missing, Table
 from ..runtime.arrays import Array, Indices, is_foreign, namespace, to_device
 from ..runtime.dtypes import to_indices, widest_float
-from ..runtime.errors import DiscrimError, check_choice
+from ..runtime.errors import DiscrimError, Status, check_choice
 from .columns import ColumnMatcher, Columns
 from .file import as_file, is_file, with_variables
 from .frames import NamedColumns, is_dask, named_table, read_table
@@ -63,6 +63,10 @@ def source_of(X: Any, y: Any, weights: Any, missing: str, fitted: Reader | None 
     if isinstance(y, str) and isinstance(X, NamedMatrix) and X.origin is not None:
         X = X.origin
     if isinstance(X, Unread):
+        if not X.names:
+            raise DiscrimError(
+                "X has 0 feature(s): the step before selected no column.", Status.NO_SPREAD
+            )
         X.reader.refuse_as_variables(y, weights)
         X, fitted = X.X, X.reader
     if not is_streamed(X, y):
@@ -153,7 +157,9 @@ def unread(
     rows, like = UnreadArray(reader.encoded(X), reader, names), X if like is None else like
     if is_foreign(like):
         return to_device(np.asarray(rows), like, widest_float(like))
-    return rows if holds_labels or len(rows) * len(names) > _MOST_CELLS_EXPANDED else rows.matrix
+    return (
+        rows if holds_labels or len(rows) * len(names) > _MOST_CELLS_EXPANDED else rows.expanded()
+    )
 
 
 def used_columns_of(X: Any, fitted: ColumnMatcher) -> Any:

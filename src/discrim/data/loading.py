@@ -16,7 +16,15 @@ from .labels import as_text, encode, join_encoded
 from .raw import parsed_numbers
 from .sources import refuse_too_many_cells
 from .streams import open_file
-from .texts import FIRST_CELLS, Holds, join_texts, reads_as_number, texts_of, what_text_holds
+from .texts import (
+    FIRST_CELLS,
+    MOST_CELLS,
+    Holds,
+    join_texts,
+    reads_as_number,
+    texts_of,
+    what_text_holds,
+)
 from .unused import AUTO, IDENTIFIER, NOT_NUMERIC, identifies_rows, no_variables, warn_of_unused
 
 
@@ -154,14 +162,19 @@ def why_unused(columns: NamedColumns, name: Any) -> str | None:
     return None
 
 
-def what_column_holds(frame: NamedColumns, name: Any) -> tuple[Holds | None, bool] | None:
+def what_column_holds(
+    frame: NamedColumns, name: Any, most: int = FIRST_CELLS
+) -> tuple[Holds | None, bool] | None:
     """The kind, or None for one that is no variable; and whether the cells are text.
 
     The result is None if the column is empty.
     """
     if frame.starts_with_numbers(name):
         return Holds.NUMBERS, False
-    cells, count = frame.first_filled(name, FIRST_CELLS)
+    try:
+        cells, count = frame.first_filled(name, most)
+    except (TypeError, NotImplementedError):  # lists and the like cannot be counted
+        return None, False
     if not count:
         return None
     are_texts = [isinstance(cell, str | bytes) for cell in cells]
@@ -169,13 +182,20 @@ def what_column_holds(frame: NamedColumns, name: Any) -> tuple[Holds | None, boo
         return Holds.CATEGORIES, any(are_texts)
     if not any(are_texts):
         return Holds.NUMBERS if frame.holds_numbers(name) else None, False
-    return what_text_holds(set(map(as_text, cells)), count, all(are_texts), reads_as_number), True
+    kind = what_text_holds(set(map(as_text, cells)), count, all(are_texts), reads_as_number)
+    if kind is Holds.NAMES and most < MOST_CELLS:
+        return what_column_holds(frame, name, MOST_CELLS)
+    return kind, True
 
 
 def why_raw_unused(frame: NamedColumns, name: Any, kind: Holds | None, is_text: bool) -> str | None:
     """The same as `why_unused`, where text is used too."""
     if kind is Holds.NUMBERS:
-        return why_unused(frame, name) if frame.has_names and not is_text else None
+        return (
+            why_unused(frame, name)
+            if frame.has_names and frame.holds_numbers(name) and not is_text
+            else None
+        )
     return None if kind is Holds.CATEGORIES else NOT_NUMERIC if kind is None else kind.value
 
 

@@ -14,7 +14,7 @@ from .columns import ColumnMatcher, Columns
 from .conventions import Conventions
 from .frames import NamedColumns, read_table
 from .labels import Encoded
-from .texts import join_texts, reads_as_number, texts_of
+from .texts import MISSING_CELLS, join_texts, reads_as_number, texts_of
 
 
 class RawTable(Table):
@@ -48,6 +48,7 @@ class RawReader:
     matcher: ColumnMatcher
     known: Mapping[int, Collection[str]]  # by column number, the categories that a model has
     steps: tuple[Callable[[Any], Table], ...] = ()  # the first one takes a `RawTable`
+    texts: Collection[int] = ()  # columns that must not change from text to numbers
 
     @property
     def columns(self) -> Columns:
@@ -111,6 +112,11 @@ class RawReader:
     def read(self, X: Any, missing: Missing) -> Table:
         frame, names = self._frame(X)
         numeric = [names[j] for j in self.numeric]
+        if changed := [names[j] for j in self.texts if frame.starts_with_numbers(names[j])]:
+            raise DiscrimError(
+                f"Column {changed[0]!r} holds text in some rows of X, and numbers in others. "
+                "Give it one type in every chunk."
+            )
         parsed = {x: parsed_numbers(frame, x) for x in numeric if not frame.holds_numbers(x)}
         numbers = _no_columns(frame.shape[0])
         if numeric:
@@ -157,7 +163,8 @@ def _no_columns(n: int) -> Table:
 def parsed_numbers(frame: NamedColumns, name: Any) -> Floats:
     """A column of numbers that are stored as text."""
     texts, codes, *_ = texts_of(frame[name])
-    cells = [{"true": "1", "false": "0", "nan": "nan"}.get(x.casefold(), x) for x in texts]
+    truths = {"true": "1", "false": "0"}
+    cells = ["nan" if x in MISSING_CELLS else truths.get(x.casefold(), x) for x in texts]
     bad = np.array([x != "nan" and not reads_as_number(x) for x in cells] + [False])[codes]
     if bad.any():
         raise DiscrimError(

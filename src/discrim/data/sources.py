@@ -50,10 +50,17 @@ class Source:
 
     def reduce_and_sample(self, work: Work[T], merge: Callable[[T, T], T]) -> T:
         """`reduce`, which also takes the `sample`."""
-        both = functools.partial(_with_sample, work), functools.partial(_merge_both, merge)
+        both = (
+            functools.partial(_with_sample, work, self._sampled_rows()),
+            functools.partial(_merge_both, merge),
+        )
         result: T
         result, self.known_sample = self.reduce(*both)
         return result
+
+    def _sampled_rows(self) -> tuple[int, int]:
+        """The fewest of the first chunk, which may be the only one, and of each later one."""
+        return MOST_ROWS, FEWEST_ROWS
 
     def sample(self, fewest: int = FEWEST_ROWS) -> Sample | None:
         """With no new pass, if the source has been summarized or gathered."""
@@ -127,9 +134,10 @@ class Source:
         return self.known_summary.scatter if self.known_summary else self.gathered().sizes()
 
 
-def _with_sample(work: Work[T], chunk: LabelledRows, key: int) -> tuple[T, Sample | None]:
-    """The first chunk may be the only one, so it gives a large sample."""
-    return work(chunk, key), Sample.of(chunk, FEWEST_ROWS if key else MOST_ROWS)
+def _with_sample(
+    work: Work[T], fewest: tuple[int, int], chunk: LabelledRows, key: int
+) -> tuple[T, Sample | None]:
+    return work(chunk, key), Sample.of(chunk, fewest[bool(key)])
 
 
 def _merge_both(merge: Callable[[T, T], T], these: Any, those: Any) -> tuple[T, Sample | None]:

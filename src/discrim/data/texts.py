@@ -11,7 +11,9 @@ from ..runtime.parallel import blocks, in_order
 from .factors import BLOCK_ROWS, MISSING, factors_of, is_missing
 from .labels import Encoded, as_text
 
+MISSING_CELLS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", ".")
 FIRST_CELLS = 1000  # the filled cells that decide what a column holds
+MOST_CELLS = 2**16  # so many are read before a column is taken for names, as it may be sorted
 _FEW = 20
 _DATE = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d\d?:\d\d.*)?")
 
@@ -36,13 +38,14 @@ def what_text_holds(
     distinct: set[str], count: int, typed: bool, is_number: Callable[[str], bool]
 ) -> Holds:
     """From the distinct ones of `count` cells. With `typed`, numbers could have been numbers."""
+    distinct = distinct.difference(MISSING_CELLS) or distinct
     if not typed and {cell.casefold() for cell in distinct} <= {"true", "false"}:
         return Holds.NUMBERS
     if all(map(_DATE.fullmatch, distinct)):
         return Holds.DATES
     if _are_amounts(distinct, typed, is_number):
         return Holds.NUMBERS
-    return Holds.NAMES if len(distinct) == count > _FEW else Holds.CATEGORIES
+    return Holds.NAMES if len(distinct) > max(0.9 * count, _FEW) else Holds.CATEGORIES
 
 
 def _are_amounts(distinct: set[str], typed: bool, is_number: Callable[[str], bool]) -> bool:
@@ -53,7 +56,8 @@ def _are_amounts(distinct: set[str], typed: bool, is_number: Callable[[str], boo
     many, are_digits = len(numbers) > _FEW, all(map(str.isdecimal, numbers))
     if numbers != distinct:
         return many and (len(distinct - numbers) < 5 or not are_digits)
-    return not (typed and are_digits) or (many and len(set(map(len, numbers))) > 1)
+    shortest, longest = min(map(len, numbers)), max(map(len, numbers))
+    return not (typed and are_digits) or (many and not shortest == longest >= 4)
 
 
 def texts_of(column: Any) -> Encoded:
@@ -88,5 +92,5 @@ class _Places:
     def of(self, cell: Any) -> int:
         if type(cell) is str and (place := self.texts.get(cell)) is not None:
             return place
-        text = as_text(cell.decode() if isinstance(cell, bytes) else cell)
+        text = as_text(cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell)
         return self.texts.setdefault(text, len(self.texts)) if text else MISSING

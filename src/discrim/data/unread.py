@@ -1,6 +1,6 @@
 """What a step of a pipeline passes on when its result is too large, or is not in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -53,29 +53,40 @@ class UnreadArray(Unread, NDArrayOperatorsMixin):
         table: Table = self.reader.read(self.X, missing)
         return table
 
-    @cached_property
-    def matrix(self) -> "NamedMatrix":
+    def expanded(self) -> "NamedMatrix":
         table = self.table("drop")
         matrix = np.empty(self.shape, order="F").view(NamedMatrix)
         for rows in table.blocks():
             matrix[rows] = table.read(rows, np.float64)
-        matrix.names, matrix.origin = self.names, replace(self)
+        matrix.names, matrix.origin = self.names, self
         return matrix
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.matrix, dtype, copy=copy)
+        return np.asarray(self.expanded(), dtype)
+
+    @cached_property
+    def _read_only(self) -> NDArray[Any]:
+        """A change to it would not reach the rows that discrim reads."""
+        matrix = np.asarray(self)
+        matrix.flags.writeable = False
+        return matrix
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(x, UnreadArray) for x in options.get("out", ())):
+            del options["out"]  # so that `rows *= 2` gives a new array
         arrays = (np.asarray(x) if isinstance(x, UnreadArray) else x for x in inputs)
         return getattr(ufunc, method)(*arrays, **options)
 
     def __getitem__(self, key: Any) -> Any:
-        return np.asarray(self)[key]
+        return self._read_only[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._read_only)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
-        return getattr(np.asarray(self), name)
+        return getattr(self._read_only, name)
 
 
 class NamedMatrix(np.ndarray[Any, Any]):

@@ -4,7 +4,11 @@ import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
+from sklearn import get_config
+
 from ..data.inputs import unread
+from ..data.unread import Unread
 from ..fitted.prepare import DEFAULT_LEVELS, PrepareFit, RawData
 from ..preprocessing.gaps import Filling
 from ..preprocessing.levels import Levels
@@ -26,7 +30,7 @@ class Prepare(Expanding[PrepareFit]):
     Parameters
     ----------
     categorical
-        Columns of numbers that are the codes of categories, by name or number.
+        Columns of numbers that are the codes of categories: by name, or in memory by number.
     variables
         The columns to use. By default, all that are not left out as above.
     min_count
@@ -70,10 +74,17 @@ class Prepare(Expanding[PrepareFit]):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """If y names a column, the result keeps that column for the next step."""
         rows, fitted = self._fit(X, y, sample_weight), self.fitted_
-        return unread(rows, fitted.reader, fitted.names, like=X, holds_labels=isinstance(y, str))
+        result = unread(rows, fitted.reader, fitted.names, like=X, holds_labels=isinstance(y, str))
+        return self._for_output(result)
 
     def transform(self, X: Any) -> Any:
-        return self.fitted_.transform(X)
+        return self._for_output(self.fitted_.transform(X))
+
+    def _for_output(self, rows: Any) -> Any:
+        """After `set_output`, scikit-learn makes a frame of the result, which must be an array."""
+        own = getattr(self, "_sklearn_output_config", {}).get("transform")
+        is_framed = (own or get_config()["transform_output"]) != "default"
+        return np.asarray(rows) if is_framed and isinstance(rows, Unread) else rows
 
     @property
     def codings_(self) -> dict[Any, Filling | Levels]:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from ..data.conventions import Conventions
 from ..data.labels import as_text
+from ..data.texts import MISSING_CELLS
 from ..fitted.columnwise import ExpandingFit
-from ..preprocessing.levels import Levels
+from ..preprocessing.levels import GAP_PLACE, Levels
 from ..preprocessing.spellings import places_among
 
 _TRUTH_VALUES = {"false": 0.0, "true": 1.0}
@@ -56,10 +57,12 @@ class Matching(NamedTuple):
             else:
                 places = places_among(found.categories, cells, synonyms)
             gaps = [cell in blank or conventions.means_missing(name, cell) for cell in cells]
+            gaps = [gap or at == GAP_PLACE for gap, at in zip(gaps, places, strict=True)]
             each = zip(texts, places, gaps, strict=True)
             return {x: new + 1 if gap else at for x, at, gap in each if gap or 0 <= at < new}
 
         names = [*found.categories, *synonyms, *conventions.missing_cells(name), ""]
+        names += [*MISSING_CELLS, *_TRUTH_VALUES]
         texts = levels(spelling for name in names for spelling in _spellings(name))
         spans = [Span(*ends, new + 1) for ends in conventions.missing_numbers(name)]
         is_text = found.is_text if isinstance(found, Levels) else _are_words(found.categories)

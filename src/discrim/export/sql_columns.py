@@ -15,6 +15,7 @@ import numpy as np
 
 from ..data.conventions import Conventions
 from ..fitted.monotone import Power
+from ..preprocessing.spellings import TRUTH_WORDS
 from .derived import Change, Computed, Fill, LookedUp
 from .formula import Formula
 from .matching import Matching, usual_cases
@@ -25,8 +26,6 @@ from .sql_text import Step, case, kept, number
 _LARGEST_CELL = 1e300
 _UNUSABLE = "1e300"
 _NANS = "nan", "NaN", "-nan"  # a float that is NaN, cast to text
-_BOOLEANS = dict.fromkeys(["yes", "y", "t", "true"], "true")
-_BOOLEANS |= dict.fromkeys(["no", "n", "f", "false"], "false")
 
 
 def column_steps(formula: Formula, cells: Sequence[str], dialect: Dialect) -> dict[str, Step]:
@@ -171,9 +170,11 @@ def _matched(text: str, matching: Matching, results: Sequence[str], dialect: Dia
         found = case("", {is_number: by_value}, found)
     if matching.takes_numbers:
         texts = dict.fromkeys(_NANS, matching.gap) | texts
-    if all(x.lower() in _BOOLEANS for x in matching.seen):  # DuckDB imports these as booleans
+    if all(x.lower() in TRUTH_WORDS for x in matching.seen):  # DuckDB imports these as booleans
         texts = {
-            _BOOLEANS[x.lower()]: texts[x] for x in sorted(matching.seen) if x in texts
+            str(TRUTH_WORDS[x.lower()]).lower(): texts[x]
+            for x in sorted(matching.seen)
+            if x in texts
         } | texts
     # In SQLite, and in PostgreSQL's plainest locale, LOWER knows only A to Z.
     others = ((x, i) for x, i in matching.any_case.items() if not x.isascii())

@@ -21,7 +21,7 @@ from ..data.texts import reads_as_number
 from ..normal.diagnosis import NO_ROWS
 from ..preprocessing.gaps import PARTS, UNUSED, Filling, gaps_are_tied_to_groups
 from ..preprocessing.histograms import Histograms
-from ..preprocessing.levels import Levels, pooled_levels
+from ..preprocessing.levels import NEW, Levels, pooled_levels
 from ..preprocessing.raw_counts import RawCounts
 from ..rows.design import Design
 from ..rows.indicator_table import IndicatorTable, LevelCodes
@@ -51,7 +51,8 @@ class RawData(NamedTuple):
         _check(settings)
         choice = choose_raw(X, y, weights, settings["variables"], settings["categorical"])
         matcher = ColumnMatcher(choice.columns, choice.used, "Prepare")
-        reader = RawReader(matcher, dict.fromkeys(choice.categorical, ()))
+        texts = [j for j, is_text in choice.categorical.items() if is_text]
+        reader = RawReader(matcher, dict.fromkeys(choice.categorical, ()), texts=texts)
         if not is_streamed(choice.X, y):
             choice = choice._replace(X=reader.encoded(choice.X))
         return cls(choice, reader, y, weights)
@@ -107,10 +108,8 @@ class PrepareFit(ExpandingFit):
         categorical, scale = {}, counts.cases_per_weight
         for j, levels in zip(reader.categorical, counts.levels, strict=True):
             texts = list(filter(None, levels))
-            places, cases = (
-                self.places(j, texts, None),
-                scale * np.array([levels[x] for x in texts]),
-            )
+            places = self.places(j, texts, None)
+            cases = scale * np.array([levels[x] for x in texts])
             categorical[j] = Histograms.of_categories(places, cases, scale * levels[""])
         gaps = counts.numbers.gaps.sum(axis=0) / counts.weight
         return of_raw_table(source.sample(), self.columns.width, reader.numeric, categorical, gaps)
@@ -186,13 +185,13 @@ class PrepareFit(ExpandingFit):
         found, texts = self.each[j], column.classes.tolist()
         assert isinstance(found, Levels)
         places = self.places(j, texts, raw.conventions)
-        if len(texts) and (places < 0).all() and is_most(*[raw.n - column.n_missing] * 2):
+        if len(texts) and (places == NEW).all() and is_most(*[raw.n - column.n_missing] * 2):
             self._report_other_coding(j, found, texts)
         return LevelCodes(column.codes, found.levels_at(places))
 
     def _report_other_coding(self, j: int, found: Levels, texts: list[str]) -> None:
-        """Every row has a new category."""
-        if found.shares[-2] > 0.5 or not found.categories:
+        """Every row has a new category, unless it is a rare one that the fit did not keep."""
+        if len(found.rare) < found.n_rare:
             return
         message = (
             f"In {Names(self.columns.names).column(j)}, the fit saw "
@@ -214,13 +213,20 @@ class PrepareFit(ExpandingFit):
             mean, share, parts = Filling(**stored)
             require(parts == [part for part in PARTS if part in parts], "the outputs")
             return Filling(float(floats(mean)), float(floats(share)), parts)
-        names, shares, indicated, is_text, rare = Levels(**stored)
+        names, shares, indicated, is_text, rare, n_rare = Levels(**stored)
         valid = all(type(i) is int and 0 <= i < len(names) + 2 for i in indicated)
         require(
             valid and len(set(indicated)) == len(indicated) <= MOST_LEVELS + 1, "the categories"
         )
         texts = list(map(str, names)), list(map(str, rare))
-        return Levels(texts[0], floats(shares, len(names) + 2), indicated, bool(is_text), texts[1])
+        return Levels(
+            texts[0],
+            floats(shares, len(names) + 2),
+            indicated,
+            bool(is_text),
+            texts[1],
+            int(n_rare),
+        )
 
 
 def design_of(each: Sequence[Any], numeric: Sequence[int], categorical: Sequence[int]) -> Design:

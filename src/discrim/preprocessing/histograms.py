@@ -8,6 +8,7 @@ import numpy as np
 from ..rows.class_means import divide
 from ..runtime.arrays import Flags, Floats, Indices, numerical
 from ..runtime.parallel import blocks
+from . import levels
 
 _QUANTILES, _QUANTILES_IF_WIDE = 10, 4
 EDGES = _QUANTILES - 1 + 4  # with two around the usual value, and two far outside the others
@@ -118,7 +119,8 @@ def _total(flags: Flags, weights: Floats | None) -> Floats:
 def count_categories(edges: Floats, places: Indices, cases: Floats, gaps: float) -> Floats:
     """One row of `counts`. The arguments are those of `Histograms.of_categories`."""
     bins = np.where(np.isin(places, edges), edges.searchsorted(places), OTHER)
-    return np.append(np.bincount(bins, cases, GAPS), [gaps, cases[places < 0].sum()])
+    counts = np.bincount(np.where(places == levels.GAP_PLACE, GAPS, bins), cases, GAPS + 1)
+    return np.append(counts[:GAPS], [counts[GAPS] + gaps, cases[places == levels.NEW].sum()])
 
 
 @numerical

@@ -3,9 +3,14 @@
 import collections
 import contextlib
 import datetime
+import re
 from collections.abc import Hashable, Mapping, Sequence
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+# Some readers, such as DuckDB's, turn a column of these words into booleans.
+TRUTH_WORDS = dict.fromkeys(["yes", "y", "t", "true"], True)
+TRUTH_WORDS |= dict.fromkeys(["no", "n", "f", "false"], False)
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?")
 
 
 def places_among(
@@ -18,12 +23,31 @@ def places_among(
     places = {category: place for place, category in enumerate(categories)}
     if all(text in places for text in texts):
         return [places[text] for text in texts]
-    values = list(map(_value, categories))
-    counts = collections.Counter(values)
-    by_value = {value: place for place, value in enumerate(values) if counts[value] == 1}
+    by_value = _places_of_unique(list(map(_value, categories)))
     by_synonym = {_value(text): places[x] for text, x in synonyms.items() if x in places}
     by_value = by_synonym | by_value
     return [places.get(text, by_value.get(_value(text), -1)) for text in texts]
+
+
+def places_among_words(categories: Sequence[str], texts: Sequence[str]) -> list[int]:
+    """The same, where words must be equal. Only numbers and truth values match by value."""
+    places = {category: place for place, category in enumerate(categories)}
+    if all(text in places for text in texts):
+        return [places[text] for text in texts]
+    are_truths = all(category.casefold() in TRUTH_WORDS for category in categories)
+
+    def value(text: str) -> Hashable:
+        if are_truths and text.casefold() in TRUTH_WORDS:
+            return float(TRUTH_WORDS[text.casefold()])
+        return _value(text) if _NUMBER.fullmatch(text) else text
+
+    by_value = _places_of_unique(list(map(value, categories)))
+    return [places[x] if x in places else by_value.get(value(x), -1) for x in texts]
+
+
+def _places_of_unique(values: list[Hashable]) -> dict[Hashable, int]:
+    counts = collections.Counter(values)
+    return {value: place for place, value in enumerate(values) if counts[value] == 1}
 
 
 def _value(text: str) -> Hashable:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ...runtime.arrays import Floats
 from ...runtime.errors import DiscrimError, listing, warn
 from ..labels import as_text
-from ..texts import FIRST_CELLS, Holds, what_text_holds
+from ..texts import FIRST_CELLS, MOST_CELLS, Holds, what_text_holds
 from ..unused import (
     AUTO,
     FIRST_ROWS,
@@ -125,17 +125,30 @@ def _by_default(
 
 def _holds(columns: FileColumns, name: str, reason: str | None = None) -> Any:
     """What a column of text holds, given the `reason` why it is no numeric variable; else None."""
-    if reason in (WEIGHT, IDENTIFIER, _UNREADABLE, _EMPTY) or not numbers.is_text(
-        columns.head(name)
-    ):
-        return None
     head, na = columns.head(name), columns.missing_cells(name)
-    cells = numbers.cleaned(head, na).drop_null()[:FIRST_CELLS].to_pylist()
-    if not cells:  # the first rows are empty
-        return Holds.CATEGORIES if _why_not_numbers(columns, name) else None
-    return what_text_holds(
-        set(cells), len(cells), columns.contents.typed, numbers.looks_like_a_number
-    )
+    if reason in (WEIGHT, IDENTIFIER, _UNREADABLE, _EMPTY) or not numbers.is_text(head):
+        return None
+
+    def kind_of(cells: pa.Array) -> Holds:
+        distinct, typed = set(cells.unique().to_pylist()), columns.contents.typed
+        return what_text_holds(distinct, len(cells), typed, numbers.looks_like_a_number)
+
+    kind = None
+    if len(cells := numbers.cleaned(head, na).drop_null()[:FIRST_CELLS]):
+        kind = kind_of(cells)
+    if kind in (None, Holds.NAMES):  # the first rows are empty, or may be a run of a sorted file
+        kind = kind_of(cells) if len(cells := _filled_cells(columns, name)) else None
+    return kind
+
+
+def _filled_cells(columns: FileColumns, name: str) -> pa.Array:
+    """The first `MOST_CELLS` of a column of text."""
+    pieces, na = [pa.array([], pa.string())], columns.missing_cells(name)
+    for (column,) in columns.contents.read([columns.place(name)], False):
+        pieces.append(numbers.cleaned(column, na).drop_null())
+        if sum(map(len, pieces)) >= MOST_CELLS:
+            break
+    return pa.concat_arrays(pieces)[:MOST_CELLS]
 
 
 def _warn_of_labelled(columns: FileColumns, numeric: list[str]) -> None:

@@ -10,8 +10,8 @@ from ...runtime.errors import DiscrimError, listing
 from ..conventions import Conventions
 from ..file import File, title_of
 from ..labels import as_text
+from ..texts import MISSING_CELLS
 from .contents import simplified
-from .numbers import MISSING_CELLS
 from .readers import open_contents
 
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from ...runtime.errors import DiscrimError, first, warn
 from ..labels import Encoded, as_text, encode
-from ..texts import texts_of
+from ..texts import MISSING_CELLS, texts_of
 from .columns import FileColumns
 from .contents import distinct_cells
-from .numbers import MISSING_CELLS, Where, is_text
+from .numbers import Where, is_text
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
 

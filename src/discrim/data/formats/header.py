@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.errors import DiscrimError
-from .numbers import MISSING_CELLS, looks_like_a_number
+from ..texts import MISSING_CELLS
+from .numbers import looks_like_a_number
 
 ROWS_SEARCHED = 200
 _FIRST_COLUMNS, _LAST_COLUMNS = 40, 10  # of a wide table, only these are looked at

@@ -11,7 +11,6 @@ from ...runtime.arrays import Flags, Floats
 from ...runtime.errors import DiscrimError
 from .contents import Columns, Contents, cast_or_none
 
-MISSING_CELLS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", ".")
 Where = Callable[[int], str]  # names a cell, given its place in the batch
 MARK_ROWS, _MARK_COLUMNS = 200, 1000  # the decimal mark is first looked for in so many
 

@@ -21,7 +21,7 @@ from ...estimators.prepare import Prepare
 from ...fitted.prepare import PrepareFit, RawData, design_of
 from ...normal.wide import is_wide
 from ...preprocessing.gaps import PARTS, Filling
-from ...preprocessing.levels import Levels
+from ...preprocessing.levels import NEW, Levels
 from ...preprocessing.raw_counts import RawCounts, total
 from ...rows.design import Design
 from ...rows.indicator_table import IndicatorTable
@@ -145,7 +145,7 @@ class _Base:
         """The fit's outputs, from the base levels."""
 
         def lookup(base: Any, own: Any) -> Floats:
-            places = np.append(own.places(base.categories, {}), -1)
+            places = np.append(own.places(base.categories, {}), NEW)
             return np.asarray(own.numbers()[own.levels_at(places)])
 
         lookups = [lookup(self._fitted.each[j], fit.each[j]) for j in self.categorical]
@@ -171,5 +171,5 @@ def _base_filling(fillings: Sequence[Any]) -> Filling:
 
 def _base_levels(each: Sequence[Any]) -> Levels:
     categories = sorted({category for levels in each for category in levels.categories})
-    count = len(categories) + 2
-    return Levels(categories, np.ones(count), list(range(count)), each[0].is_text, [])
+    count = len(categories) + 2  # with a rare one that is not listed, no category seems new
+    return Levels(categories, np.ones(count), list(range(count)), each[0].is_text, [], n_rare=1)
