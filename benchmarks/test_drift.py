@@ -25,8 +25,8 @@ def test_cost_of_the_summary(race, n, p):
         with mock.patch.object(Source, "sample", lambda _: None):  # noqa: PT008 (a Mock is slow)
             return fits()
 
-    job = f"{repeat:,} fits of {n:,} x {p} that keep a summary"
-    race(job, fits, {"with none": without}, close(0), target=0.97, rounds=15)
+    job = f"fit of {n:,} x {p} that keeps a summary, {repeat} in a row"
+    race(job, fits, {"ours with none": without}, close(0), target=0.97, rounds=15)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -46,7 +46,7 @@ def test_cost_of_the_check(race, suffix, tmp_path):
             return score()
 
     job = f"score 1,000,000 raw rows of {suffix}, with the check"
-    race(job, score, {"with none": without}, close(0), target=0.95)
+    race(job, score, {"ours with none": without}, close(0), target=0.95)
 
 
 def test_drift(race):

@@ -79,7 +79,7 @@ def test_folds(race):
     peers = {
         "scikit-learn": lambda: cross_val_predict(theirs(), X, y, cv=cv, method="predict_proba")
     }
-    validate = functools.partial(discrim.cross_validate, ours(), X, y)
+    validate = functools.partial(discrim.cross_validate, ours(), X, y, cv)
     race("10 folds, 500,000 rows", lambda: validate().posterior, peers, close(1e-4), rounds=5)
 
 

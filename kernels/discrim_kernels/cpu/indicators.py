@@ -41,6 +41,20 @@ def fill(X: Any, fills: Any, outputs: Any, places: Any, by_column: Any) -> None:
                     out[row] = x if x == x else value
 
 
+@kernel(
+    lambda real: (
+        *(reads(types.int32, 1), reads(types.float64, 2, "A"), reads(types.intp, 1)),
+        writes(real, 2),
+    )
+)
+def look_up(levels: Any, lookup: Any, places: Any, by_column: Any) -> None:
+    """For one category, whose levels count from 0: write each row's numbers to these places."""
+    for j in range(len(places)):
+        out = at(address(by_column), places[j] * by_column.shape[1])
+        for i in range(len(levels)):
+            out[i] = lookup[np.uint32(levels[i]), j]
+
+
 @kernel(lambda real: (reads(types.int32, 2), reads(types.float64, 2), writes(real, 2)))
 def add_levels(levels: Any, scores: Any, sums: Any) -> None:
     """`sums[c, i]` is the sum of `scores[level, c]` over the levels of row i."""

@@ -10,6 +10,7 @@ from ..fitted.pipeline import NarrowedModel
 from ..preprocessing.histograms import GAPS, NEW, Histograms, count_categories, count_numbers
 from ..preprocessing.raw_counts import weigh_codes
 from ..runtime.arrays import Flags, Floats, Indices
+from ..runtime.parallel import in_order
 from .stability import ColumnTests, Limits, stability_index
 
 
@@ -37,9 +38,12 @@ class WatchedColumns(NamedTuple):
         """The `counts` of all the rows, or of some."""
         counts, numeric = np.zeros_like(self.before.counts), ~self.is_categorical
         numbers = raw.numbers if rows is None else raw.numbers.subset(rows)
-        for block in numbers.blocks(width=1) if numeric.any() else ():
-            values = numbers.read(block, np.float64)
-            counts[numeric] += count_numbers(self.before.edges[numeric], values)
+
+        def count(block: slice) -> Floats:
+            return count_numbers(self.before.edges[numeric], numbers.read(block, np.float64))
+
+        if numeric.any():
+            counts[numeric] = sum(in_order(count, numbers.blocks()))
         for j, column in zip(np.flatnonzero(self.is_categorical), raw.categories, strict=True):
             codes = column.codes if rows is None else column.codes[rows]
             cases = weigh_codes(codes, None, len(column.classes))

@@ -14,15 +14,16 @@ from ..fitted.base import Fitted
 from ..fitted.coder import CoderFit
 from ..fitted.normal import NormalFit
 from ..fitted.pipeline import NarrowedModel
-from ..fitted.training import TrainingSummary, is_atypical, score_of
+from ..fitted.training import ATYPICAL, TrainingSummary, score_of
 from ..preprocessing.histograms import GAPS, NEW, Histograms, count_numbers
 from ..rows.table import Table
 from ..runtime.arrays import Floats, Indices
 from ..runtime.errors import DiscrimError, Status, quietly
-from ..runtime.parallel import in_order
+from ..runtime.parallel import blocks, in_order
 from .columns import WatchedColumns, describe_values
 from .stability import MOVED, Test, of_share, stability_index
 
+_SPAN_CELLS = 2**18  # rows x classes that a thread scores at a time
 _TESTS_OF_ROWS = 4  # the score and the atypical rows each get a quarter of the level
 # Leave-one-out holds the coding and the selection, so the training rows still fit too well. In
 # simulations, the index that this causes is below so many times the estimates for each case.
@@ -60,12 +61,10 @@ class Watch(NamedTuple):
     def _count_chunk(self, chunk: LabelledRows, _: int) -> Counts:
         raw, scores = cast(RawTable, chunk.table), np.zeros((1, NEW + 1))
         if self.rule and self.rule.score and (table := self._to_score(raw)) is not None:
-            spans = (
-                table.span(x, table.dtype)
-                for x in table.spans(len(self.model.classifier.host_classes))
-            )
+            size = _SPAN_CELLS // len(self.model.classifier.host_classes)
+            spans = [table.span(rows, table.dtype) for rows in blocks(slice(0, table.n), size)]
             try:
-                scores = sum(in_order(self._count_scores, list(spans)), scores)
+                scores = sum(in_order(self._count_scores, spans), scores)
             except DiscrimError:  # a span does not know the names of its rows and columns
                 raw.numbers.refuse_bad_cell(gaps_allowed=True)
                 raise
@@ -91,7 +90,7 @@ class Watch(NamedTuple):
         edges = cast(Histograms, before.score).edges
         counts = count_numbers(edges, scores.repeat(len(edges), axis=1))
         if before.atypical is not None and isinstance(final, NormalFit):
-            counts[0, NEW] = is_atypical(final.rule.typicality(table)).sum()
+            counts[0, NEW] = final.rule.is_atypical(table, ATYPICAL).sum()
         return counts
 
 

@@ -119,6 +119,11 @@ class Rule(DecisionRule):
         found = self._distribution if on_host else distance_distribution(self.model)
         return self._on_all_columns()._of_distances(X, found.tail)
 
+    def is_atypical(self, X: Any, level: float) -> Array:
+        """Whether each NumPy row's typicality is below `level` for every class. This is quicker."""
+        distances = self._on_all_columns()._of_distances(X, None)
+        return (distances > self._distribution.limit(level)).all(axis=1)
+
     @cached_property
     def _distribution(self) -> ScaledF:
         return distance_distribution(self.model)

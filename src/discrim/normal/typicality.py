@@ -76,6 +76,13 @@ class ScaledF(NamedTuple):
     df1: Array
     df2: Array
 
+    def limit(self, level: float) -> Array:
+        """The d² whose tail is `level`, on the host."""
+        from scipy.special import fdtri
+
+        scale, df1, df2 = map(to_host, self)
+        return scale * fdtri(df1, np.minimum(df2, 1e9), 1 - level)  # it fails for a larger df2
+
     def tail(self, distances: Array) -> Array:
         wide = widest_float(distances)
         scale, df1, df2 = (to_device(field, distances, wide) for field in self)

@@ -100,7 +100,7 @@ def as_cases(weights: Floats, every_row: bool) -> Floats:
 def count_numbers(edges: Floats, rows: Floats, weights: Floats | None = None) -> Floats:
     """The `counts` of some rows."""
     counts, edges = np.zeros((len(edges), NEW + 1)), edges.T[:, :, None]
-    for part in blocks(slice(0, len(rows)), max(2**16 // (len(counts) or 1), 16)):
+    for part in blocks(slice(0, len(rows)), max(2**18 // (len(counts) or 1), 16)):
         values = np.ascontiguousarray(rows[part].T)
         own = None if weights is None else weights[part]
         gaps = np.isnan(values)

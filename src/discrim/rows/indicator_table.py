@@ -87,9 +87,11 @@ class IndicatorTable(Table):
         for (places, lookup), (codes, levels) in zip(
             self.design.looked_up, self.categories, strict=True
         ):
-            own = levels.take(codes[rows])
-            for place, values in zip(places, lookup.T.astype(numbers.dtype), strict=True):
-                values.take(own, out=by_column[place], mode="wrap")
+            own = levels.take(codes[rows]).astype(np.int32)
+            if kernel := cpu_kernel("indicators", self.n, self.p):
+                kernel.look_up(numbers.dtype)(own, lookup, places, by_column)
+            else:
+                by_column[places] = lookup[own].T
         return by_column.T
 
     def fill(self, numbers: Floats, by_column: Floats, places: Indices) -> None:
