@@ -19,6 +19,9 @@ from discrim import LDA, QDA, BoxCox, Coder, DiscrimError, Prepare, Stepwise
 from discrim.cli import main
 from textbook import close
 
+# The words below differ in case on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:.*which count as different")
+
 SHARED = ["duckdb", "sqlite", "postgresql"]
 OTHERS = ["mysql", "bigquery", "spark"]
 WORDS = [

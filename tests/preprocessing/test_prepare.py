@@ -258,6 +258,7 @@ ODD = {
     "numbering": (np.arange(len(X)), "name the rows: 'odd'"),
     "empty": (np.nan, "'odd'.*empty"),
     "nulls": (None, "'odd'.*empty"),
+    "money": ([f"${i % 50}00" for i in range(len(X))], "'odd' .numbers with a unit"),
     "one-category": ("same", "'odd' has only one frequent category"),
     "all-rare": ([f"zip {i % 700}" for i in range(len(X))], "'odd' has only rare categories"),
     "dates": (pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(len(X)) % 9, "D"), "'odd'"),
@@ -441,3 +442,15 @@ def test_a_search_that_selects_nothing_is_named():
     model = make_pipeline(Prepare(), Stepwise(p_enter=1e-300), LDA())
     with pytest.warns(DiscrimWarning), pytest.raises(DiscrimError, match="selected no column"):
         model.fit(X.assign(g=Y), "g")
+
+
+def test_similar_spellings_are_reported():
+    with pytest.warns(DiscrimWarning, match="'home' has both 'RENT' and 'rent'"):
+        Prepare().fit(X.assign(home=X["home"].mask(X.index == 9, "RENT")))
+
+
+def test_an_id_with_points_between_its_thousands_is_left_out(tmp_path):
+    frame = X[["age"]].round(1).assign(customer=[f"{i:,}".replace(",", ".") for i in X.index + 900])
+    frame.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+    with pytest.warns(DiscrimWarning, match="name the rows: 'customer'"):
+        assert list(Prepare().fit(tmp_path / "t.csv").get_feature_names_out()) == ["age"]

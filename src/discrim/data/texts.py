@@ -2,11 +2,13 @@
 
 import enum
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..runtime.errors import warn
 from ..runtime.parallel import blocks, in_order
 from .factors import BLOCK_ROWS, MISSING, factors_of, is_missing
 from .labels import Encoded, as_text
@@ -16,6 +18,7 @@ FIRST_CELLS = 1000  # the filled cells that decide what a column holds
 MOST_CELLS = 2**16  # so many are read before a column is taken for names, as it may be sorted
 _FEW = 20
 _DATE = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d\d?:\d\d.*)?")
+_WITH_UNIT = re.compile(r"-?[$£¥€₹] ?-?\d[\d.,' ]*|-?\d[\d.,' ]*([$£¥€₹%]| [^\W\d]{1,3})")
 
 
 class Holds(enum.Enum):
@@ -25,6 +28,7 @@ class Holds(enum.Enum):
     CATEGORIES = enum.auto()
     NAMES = "identifies the rows"
     DATES = "dates"
+    UNITS = "numbers with a unit, which must be removed"
 
 
 def reads_as_number(cell: Any) -> bool:
@@ -45,6 +49,8 @@ def what_text_holds(
         return Holds.DATES
     if _are_amounts(distinct, typed, is_number):
         return Holds.NUMBERS
+    if len(distinct) > _FEW and all(map(_WITH_UNIT.fullmatch, distinct)):
+        return Holds.UNITS
     return Holds.NAMES if len(distinct) > max(0.9 * count, _FEW) else Holds.CATEGORIES
 
 
@@ -58,6 +64,19 @@ def _are_amounts(distinct: set[str], typed: bool, is_number: Callable[[str], boo
         return many and (len(distinct - numbers) < 5 or not are_digits)
     shortest, longest = min(map(len, numbers)), max(map(len, numbers))
     return not (typed and are_digits) or (many and not shortest == longest >= 4)
+
+
+def plain_spelling(text: str) -> str:
+    """The same for texts that differ only in case, spacing or a final point."""
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"""[\s_"']|(?<=[^\W\d])-(?=[^\W\d])|\.$""", "", plain)
+
+
+def warn_of_spellings(column: str, *pair: str) -> None:
+    warn(
+        f"{column} has both {min(pair)!r} and {max(pair)!r}, which count as different. "
+        "If they mean the same, spell them the same."
+    )
 
 
 def texts_of(column: Any) -> Encoded:

@@ -17,7 +17,7 @@ from ..data.labels import Encoded, OneGroup
 from ..data.raw import RawReader, RawTable
 from ..data.raw_choice import RawChoice, choose_raw
 from ..data.sources import Source
-from ..data.texts import reads_as_number
+from ..data.texts import plain_spelling, reads_as_number, warn_of_spellings
 from ..normal.diagnosis import NO_ROWS
 from ..preprocessing.gaps import PARTS, UNUSED, Filling, gaps_are_tied_to_groups
 from ..preprocessing.histograms import Histograms
@@ -35,6 +35,7 @@ from .training import Training, of_raw_table
 MOST_DISTINCT = 1_000_000  # categories of one column, which are all counted in memory
 MOST_LEVELS = 5000
 DEFAULT_LEVELS = 250
+_MOST_SPELLINGS = 1000  # among more categories, similar spellings are not looked for
 _RARE_COUNT, _RARE_SHARE = 20, 0.02  # by default, a rare level is below both
 
 
@@ -102,6 +103,8 @@ class PrepareFit(ExpandingFit):
         source = data.source(data.reader, "drop")
         counts = source.reduce_and_sample(_count, data.without_rows().add)
         fitted = cls.from_counts(settings, data, counts)
+        for j, levels in zip(data.reader.categorical, counts.levels, strict=True):
+            fitted._report_spellings(j, levels)
         return replace(fitted, training=fitted._training(data.reader, counts, source))
 
     def _training(self, reader: RawReader, counts: RawCounts, source: Source) -> Training | None:
@@ -134,6 +137,14 @@ class PrepareFit(ExpandingFit):
         fitted = cls(data.choice.columns, settings, each)
         fitted._report_lost_columns(data.choice.used)
         return fitted
+
+    def _report_spellings(self, j: int, texts: Collection[str]) -> None:
+        """Of the first category that is spelled much like a frequent one."""
+        frequent = {plain_spelling(x): x for x in cast(Levels, self.each[j]).categories}
+        for text in sorted(filter(None, texts)) if len(texts) <= _MOST_SPELLINGS else ():
+            if (other := frequent.get(plain_spelling(text), text)) != text:
+                warn_of_spellings(f"In X, {Names(self.columns.names).column(j)}", text, other)
+                return
 
     def _report_lost_columns(self, chosen: Sequence[int]) -> None:
         used, names = set(self.used_columns()), Names(self.columns.names)

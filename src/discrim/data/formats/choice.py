@@ -194,13 +194,18 @@ def _identifiers(columns: FileColumns, numeric: list[str]) -> list[str]:
     n = columns.contents.n
     read_top = functools.cache(functools.partial(_read_top, columns, names))
 
+    @functools.cache
+    def mark_of_all() -> str | None:
+        """An id such as 4.343 does not show it."""
+        return numbers.decimal_mark(columns.head(name)[: numbers.MARK_ROWS] for name in numeric)
+
     def values(name: str, count: int) -> Floats:
         head = columns.head(name)
         needs_more = count > FIRST_ROWS and len(head) < min(count, n)
         pieces = read_top(count).get(name) if needs_more else None
         cells, mark = pa.concat_arrays(pieces or [head])[:count], columns.file.decimal
         if mark is None and numbers.has_mark(cells):
-            mark = numbers.decimal_mark([cells[: numbers.MARK_ROWS]])
+            mark = numbers.decimal_mark([cells[: numbers.MARK_ROWS]]) or mark_of_all()
         return numbers.numbers_or_nan(cells, mark)
 
     return [name for name in names if identifies_rows(name, functools.partial(values, name), n)]

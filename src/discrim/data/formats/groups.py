@@ -3,7 +3,6 @@
 import contextlib
 import re
 import threading
-import unicodedata
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...runtime.errors import DiscrimError, first, warn
+from ...runtime.errors import DiscrimError, first
 from ..labels import Encoded, as_text, encode
-from ..texts import MISSING_CELLS, texts_of
+from ..texts import MISSING_CELLS, plain_spelling, texts_of, warn_of_spellings
 from .columns import FileColumns
 from .contents import distinct_cells
 from .numbers import Where, is_text
@@ -107,15 +106,9 @@ class Labelling:
 
     def _check_spelling(self, label: str) -> None:
         """Warn if an earlier label differs only in case, spacing or a final point."""
-        plain = unicodedata.normalize("NFKC", label).casefold()
-        key = re.sub(r"""[\s_"']|(?<=[^\W\d])-(?=[^\W\d])|\.$""", "", plain)
-        similar = self._spellings.setdefault(key, set())
+        similar = self._spellings.setdefault(plain_spelling(label), set())
         if similar and label not in similar:
-            one, other = sorted([min(similar), label])
-            warn(
-                f"{self._title} has both {one!r} and {other!r}, which count as different. "
-                "If they mean the same, spell them the same."
-            )
+            warn_of_spellings(self._title, min(similar), label)
         similar.add(label)
 
 
