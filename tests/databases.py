@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,6 +23,8 @@ def database_named(name, request):
 
 
 def in_duckdb(query, table, frame):
+    import duckdb  # not at the top, as the GPU check loads this file on machines that lack it
+
     with duckdb.connect() as connection:
         connection.register(table, frame)
         return connection.sql(query).df()

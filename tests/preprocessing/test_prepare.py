@@ -383,9 +383,9 @@ def test_truth_values_and_numbers_among_words_match_by_value(fitted, given):
         assert_allclose(found, model.predict_proba(old), atol=1e-9)
 
 
-@pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_a_large_result_becomes_a_frame_on_request(library, never_expanded):
-    found = Prepare().set_output(transform=library).fit_transform(X.assign(g=Y), "g")
+@pytest.mark.parametrize("kind", ["pandas", "polars"])
+def test_a_large_result_becomes_a_frame_on_request(kind, never_expanded):
+    found = Prepare().set_output(transform=kind).fit_transform(X.assign(g=Y), "g")
     assert_allclose(found.to_numpy(), by_hand(X, X))
 
 
