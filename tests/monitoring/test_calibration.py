@@ -96,10 +96,25 @@ def test_a_few_samples(design):
     assert share_flagged(design, 100, 1000, 25) < 0.05
 
 
+def test_expected_share_of_new_categories_allows_for_those_kept_by_chance():
+    population, model = DESIGNS["50 categories"]  # each has about as many rows as it needs
+    reports = (drift(model.fit(*population(i, 300)), population(99, 3000)[0]) for i in range(20))
+    shares = pd.concat(x.table.to_frame().loc[["a", "b"]] for x in reports).select_dtypes(float)
+    assert shares["new in training"].mean() == pytest.approx(shares["new levels"].mean(), abs=0.04)
+
+
 @pytest.mark.simulation
-@pytest.mark.parametrize(("n", "m"), [(50, 50), (50, 5000), (300, 300), (300, 5000), (5000, 50)])
 @pytest.mark.parametrize("design", DESIGNS)
-def test_many_samples(design, n, m):
+def test_many_samples(design):
+    """Many new rows give the most power to find a bias in a small training summary."""
+    assert share_flagged(design, 300, 5000, 100) < 0.05
+
+
+@pytest.mark.simulation
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("n", "m"), [(50, 50), (50, 5000), (300, 300), (5000, 50)])
+@pytest.mark.parametrize("design", DESIGNS)
+def test_many_samples_of_other_sizes(design, n, m):
     assert share_flagged(design, n, m, 100) < 0.05
 
 

@@ -75,10 +75,10 @@ def test_figures_against_direct_counts():
     np.testing.assert_allclose(table["gaps in training"], TRAINING.isna().mean())
     assert table.loc["region", "new levels"] == pytest.approx(0.1)
     counts = TRAINING.shop.value_counts()  # the rare shops are too many to be kept
-    for heading, shops in ("new levels", new.shop), ("new in training", TRAINING.shop):
-        assert table.loc["shop", heading] == pytest.approx(
-            1 - shops.isin(counts.index[counts >= 20]).mean()
-        )
+    unknown = ~new.shop.isin(counts.index[counts >= 20])
+    assert table.loc["shop", "new levels"] == pytest.approx(unknown.mean())
+    unknown_if_left_out = TRAINING.shop.map(counts) - 1 < 20
+    assert table.loc["shop", "new in training"] == pytest.approx(unknown_if_left_out.mean())
     a, b = (x.owner.value_counts(normalize=True) for x in (TRAINING, new))
     assert table.loc["owner", "psi"] == pytest.approx(((a - b) * np.log(a / b)).sum())
     typicality = prepared()[-1].typicality(prepared()[0].transform(new))

@@ -75,13 +75,15 @@ class Histograms(NamedTuple):
     def of_categories(cls, places: Indices, cases: Floats, gaps: float) -> "Histograms":
         """From each category's place among those that the model knows, or -1, and its cases."""
         found, known = cls.empty(1), np.flatnonzero((places >= 0) & (cases > 0))
-        if len(known) > EDGES:
+        if np.count_nonzero(cases) > EDGES:
             known = known[cases[known] >= _FEWEST_IN_CATEGORY]
         largest = known[np.lexsort((places[known], -cases[known]))[:EDGES]]
         found.edges[0, : len(largest)] = np.sort(places[largest])
         found.counts[0] = count_categories(found.edges[0], places, cases, gaps)
-        # Good and Turing: a category that occurs once would be new to a fit to the other rows.
-        found.counts[0, NEW] += cases[(places >= 0) & (cases < 1.5)].sum()
+        # As in Good and Turing's estimate, a row counts if it would be new to a fit to the others:
+        # its category would have no cases, or no more than one that was too rare to be kept.
+        too_rare = cases[places == levels.NEW].max(initial=0)
+        found.counts[0, NEW] += cases[(places >= 0) & (cases < too_rare + 1.5)].sum()
         return found
 
 
