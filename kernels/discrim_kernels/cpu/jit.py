@@ -5,15 +5,13 @@ import functools
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .cache import CheckedCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 CACHE_LINE = 64
 
@@ -26,12 +24,12 @@ _FINGERPRINT = zlib.crc32(
 )
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper so small, or so often used, that the call would cost more than the work."""
     jit = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
     return cast(Function, jit(function))

@@ -4,7 +4,7 @@ import functools
 import importlib
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 from unittest import mock
 
 import numba
@@ -21,10 +21,8 @@ if not hasattr(np, "row_stack"):
     with mock.patch.object(np, "row_stack", np.vstack, create=True):
         importlib.import_module("numba.cuda.np.arrayobj")
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def device_function(function: F) -> F:
+def device_function[F: Callable[..., Any]](function: F) -> F:
     return cast(F, cuda.jit(device=True)(function))
 
 

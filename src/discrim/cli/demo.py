@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,6 @@ from ..data.load_bordeaux import load_bordeaux
 from ..estimators.lda import LDA
 from ..runtime.arrays import Flags
 from ..study.analyze import analyze
-
-T = TypeVar("T")
 
 WEATHER_OF_1958 = [[3000, 1100, 20, 300]]
 LETTER, MARGIN = 1.5, 30.0  # what a letter costs, and what a sale earns
@@ -74,7 +71,7 @@ def _customers(rows: int, seed: int) -> tuple[NDArray[np.float32], Flags]:
     return X, bought
 
 
-def _timed(job: str, rows: int, work: Callable[[], T]) -> T:
+def _timed[T](job: str, rows: int, work: Callable[[], T]) -> T:
     start = time.perf_counter()
     result = work()
     seconds = time.perf_counter() - start

@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
 
     def by_class(self) -> Iterator[tuple[int, Any, Indices]]:
         """Each class, the rows that compare it, and for those 1 if it is the target, or else -1."""
-        for code in np.union1d(*self):
+        for code in np.union1d(*self).tolist():
             signs = (self.target == code).astype(np.intp) - (self.against == code)
             rows = slice(None) if signs.all() else np.flatnonzero(signs)
             yield code, rows, signs[rows]

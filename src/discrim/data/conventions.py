@@ -2,11 +2,9 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .labels import as_text
-
-T = TypeVar("T")
 
 
 class Conventions(NamedTuple):
@@ -43,7 +41,7 @@ class Conventions(NamedTuple):
     def of_columns(self, names: Mapping[str, str]) -> "Conventions":
         """Only some columns, renamed. `names` maps each new name to the present one."""
 
-        def chosen(by_column: Mapping[str, T]) -> dict[str, T]:
+        def chosen[T](by_column: Mapping[str, T]) -> dict[str, T]:
             return {new: by_column[old] for new, old in names.items() if by_column.get(old)}
 
         labels, ranges = chosen(self.value_labels), chosen(self.missing_ranges)
@@ -60,7 +58,7 @@ class Conventions(NamedTuple):
         )
 
 
-def _union(first: Sequence[T], second: Sequence[T]) -> list[T]:
+def _union[T](first: Sequence[T], second: Sequence[T]) -> list[T]:
     return [*first, *(item for item in second if item not in first)]
 
 

@@ -20,7 +20,7 @@ from .labels import OneGroup
 from .loading import default_variables
 from .raw import RawReader, Reader
 from .sample import FEWEST_ROWS
-from .sources import ByChunk, Source, T, Work
+from .sources import ByChunk, Source, Work
 from .streams import read_chunk
 
 _FAN_IN = 8
@@ -52,7 +52,7 @@ class Partitions(Source):
         count = max(2 * FEWEST_ROWS // len(self._parts), _FEWEST_SAMPLED)
         return count, count
 
-    def _tasks(self, work: Work[T], each: ByChunk) -> list[Any]:
+    def _tasks[T](self, work: Work[T], each: ByChunk) -> list[Any]:
         task, run = (
             _opaque(_Task(work, self.missing, self._variables, self._raw)),
             dask.delayed(_Task.run),
@@ -60,10 +60,10 @@ class Partitions(Source):
         arguments = {key: key for key in range(len(self._parts))} if each is None else each
         return [run(task, key, _opaque(x), *self._parts[key]) for key, x in arguments.items()]
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+    def map[T](self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         return (result for result in dask.compute(*self._tasks(work, each)) if result is not None)
 
-    def reduce(self, work: Work[T], merge: Callable[[T, T], T], each: ByChunk = None) -> T:
+    def reduce[T](self, work: Work[T], merge: Callable[[T, T], T], each: ByChunk = None) -> T:
         """The tree depends on the partitions alone, so any workers give the same bits."""
         level = self._tasks(work, each)
         while len(level) > 1:
@@ -101,7 +101,7 @@ def _default_variables(X: Any, y: Any, weights: Any) -> list[Any]:
     return default_variables(NamedColumns(X.partitions[0].compute()), group, weights)
 
 
-def _merge_all(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
+def _merge_all[T](merge: Callable[[T, T], T], *parts: T | None) -> T | None:
     found = [part for part in parts if part is not None]
     return functools.reduce(merge, found) if found else None
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -22,8 +22,6 @@ from .sources import InMemory, Source, only_columns
 from .streams import CHUNKS_ARE_READ_AGAIN, Chunks, FileSource, RawFileSource, each_chunk, open_file
 from .unread import NamedMatrix, Unread, UnreadArray
 from .unused import warn_of_unused
-
-T = TypeVar("T")
 
 _MOST_CELLS_EXPANDED = 2**22  # 32 MB
 
@@ -132,7 +130,9 @@ def map_rows(
     return np.concatenate(parts) if parts else work(Table(np.empty((0, width))))
 
 
-def map_tables(work: Callable[[Table], T], X: Any, reader: Reader, missing: Missing) -> Iterator[T]:
+def map_tables[T](
+    work: Callable[[Table], T], X: Any, reader: Reader, missing: Missing
+) -> Iterator[T]:
     """`work` on each batch of a file, or on each of some chunks."""
     if not is_file(X):
         return (work(reader.read(chunk[0], missing)) for chunk in each_chunk(X))

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,7 @@ from .labels import places_in, sorted_classes
 from .sample import FEWEST_ROWS, MOST_ROWS, Sample, merge_samples
 from .summary import ChunkLabels, DataSummary, LabelCounts
 
-T = TypeVar("T")
-Work = Callable[[LabelledRows, Any], T]
+type Work[T] = Callable[[LabelledRows, Any], T]
 ByChunk = Mapping[int, Any] | None  # an argument for each chunk, by its key
 
 MOST_CELLS_IN_MEMORY = 2**30
@@ -38,17 +37,17 @@ class Source:
     def __init__(self, missing: Missing) -> None:
         self.missing = missing
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+    def map[T](self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         """`work(chunk, each[key])`, or with no `each`, `work(chunk, key)`, in the chunks' order."""
         raise NotImplementedError
 
-    def reduce(self, work: Work[T], merge: Callable[[T, T], T], each: ByChunk = None) -> T:
+    def reduce[T](self, work: Work[T], merge: Callable[[T, T], T], each: ByChunk = None) -> T:
         results = self.map(work, each)
         if (first := next(results, None)) is None:
             raise no_rows()
         return functools.reduce(merge, results, first)
 
-    def reduce_and_sample(self, work: Work[T], merge: Callable[[T, T], T]) -> T:
+    def reduce_and_sample[T](self, work: Work[T], merge: Callable[[T, T], T]) -> T:
         """`reduce`, which also takes the `sample`."""
         both = (
             functools.partial(_with_sample, work, self._sampled_rows()),
@@ -134,13 +133,13 @@ class Source:
         return self.known_summary.scatter if self.known_summary else self.gathered().sizes()
 
 
-def _with_sample(
+def _with_sample[T](
     work: Work[T], fewest: tuple[int, int], chunk: LabelledRows, key: int
 ) -> tuple[T, Sample | None]:
     return work(chunk, key), Sample.of(chunk, fewest[bool(key)])
 
 
-def _merge_both(merge: Callable[[T, T], T], these: Any, those: Any) -> tuple[T, Sample | None]:
+def _merge_both[T](merge: Callable[[T, T], T], these: Any, those: Any) -> tuple[T, Sample | None]:
     return merge(these[0], those[0]), these[1] and those[1] and merge_samples(these[1], those[1])
 
 
@@ -151,11 +150,11 @@ class Changed(Source):
         super().__init__(whole.missing)
         self._whole, self._change = whole, change
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+    def map[T](self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         return self._whole.map(functools.partial(_on_changed, work, self._change), each)
 
 
-def _on_changed(
+def _on_changed[T](
     work: Work[T], change: Callable[[Table], Table], chunk: LabelledRows, argument: Any
 ) -> T:
     return work(chunk._replace(table=change(chunk.table)), argument)
@@ -197,7 +196,7 @@ class InMemory(Source):
         super().__init__(data.table.missing)
         self.in_memory = data
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+    def map[T](self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         yield work(self._with_labels_on_host, argument(each, 0))
 
     @functools.cached_property

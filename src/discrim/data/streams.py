@@ -15,7 +15,7 @@ from .frames import read_table
 from .labelled import LabelledRows, label
 from .labels import OneGroup, as_list
 from .raw import RawReader, Reader
-from .sources import ByChunk, Source, T, Work, argument, refuse_too_many_cells
+from .sources import ByChunk, Source, Work, argument, refuse_too_many_cells
 from .unused import warn_of_unused
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Chunks(Source):
         self._chunks, self._read = chunks, fitted.read if fitted else read_table
         self._no_labels = OneGroup() if one_group else None
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+    def map[T](self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         for key, (X, *labels) in enumerate(each_chunk(self._chunks)):
             table, labels = self._read(X, self.missing), labels or [self._no_labels]
             if (chunk := read_chunk(f" of chunk {key}", self.missing, table, *labels)) is not None:
@@ -80,7 +80,7 @@ class RawFileSource(Source):
         self._reading = open_file(file, reader.columns.conventions)
         self._reader, self._group, self._weights = reader, group, weights
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+    def map[T](self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         reader, names = self._reader, self._reader.names_in_file(self._reading)
 
         def run(batch: Any) -> T:
@@ -130,7 +130,7 @@ class FileSource(Source):
             f"but fit does not. {advice}"
         )
 
-    def map(self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
+    def map[T](self, work: Work[T], each: ByChunk = None) -> Iterator[T]:
         def run(batch: Any) -> T:
             table = batch.table(self.variables, self.missing)
             chunk = _labelled(batch, table, self._group, self._weights)

@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Iterator, KeysView, ValuesView
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -16,10 +16,8 @@ from ..fitted.incremental import PendingFit
 from ..runtime.arrays import is_foreign
 from ..runtime.errors import check_choice
 
-R = TypeVar("R", bound=Fitted)
 
-
-class Estimator(BaseEstimator, Generic[R]):
+class Estimator[R: Fitted](BaseEstimator):
     record: ClassVar[type[Fitted]]
     missing: str
     _fitted: Fitted | None = None

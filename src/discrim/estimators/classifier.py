@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -17,10 +17,8 @@ from ..rows.table import Table
 from ..runtime.arrays import Array
 from .base import Estimator
 
-F = TypeVar("F", bound=FittedClassifier)
 
-
-class Classifier(ClassifierMixin, Estimator[F | PendingFit]):
+class Classifier[F: FittedClassifier](ClassifierMixin, Estimator[F | PendingFit]):
     """A subclass names its `record`, and takes `priors`, `costs` and `missing` as parameters."""
 
     record: ClassVar[type[FittedClassifier]]

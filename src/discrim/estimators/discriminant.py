@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from sklearn.utils.metaestimators import available_if
 
@@ -22,10 +22,8 @@ from ..runtime.arrays import Array, to_host
 from ..runtime.errors import DiscrimError
 from .classifier import Classifier
 
-N = TypeVar("N", bound=NormalFit)
 
-
-class Discriminant(Classifier[N]):
+class Discriminant[N: NormalFit](Classifier[N]):
     record: ClassVar[type[NormalFit]]
     robust: bool
 

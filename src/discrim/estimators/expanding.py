@@ -1,6 +1,6 @@
 """What `Coder` and `Prepare` share."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -8,10 +8,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from ..fitted.columnwise import ExpandingFit
 from .base import Estimator
 
-E = TypeVar("E", bound=ExpandingFit)
 
-
-class Expanding(OneToOneFeatureMixin, TransformerMixin, Estimator[E]):
+class Expanding[E: ExpandingFit](OneToOneFeatureMixin, TransformerMixin, Estimator[E]):
     """A transformer that reads text, and may make several columns of one."""
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ..data.inputs import source_of
 from ..data.labelled import LabelledRows
@@ -11,8 +11,6 @@ from ..data.raw import RawTable
 from ..fitted.base import Fitted
 from ..fitted.pipeline import NarrowedModel
 from ..rows.table import Missing, Table
-
-T = TypeVar("T")
 
 
 class WholeModel(NamedTuple):
@@ -30,12 +28,12 @@ class WholeModel(NamedTuple):
         width, names, _ = self.narrow.inputs.columns
         return list(names or (f"x{j}" for j in range(width)))
 
-    def map(self, work: Callable[[RawTable, Table], T], X: Any) -> list[T]:
+    def map[T](self, work: Callable[[RawTable, Table], T], X: Any) -> list[T]:
         """`work` on each chunk of X: its own columns, and the classifier's that are in use."""
         source = source_of(X, OneGroup(), None, "drop", self.narrow.reader)
         return list(source.map(partial(self._run, work)))
 
-    def _run(self, work: Callable[[RawTable, Table], T], chunk: LabelledRows, _: int) -> T:
+    def _run[T](self, work: Callable[[RawTable, Table], T], chunk: LabelledRows, _: int) -> T:
         raw = chunk.table
         if not isinstance(raw, RawTable):  # the result of a `Prepare` that is not in the model
             raw = self.narrow.reader.read(raw, "drop")

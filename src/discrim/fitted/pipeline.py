@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from .classifier import FittedClassifier
 from .columnwise import ColumnwiseFit, ExpandingFit
 from .incremental import PendingFit
 from .selection import SelectionFit
-
-F = TypeVar("F", bound=Fitted)
 
 
 class NarrowedModel(NamedTuple):
@@ -81,6 +79,6 @@ class NarrowedModel(NamedTuple):
         return self.classifier.matcher.padded(self.outputs(raw))
 
 
-def _reading_as(step: F, inputs: ColumnMatcher) -> F:
+def _reading_as[F: Fitted](step: F, inputs: ColumnMatcher) -> F:
     """The step that now comes first takes the names and the conventions of the model's input."""
     return replace(step, columns=inputs.columns.subset(inputs.used))

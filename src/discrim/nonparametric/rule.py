@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from ..runtime.tracing import detach, is_traced
 from .densities import Densities
 from .neighbours import Neighbourhoods
 
-T = TypeVar("T")
 DensityEstimate = Neighbourhoods | Densities
 
 
@@ -65,7 +64,7 @@ class DensityRule(DecisionRule):
         return to_device(result, table.like, dtype)
 
 
-def map_sums(
+def map_sums[T](
     estimate: DensityEstimate,
     settings: Sequence[Any],
     table: Table,

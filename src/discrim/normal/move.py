@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from ..rows.class_means import ClassMeans
 from ..rows.sums import Scatter, belongs_on_host, on_host
 from ..runtime.arrays import (
     Array,
-    F,
     is_foreign,
     is_on_another_gpu,
     namespace,
@@ -23,11 +22,9 @@ from ..runtime.errors import Checks, Names
 from .diagnosis import require_range
 from .estimates import pooled_covariance
 
-T = TypeVar("T")
-
 
 @numerical
-def move(fitted: T, like: Array) -> T:
+def move[T](fitted: T, like: Array) -> T:
     """A `Scatter`, a rule or canonical functions, in the library and on the device of `like`.
 
     Scoring does this by itself on every call; moving once saves those copies. It also prepares an
@@ -37,7 +34,7 @@ def move(fitted: T, like: Array) -> T:
 
 
 @numerical
-def fitted_on_host(fit: Callable[[Scatter], T], s: Scatter, names: Names, *settings: Any) -> T:
+def fitted_on_host[T](fit: Callable[[Scatter], T], s: Scatter, names: Names, *settings: Any) -> T:
     """`fit(s)` on the device of `s`, but computed in NumPy if it belongs there."""
     if not is_foreign(s.weights) or not belongs_on_host(s.n_columns, vars(s), settings):
         return fit(s)
@@ -54,7 +51,7 @@ def require_range_of(like: Array, s: Scatter, names: Names) -> None:
         require_range(s, variances, names, Checks(s.status))
 
 
-def from_any_gpu(method: F) -> F:
+def from_any_gpu[F: Callable[..., Any]](method: F) -> F:
     """For a method that scores rows, which may be anywhere. CuPy computes on one GPU at a time."""
 
     @functools.wraps(method)
@@ -79,7 +76,7 @@ def _move_field(value: Any, like: Array) -> Any:
     return to_device(value, like, xp.bool if kind_is(value.dtype, "bool") else xp.int32)
 
 
-def copied(value: T) -> T:
+def copied[T](value: T) -> T:
     """An array, a `Scatter` or canonical functions in memory of their own."""
     if is_dataclass(value):
         parts = {field.name: copied(getattr(value, field.name)) for field in fields(value)}

@@ -13,6 +13,7 @@ def mid_ranks(counts: Array) -> Floats:
 
 def rank_table(values: Floats, weights: Floats) -> Floats:
     """Two rows: the distinct values, and their mid-ranks."""
+    counts: Array
     if (weights == 1).all():
         distinct, counts = np.unique(values, return_counts=True)
     else:

@@ -5,7 +5,7 @@ import operator
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from ..rows.class_means import divide
 from ..rows.table import Table
 from ..runtime.arrays import Floats, Indices
 from ..runtime.parallel import blocks, even_ranges, in_order
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +116,7 @@ class RawCounts:
         return cls(groups, len(codes), weights @ weights, (weights % 1).any(), counted, levels)
 
 
-def total(parts: Iterable[T]) -> T:
+def total[T](parts: Iterable[T]) -> T:
     return functools.reduce(operator.add, parts)
 
 

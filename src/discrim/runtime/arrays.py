@@ -9,7 +9,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, dataclass_transform
+from typing import Any, cast, dataclass_transform
 
 import array_api_compat as compat
 import numpy as np
@@ -22,8 +22,6 @@ Namespace = Any
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool]
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 _unregistered: list[type] = []
 _registering = threading.Lock()
@@ -32,7 +30,7 @@ _NO_CHANGE = contextlib.nullcontext()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def record(cls: type[T]) -> type[T]:
+def record[T](cls: type[T]) -> type[T]:
     """An immutable bundle of arrays: a pytree under JAX, which Flax can save.
 
     `bool` fields are static.
@@ -58,7 +56,7 @@ def register_pytrees() -> None:
                 _unregistered.pop()
 
 
-def numerical(function: F) -> F:
+def numerical[F: Callable[..., Any]](function: F) -> F:
     """Run with full-precision products, and without NumPy's warnings: we check for NaN ourselves.
 
     JAX on recent GPUs, and torch under autocast, would otherwise round operands to 10 bits or 7.

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +12,13 @@ from jax import lax
 
 from .parallel import DEVICE_BLOCK_CELLS
 
-T = TypeVar("T")
 Array = Any
 
 _CPU_BLOCK_CELLS = 2**19
 
 
 @functools.cache
-def compiled(function: Callable[..., T], static: tuple[int, ...]) -> Callable[..., T]:
+def compiled[T](function: Callable[..., T], static: tuple[int, ...]) -> Callable[..., T]:
     return cast(Callable[..., T], jax.jit(function, static_argnums=static))
 
 
@@ -33,7 +32,7 @@ def _block_rows(width: int) -> int:
     return max(cells // width, 1)
 
 
-def _in_runs(arrays: T) -> T:
+def _in_runs[T](arrays: T) -> T:
     """Rows split into as many runs as there are devices, along a new first axis.
 
     The runs are processed in parallel, so if the rows are sharded each device reads its own.
@@ -43,7 +42,7 @@ def _in_runs(arrays: T) -> T:
     return cast(T, jax.tree.map(lambda x: x.reshape(runs, n // runs, *x.shape[1:]), arrays))
 
 
-def _auto_sharded(function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool) -> T:
+def _auto_sharded[T](function: Callable[..., T], arrays: tuple[Array, ...], by_rows: bool) -> T:
     """With explicit mesh axes JAX would ask how to shard each step. Let it choose instead."""
     sharding = jax.typeof(arrays[0]).sharding
     if not sharding.mesh.explicit_axes:
@@ -79,14 +78,14 @@ def map_blocks(function: Callable[[Any, Array], Array], model: Any, X: Array, wi
     return _auto_sharded(whole, (X, model), by_rows=True)
 
 
-def _each_run(function: Callable[..., T], *runs: Array) -> T:
+def _each_run[T](function: Callable[..., T], *runs: Array) -> T:
     if len(runs[0]) > 1:
         return cast(T, jax.vmap(function)(*runs))
     result = function(*jax.tree.map(lambda x: x[0], runs))
     return cast(T, jax.tree.map(lambda x: x[None], result))
 
 
-def sum_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
+def sum_blocks[T](summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
     """The sum of `summarize(*arrays)` over blocks of rows. Only sums travel between devices."""
     block = _block_rows(width)
 
@@ -100,7 +99,7 @@ def sum_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: in
     return _auto_sharded(fold, arrays, by_rows=False)
 
 
-def _fold_run(summarize: Callable[..., T], block: int, *arrays: Array) -> T:
+def _fold_run[T](summarize: Callable[..., T], block: int, *arrays: Array) -> T:
     """One loop over equal blocks, so that `summarize` is compiled once."""
     n = len(arrays[0])
     if n <= 2 * block:
@@ -169,7 +168,7 @@ def counts_and_ranks(codes: Array, k: int) -> tuple[Array, Array]:
     return cast(tuple[Array, Array], lax.scan(count, jnp.zeros(k, codes.dtype), codes))
 
 
-def on_cpu_unless_batched(
+def on_cpu_unless_batched[T](
     loop: Callable[[Array], T], otherwise: Callable[[Array], T], x: Array
 ) -> T:
     """Two ways to one result. A loop over single numbers is quick only on a CPU, without `vmap`."""
@@ -189,7 +188,9 @@ def solve_for_inverse_factor(matrices: Array) -> Array:
 
 
 @functools.cache
-def with_derivative(function: Callable[[Array], T], change: Callable[..., T]) -> Callable[..., T]:
+def with_derivative[T](
+    function: Callable[[Array], T], change: Callable[..., T]
+) -> Callable[..., T]:
     """`function`, differentiated by `change(x, result, dx)`."""
     custom = jax.custom_jvp(function)
 
@@ -202,7 +203,7 @@ def with_derivative(function: Callable[[Array], T], change: Callable[..., T]) ->
 
 
 @functools.cache
-def matrix_by_matrix(factor: Callable[[Array], T]) -> Callable[[Array], T]:
+def matrix_by_matrix[T](factor: Callable[[Array], T]) -> Callable[[Array], T]:
     """`factor` for a matrix or a stack; on the CPU as a loop, also under the caller's `vmap`.
 
     jaxlib hands a stack to its thread pool and makes one of the pool's own threads wait for it.

@@ -1,14 +1,12 @@
 """Results that are made only when they are first asked for."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from .errors import DiscrimError
 
-T = TypeVar("T")
 
-
-class once(Generic[T]):
+class once[T]:
     """A cached property that also caches a `DiscrimError`, so that failed work is not repeated."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:

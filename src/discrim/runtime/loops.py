@@ -9,7 +9,7 @@ from typing import Any, cast
 import array_api_compat as compat
 import numpy as np
 
-from .arrays import Array, F, indices, namespace
+from .arrays import Array, indices, namespace
 from .parallel import blocks
 from .tracing import branch, compiles
 
@@ -66,7 +66,7 @@ def stacked_over(count: int, function: Callable[[Any], Arrays], like: Array) -> 
     return tuple(map(namespace(like).stack, zip(*map(function, range(count)), strict=True)))
 
 
-def recomputed(function: F, like: Array) -> F:
+def recomputed[F: Callable[..., Any]](function: F, like: Array) -> F:
     """`function`, run again for its gradient, so that its working arrays need not be kept."""
     if compiles(like):
         return cast(F, sys.modules["jax"].checkpoint(function))

@@ -7,13 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from operator import length_hint
-from typing import Any, TypeVar
+from typing import Any
 
 from .options import options, thread_count
 from .thread_state import with_callers_settings
-
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 DEVICE_BLOCK_CELLS = 2**24  # 64 MB of float32; less would not hide the cost of launching work
 
@@ -30,7 +27,7 @@ def even_ranges(n: int, most: float) -> list[slice]:
     return blocks(slice(0, n), -(-n // (count * 64)) * 64)
 
 
-def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+def in_order[Item, T](work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
     """`map(work, items)` on threads, with few results in memory at a time.
 
     The threads live for one call: a pool that outlived it would hang in a forked child.
@@ -60,7 +57,7 @@ def in_order(work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
 
 
 @contextmanager
-def in_turn(work: Callable[[Item], Any]) -> Iterator[Callable[[Item], None]]:
+def in_turn[Item](work: Callable[[Item], Any]) -> Iterator[Callable[[Item], None]]:
     """Yield a function that queues items for `work` on one other thread. Only a few can wait."""
     pending: deque[Future[Any]] = deque()
     work = with_callers_settings(work)

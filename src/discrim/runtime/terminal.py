@@ -4,12 +4,10 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 # Control characters except tab and line feed; those that separate lines or change the direction
 # of text; and the surrogates that replace bytes of a file name that are not UTF-8.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-T = TypeVar("T")
 
 _DELAY_SECONDS = 1.0
 
@@ -19,7 +17,7 @@ def printable(text: object) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def progress(
+def progress[T](
     items: Iterable[T], title: str, total: int | None = None, size: Callable[[T], int] | None = None
 ) -> Iterable[T]:
     """The items, counted one by one or by their `size` in rows."""

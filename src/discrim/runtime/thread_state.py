@@ -8,14 +8,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-Item = TypeVar("Item")
 Setting = Callable[[], AbstractContextManager[Any]]
 
 
-def with_callers_settings(work: Callable[[Item], T]) -> Callable[[Item], T]:
+def with_callers_settings[Item, T](work: Callable[[Item], T]) -> Callable[[Item], T]:
     """`work`, for a new thread to run with the settings that this thread has now."""
     readers = {"cupy": _of_cupy, "torch": _of_torch, "jax": _of_jax}
     loaded = {name: library for name in readers if (library := sys.modules.get(name))}

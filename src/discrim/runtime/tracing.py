@@ -10,7 +10,7 @@ import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import NUMPY_TYPES, Array, F, T, identity, is_cupy, is_jax, namespace, numerical
+from .arrays import NUMPY_TYPES, Array, identity, is_cupy, is_jax, namespace, numerical
 
 
 def is_traced(x: object) -> bool:
@@ -44,7 +44,7 @@ def as_bool_if_known(flag: Array) -> Array:
     return flag if is_traced(flag) else bool(flag)
 
 
-def branch(flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+def branch[T](flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
     """An `if` that also works under `jit`."""
     if is_traced(flag):
         return cast(T, sys.modules["jax"].lax.cond(flag, if_true, if_false))
@@ -61,12 +61,12 @@ def compiles_for_cpu() -> bool:
     return bool(_jax_support().on_cpu())
 
 
-def compiled_whole(function: F, like: Array, static: tuple[int, ...]) -> F:
+def compiled_whole[F: Callable[..., Any]](function: F, like: Array, static: tuple[int, ...]) -> F:
     """`function`, compiled if the library of `like` does so. `static` arguments are not arrays."""
     return cast(F, _jax_support().compiled(function, static)) if is_jax(like) else function
 
 
-def sum_over_blocks(summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
+def sum_over_blocks[T](summarize: Callable[..., T], arrays: tuple[Array, ...], width: int) -> T:
     """The sum of `summarize(X, codes, ...)` over blocks of rows, as a loop in a compiled function.
 
     Blocks may overlap. Rows that an earlier block had get the code -1.
@@ -118,7 +118,7 @@ def differentiated_by(
     return tuple(map(operator.add, results, change(fixed, results, x - fixed)))
 
 
-def factorized(factor: Callable[[Array], T], matrices: Array) -> T:
+def factorized[T](factor: Callable[[Array], T], matrices: Array) -> T:
     """`factor(matrices)`, for any function that calls LAPACK. It has no derivative under JAX.
 
     If it fails, JAX gives NaN and the other libraries raise.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +36,6 @@ from .copies import Copies
 from .splits import Round, rounds
 from .steps import fit_transformers, inner_steps, steps_of
 from .tally import DecisionCounter, Subtotal, Tally, add_tallies, join
-
-T = TypeVar("T")
 
 _BAD_INPUT = Status.BAD_CODE, Status.BAD_WEIGHT, Status.NOT_FINITE, Status.BAD_PARAMETER
 
@@ -153,7 +151,7 @@ class FoldResults(NamedTuple):
 Strategy = Callable[[Job], FoldResults | None]  # None if it does not apply to the job
 
 
-def attempt(fit: Callable[..., T], *arguments: Any) -> T | DiscrimError:
+def attempt[T](fit: Callable[..., T], *arguments: Any) -> T | DiscrimError:
     """The one policy for failures: a training set may have no fit, but bad input raises."""
     try:
         return fit(*arguments)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +51,6 @@ class Decisions(NamedTuple):
 
 
 Subtotal = Tally | Decisions
-T = TypeVar("T", Tally, Decisions, Subtotal)
 
 
 def add_tallies(parts: Iterable[Subtotal]) -> Tally:
@@ -106,7 +105,7 @@ def log_loss_sum(log_posterior: Array, codes: Array, weights: Array | None) -> f
     return float(-own.sum() if weights is None else -own[weights > 0] @ weights[weights > 0])
 
 
-def only_rows(tally: T, places: Indices) -> T:
+def only_rows[T: (Tally, Decisions, Subtotal)](tally: T, places: Indices) -> T:
     """With the results of just these rows. The others had weight 0, so the counts stay."""
     if tally.labels is None or tally.posterior is None or len(places) == len(tally.labels):
         return tally

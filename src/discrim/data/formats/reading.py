@@ -1,7 +1,7 @@
 """An open file, and its values a batch at a time."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +22,6 @@ from .columns import FileColumns
 from .contents import without_blank_rows
 from .groups import Labelling
 from .numbers import DecimalMark, Where, as_numbers, has_leading_zeros, is_text, numeric_share
-
-T = TypeVar("T")
 
 MOST_GROUPS = 10_000
 FIRST_ROW = 1  # the number that messages give to the row below the header
@@ -59,7 +57,7 @@ class Reading(FileColumns):
             self._labellings.setdefault(name, Labelling(self, name))
         return self._labellings[name]
 
-    def map(
+    def map[T](
         self,
         work: Callable[["Batch"], T],
         variables: Sequence[Any],

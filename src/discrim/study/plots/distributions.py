@@ -39,7 +39,7 @@ def score_histograms(a: Analysis, ax: Axes) -> str:
     for code in range(len(a.groups)):
         mine = fitted.codes == code
         weights = None if fitted.weights is None else fitted.weights[mine]
-        heights = np.histogram(used[mine], bins, (edges[0], edges[-1]), True, weights)[0]
+        heights = np.histogram(used[mine], bins, (edges[0], edges[-1]), weights=weights)[0]
         tops = heights / heights.max() * 0.9 + code
         ax.stairs(tops, edges, baseline=code, fill=True, color=colour(code))
     names = list(map(label, a.groups))

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,8 +48,6 @@ from .device_folds import (
     tallies_by_kernels,
 )
 from .fold_plans import ChunkParts, FoldPlan, plans_for
-
-T = TypeVar("T")
 
 _MOST_BYTES = 2**28  # for the folds' scatters, and again for their rules; more take more passes
 
@@ -201,7 +199,7 @@ class MergedFolds:
             yield Fold(join(rows[i]), subtotal(tallies[i]), fit.absent, fit.errors)
 
 
-def training_sets(tests: list[T], others: list[T], merge: Callable[[list[T]], T]) -> Iterator[T]:
+def training_sets[T](tests: list[T], others: list[T], merge: Callable[[list[T]], T]) -> Iterator[T]:
     """For each of the test sets, the sum of all the rest. Halving takes n log n merges, not n²."""
     if len(tests) == 1:
         yield merge(others)
