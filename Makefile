@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install -q --python $(BIN)/python
 
-.PHONY: demo test test-slow test-emulated lint docs bench gpu-rehearsal gpu-check gpu-wheels clean
+.PHONY: demo test test-slow test-exhaustive test-emulated lint docs bench gpu-rehearsal gpu-check gpu-wheels clean
 
 demo: .venv/has-discrim
 	$(BIN)/discrim demo
@@ -15,11 +16,14 @@ TEST_ENV += PYTHONDONTWRITEBYTECODE=
 PYTEST := $(TEST_ENV) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 test: .venv/has-test
-	$(PYTEST) -m "not simulation"
+	$(PYTEST) -m "not simulation and not optimized"
 
 # The simulations, and the JAX tests that rounding could upset, compiled as they are for users.
 test-slow: .venv/has-test
-	DISCRIM_TEST_XLA_DEFAULTS=1 $(PYTEST) -m "simulation or optimized"
+	DISCRIM_TEST_XLA_DEFAULTS=1 $(PYTEST) -m "(simulation or optimized) and not exhaustive"
+
+test-exhaustive: .venv/has-test
+	$(PYTEST) -m exhaustive
 
 # The CuPy tests with no GPU. EMULATOR is the folder that holds the `gpu_on_cpu` package.
 test-emulated: .venv/has-test .venv/has-heavy .venv/cupy
@@ -52,16 +56,16 @@ clean:
 
 .venv/has-discrim: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q "pip>=25.1"
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q uv
+	$(INSTALL) -e .
 	touch $@
 
 # Apart from the rest, as scikit-learn's checks would try CuPy and find no GPU.
 .venv/cupy: .venv/has-discrim
-	$(BIN)/pip install -q --no-deps --upgrade --target $@ --group emulated
+	$(INSTALL) --no-deps --upgrade --target $@ --group emulated
 	touch $@
 
 # One for each dependency group in pyproject.toml.
 .venv/has-%: .venv/has-discrim
-	$(BIN)/pip install -q --group $*
+	$(INSTALL) --group $*
 	touch $@

@@ -1,7 +1,7 @@
 """Quick compilation for JAX on the CPU. The tests compile thousands of programs and run each once.
 
 Optimization can change rounding, so `make test-slow` sets DISCRIM_TEST_XLA_DEFAULTS, which turns
-all this off, and repeats the tests that are marked `optimized`.
+all this off, and runs the tests that are marked `optimized`.
 """
 
 import contextlib
@@ -14,18 +14,10 @@ import warnings
 
 import jax
 
-# XLA's option: (quick value, default value)
-_OPTIONS = {
-    "xla_backend_optimization_level": (0, 3),
-    "xla_llvm_disable_expensive_passes": (True, False),
-    "xla_cpu_use_fusion_emitters": (False, True),
-    "xla_cpu_parallel_codegen_split_count": (1, 32),
-}
-_FLAGS = " ".join(f"--{name}={str(quick).lower()}" for name, (quick, _) in _OPTIONS.items())
-
-
-def _flags_are_set():
-    return _FLAGS in os.environ.get("XLA_FLAGS", "")
+_FLAGS = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1"
+)
 
 
 def _set_flags():
@@ -44,7 +36,7 @@ def compile_quickly():
     """Call this before JAX first computes."""
     if os.environ.get("DISCRIM_TEST_XLA_DEFAULTS"):
         return
-    if not _flags_are_set():
+    if _FLAGS not in os.environ.get("XLA_FLAGS", ""):
         _set_flags()
     # The rest saves fixed costs of each compilation. A later JAX may lack these names.
     with contextlib.suppress(AttributeError):
@@ -52,9 +44,3 @@ def compile_quickly():
     with contextlib.suppress(AttributeError, ImportError):
         mlir = importlib.import_module("jax._src.interpreters.mlir")
         mlir.make_ir_context = functools.cache(mlir.make_ir_context)
-
-
-def optimized_jit(function):
-    """`jax.jit` with the optimization that users get."""
-    defaults = {name: default for name, (_, default) in _OPTIONS.items()}
-    return jax.jit(function, compiler_options=defaults if _flags_are_set() else None)

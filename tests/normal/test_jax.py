@@ -13,7 +13,6 @@ from jax.test_util import check_grads
 import discrim
 from discrim import DiscrimError, Status
 from textbook import base_table, bayes, close, estimates, posterior, random_table
-from xla import optimized_jit
 
 X, Y = random_table(0)
 B, BY = base_table()
@@ -195,11 +194,11 @@ def test_every_product_asks_for_full_precision(only_32_bits, loss):
 
 
 @both_rules
-@pytest.mark.parametrize(("n", "jit"), [(600_007, optimized_jit), (600_004, jax.jit)])
-def test_many_rows_in_32_bits_with_an_offset(only_32_bits, kind, n, jit):
+@pytest.mark.parametrize("n", [600_007, 600_004])
+def test_many_rows_in_32_bits_with_an_offset(only_32_bits, kind, n):
     rows, y = base_table(n)  # several blocks, and a remainder
     rows = (rows + 1e4).astype("f4")
-    found = jit(lambda X, y: fit_and_score(kind, X, y))(rows, y)
+    found = jax.jit(lambda X, y: fit_and_score(kind, X, y))(rows, y)
     assert found.dtype == "f4"
     close(found, posterior(rows, y, quadratic=kind == "quadratic"), 1e-4)
 
