@@ -124,7 +124,8 @@ def as_array(values: Any) -> NDArray[Any]:
         return np.array(values) if numbers else np.fromiter(values, object, len(values))
     if isinstance(values, list) and values and isinstance(values[0], tuple):
         return np.fromiter(values, object, len(values))
-    return np.atleast_1d(np.asanyarray(values))
+    array: NDArray[Any] = np.atleast_1d(values)
+    return array
 
 
 def table(index: Mapping[str, Any], columns: Figures, note: str = "") -> Result:
