@@ -16,7 +16,7 @@ TEST_ENV += PYTHONDONTWRITEBYTECODE=
 PYTEST := $(TEST_ENV) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 test: .venv/has-test
-	$(PYTEST) -m "not simulation and not optimized"
+	$(PYTEST) -m "not (simulation or optimized or exhaustive)"
 
 # The simulations, and the JAX tests that rounding could upset, compiled as they are for users.
 test-slow: .venv/has-test

@@ -22,6 +22,8 @@ settings.load_profile("seeded")
 
 # These files go first, so that no worker ends the run alone with one long test.
 LONG_TESTS = {"test_machine_code.py", "test_kernels.py", "test_sharding.py", "test_package.py"}
+# Each reference case is compiled anew. One of these has a singular class. None is no case.
+CASES_UNDER_JIT = {"bordeaux", "fish", None}
 
 
 def pytest_configure():
@@ -35,13 +37,13 @@ def pytest_collection_finish():
 
 
 def pytest_itemcollected(item):
-    """Mark the JAX tests whose results depend most on how XLA orders the arithmetic."""
-    library = item.callspec.params.get("library") if hasattr(item, "callspec") else None
-    if item.path.name == "test_jax.py" or (item.path.name, library) == (
-        "test_hard_numbers.py",
-        "jit",
-    ):
+    """Mark the JAX tests that depend most on XLA's order of arithmetic, or that compile most."""
+    file, given = item.path.name, item.callspec.params if hasattr(item, "callspec") else {}
+    under_jit = given.get("library") == "jit"
+    if file == "test_jax.py" or (file == "test_hard_numbers.py" and under_jit):
         item.add_marker("optimized")
+    if file == "test_reference.py" and under_jit and given.get("name") not in CASES_UNDER_JIT:
+        item.add_marker("exhaustive")
 
 
 def pytest_collection_modifyitems(config, items):

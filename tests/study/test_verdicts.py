@@ -112,9 +112,19 @@ DESIGNS = {
     "filled, ranks": Design((110, 100), 2, FILL | {"transform": "ranks"}, gaps=0.1, runs=60),
 }
 
+# One of each kind. The others are quick enough for CI only in the ten runs with a signal.
+MAIN_DESIGNS = {
+    *("default", "rare group", "given priors", "costs", "lognormal weights", "whole weights"),
+    *("every row twice, kernel", "quadratic", "neighbours", "stepwise, few variables"),
+    *("box_cox", "ordered", "filled"),
+}
+
 
 @pytest.mark.simulation
-@pytest.mark.parametrize("name", DESIGNS)
+@pytest.mark.parametrize(
+    "name",
+    [x if x in MAIN_DESIGNS else pytest.param(x, marks=pytest.mark.exhaustive) for x in DESIGNS],
+)
 def test_noise_is_seldom_a_finding(name):
     design = DESIGNS[name]
     verdicts, truths = zip(*(design.run(seed, 0) for seed in range(design.runs)), strict=True)
