@@ -207,3 +207,25 @@ def test_working_memory(engine, form):
         finally:
             tracemalloc.stop()
     assert peak - labels.nbytes < 32e6
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_unaligned_rows_are_not_copied(order):
+    """A Dask partition that came from another worker may be unaligned."""
+    rng, shape = np.random.default_rng(0), (100_000, 100)
+    X = np.ndarray(shape, float, bytearray(8 * 10**7 + 1), offset=1, order=order)
+    X[:], y = rng.random(shape), rng.integers(2, size=len(X))
+
+    def work(X):
+        return LDA().fit(X, y).coef_, discrim.cross_validate(LDA(), X, y).posterior
+
+    with discrim.options(threads=2):
+        expected = work(X.copy())
+        tracemalloc.start()
+        try:
+            found, peak = work(X), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-10)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows.table import Table
+from ..rows.table import Table, gather_rows
 from ..runtime.arrays import Array, Flags, Floats, Indices, namespace, to_host
 from ..runtime.dtypes import to_indices
 from ..runtime.transfers import is_concrete
@@ -59,9 +59,9 @@ def _take(values: Array | None, rows: Indices | None) -> Any:
         return values.copy("K")
     if type(values) is not np.ndarray:
         return namespace(values).take(values, to_indices(rows, values), axis=0)
-    if values.flags.c_contiguous:
-        return values.take(rows, 0)
-    return values.T.take(rows, 1).T if values.flags.f_contiguous else values[rows]
+    if values.flags.fnc and values.flags.aligned:  # column-major, as a frame is
+        return values.T.take(rows, 1).T
+    return gather_rows(values, rows)
 
 
 def _rows_of(table: Table, rows: Indices | None) -> Any:

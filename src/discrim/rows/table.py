@@ -84,9 +84,7 @@ class Table:
 
     def gather(self, rows: Array, dtype: Any) -> Array:
         """The rows with these numbers, from a table on the host."""
-        contiguous = self.data.flags.c_contiguous  # otherwise `take` would copy everything first
-        block = self.data.take(rows, axis=0) if contiguous else self.data[rows]
-        return Table(block).read_all(dtype)
+        return Table(gather_rows(self.data, rows)).read_all(dtype)
 
     def span(self, rows: slice, dtype: Any) -> "Table":
         """Consecutive rows, converted to `dtype` as they are read. NaN is allowed in them."""
@@ -261,6 +259,13 @@ def padded(table: Table, places: Sequence[int], width: int, names: Sequence[Any]
         return wide
 
     return table if len(places) == width else _Changed(table, names, width, change)
+
+
+def gather_rows(values: Array, rows: Array) -> Array:
+    """`values[rows]` in NumPy. `take` is quicker, but first copies an array of any other layout."""
+    if values.flags.aligned and values.flags.c_contiguous:
+        return values.take(rows, axis=0)
+    return values[rows]
 
 
 def placeholder(shape: tuple[int, int], dtype: Any) -> Array:
