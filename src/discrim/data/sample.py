@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..rows.table import Table, gather_rows
+from ..rows.table import Table
 from ..runtime.arrays import Array, Flags, Floats, Indices, namespace, to_host
 from ..runtime.dtypes import to_indices
+from ..runtime.tracing import take_rows
 from ..runtime.transfers import is_concrete
 from .labelled import LabelledRows, codes_among
 from .raw import RawTable
@@ -61,7 +62,7 @@ def _take(values: Array | None, rows: Indices | None) -> Any:
         return namespace(values).take(values, to_indices(rows, values), axis=0)
     if values.flags.fnc and values.flags.aligned:  # column-major, as a frame is
         return values.T.take(rows, 1).T
-    return gather_rows(values, rows)
+    return take_rows(values, rows)
 
 
 def _rows_of(table: Table, rows: Indices | None) -> Any:

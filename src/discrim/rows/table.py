@@ -12,7 +12,7 @@ from ..runtime.dtypes import rounding, to_indices, widest_float, working_dtype
 from ..runtime.errors import DiscrimError, Names, Status
 from ..runtime.options import current_options
 from ..runtime.parallel import DEVICE_BLOCK_CELLS, blocks, even_ranges, in_order
-from ..runtime.tracing import detach
+from ..runtime.tracing import detach, take_rows
 from ..runtime.transfers import host_view, may_leave_library
 
 Missing = Literal["raise", "drop"]
@@ -84,7 +84,7 @@ class Table:
 
     def gather(self, rows: Array, dtype: Any) -> Array:
         """The rows with these numbers, from a table on the host."""
-        return Table(gather_rows(self.data, rows)).read_all(dtype)
+        return Table(take_rows(self.data, rows)).read_all(dtype)
 
     def span(self, rows: slice, dtype: Any) -> "Table":
         """Consecutive rows, converted to `dtype` as they are read. NaN is allowed in them."""
@@ -259,13 +259,6 @@ def padded(table: Table, places: Sequence[int], width: int, names: Sequence[Any]
         return wide
 
     return table if len(places) == width else _Changed(table, names, width, change)
-
-
-def gather_rows(values: Array, rows: Array) -> Array:
-    """`values[rows]` in NumPy. `take` is quicker, but first copies an array of any other layout."""
-    if values.flags.aligned and values.flags.c_contiguous:
-        return values.take(rows, axis=0)
-    return values[rows]
 
 
 def placeholder(shape: tuple[int, int], dtype: Any) -> Array:

@@ -95,8 +95,8 @@ def diagonal(matrices: Array) -> Array:
 
 def take_rows(x: Array, rows: Array) -> Array:
     """`take` along the first axis, where -1 gives any row. JAX then compiles no range checks."""
-    if type(x) is np.ndarray:
-        return x.take(rows, 0)
+    if isinstance(x, np.ndarray):  # `take` is quicker, but first copies any other layout whole
+        return x.take(rows, 0) if x.flags.aligned and x.flags.c_contiguous else x[rows]
     return _jax_support().take_rows(x, rows) if is_jax(x) else namespace(x).take(x, rows, axis=0)
 
 
